@@ -1,0 +1,66 @@
+"""Automatic differentiation of NumPy code, to any order."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import extern, fluid, kernels, linalg, niutrans, random
+from .autodiff.batching import vmap
+from .autodiff.checking import gradcheck
+from .autodiff.custom import checkpoint, custom_vjp
+from .autodiff.forward import jvp
+from .autodiff.matrices import hessian, hvp, jacobian
+from .autodiff.reverse import grad, gradients, value_and_grad, vjp
+from .backends.threads import get_num_threads
+from .compiler.jit import jit, set_num_threads
+from .core.mode import no_grad
+from .core.tensor import FUNCTIONS as _FUNCTIONS
+from .core.tensor import Tensor
+from .names.layouts import Layout
+from .names.opcodes import OpCode, op_name
+from .ops import *
+from .ops import __all__ as _array_functions
+
+if TYPE_CHECKING:
+    from . import data, distributed, nn, optim
+    from .debugging import detect_nan, profile
+    from .graph import Graph, make_graph
+    from .storage import load, save
+
+# These are imported on first use, and with them networkx, safetensors and MPI.
+_LAZY = {
+    **dict.fromkeys(("Graph", "make_graph"), "graph"),
+    **dict.fromkeys(("detect_nan", "profile"), "debugging"),
+    **dict.fromkeys(("load", "save"), "storage"),
+    **{name: name for name in ("data", "distributed", "nn", "optim")},
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = import_module(f"{__name__}.{_LAZY[name]}")
+    return module if name == _LAZY[name] else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def _graph_builder(name: str) -> Any:
+    return lambda *args: getattr(import_module(f"{__name__}.graph"), name)(*args)
+
+
+_FUNCTIONS.update(
+    {"graph": _graph_builder("graph_of"), "compiled_graph": _graph_builder("compiled_graph")}
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    *("Layout", "OpCode", "Tensor", "kernels", "op_name"),
+    *("grad", "gradients", "no_grad", "value_and_grad", "vjp", "jvp", "vmap"),
+    *("checkpoint", "custom_vjp", "gradcheck", "hessian", "hvp", "jacobian"),
+    *("get_num_threads", "jit", "set_num_threads"),
+    *("extern", "fluid", "linalg", "niutrans", "random", "data", "distributed", "nn", "optim"),
+    *("Graph", "make_graph", "detect_nan", "profile", "load", "save"),
+]
+__all__ += _array_functions

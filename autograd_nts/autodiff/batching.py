@@ -1,0 +1,213 @@
+"""`vmap`: trace the function for one element, then apply each operator to the whole batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from ..core.dispatch import apply
+from ..core.errors import Source, located
+from ..core.expansion import Specs, Wanted, as_results, expand
+from ..core.operator import Operator, declare
+from ..core.program import Attrs, Program, Variable
+from ..core.staging import stage
+from ..core.tensor import Tensor, as_tensor, as_value, wrap
+from ..core.trees import flatten, leaves_like, map_leaves
+from ..core.value import Record, Value
+from ..names.layouts import Layout
+from ..names.opcodes import OpCode
+from ..ops.declaring import axis_of
+from ..ops.generator import STATE, independent_states
+from ..ops.primitives import broadcast, regroup
+from ..ops.shapes import moveaxis
+
+Batched = tuple[Any, bool]  # a value or `None`, and whether its first axis is the batch
+
+
+def _spread(operand: Batched, size: int) -> Any:
+    value, batched = operand
+    if batched or value is None:
+        return value
+    return as_value(broadcast(Tensor(value), (size, *value.spec.shape)))
+
+
+def _run(program: Program, inputs: Sequence[Batched], size: int) -> list[Batched]:
+    values: dict[Variable, Batched] = dict(zip(program.inputs, inputs, strict=True))
+    for instruction in program.instructions:
+        operator, attrs, operands, outputs, source, _ = instruction
+        values[None] = (None, False)
+        if operator is None:
+            values[outputs[0]] = (
+                Value(program.constant(instruction), *program.specs_of(outputs)),
+                False,
+            )  # type: ignore[arg-type]
+            continue
+        wanted = tuple([x is not None for x in outputs]) if None in outputs else None
+        args, specs = [values[x] for x in operands], program.specs_of(operands)
+        values.update(
+            zip(outputs, _apply(operator, attrs, args, specs, wanted, size, source), strict=True)
+        )
+    return [(None, False) if x is None else values[x] for x in program.outputs]
+
+
+def _apply(
+    operator: Operator,
+    attrs: Attrs,
+    operands: Sequence[Batched],
+    specs: Specs,
+    wanted: Wanted,
+    size: int,
+    source: Source | None,
+) -> list[Batched]:
+    """An operator on a batch. `specs` are those of one element."""
+    values, flags = [value for value, _ in operands], tuple([flag for _, flag in operands])
+    if not any(flags):
+        return [(x, False) for x in apply(operator, values, attrs, wanted, source=source)]
+    if operator.elementwise:
+        rank = max(len(spec.shape) for spec in specs if spec)
+        for i, spec in enumerate(specs):
+            if flags[i] and spec and len(spec.shape) < rank:
+                shape = (size, *[1] * (rank - len(spec.shape)), *spec.shape)
+                values[i] = as_value(regroup(Tensor(values[i]), shape=shape))
+        results = apply(operator, values, attrs, wanted, source=source)
+    elif hasattr(operator.batch, "mixed"):
+        results = as_results(operator.batch(flags, *[x and Tensor(x) for x in values], **attrs))  # type: ignore[misc]
+    elif operator.batch:
+        spread = [_spread(operand, size) for operand in operands]
+        results = as_results(operator.batch(*[x and Tensor(x) for x in spread], **attrs))
+    elif operator.rule:
+        settings = Attrs({"operator": operator, "of": attrs, "flags": flags, "specs": specs})
+        results = apply(_keeping_rule, values, settings, wanted, source=source)
+    else:
+        return _expanded(operator, attrs, operands, specs, wanted, size)
+    return [(value, value is not None) for value in results]
+
+
+def _expanded(
+    operator: Operator,
+    attrs: Attrs,
+    operands: Sequence[Batched],
+    specs: Specs,
+    wanted: Wanted,
+    size: int,
+) -> list[Batched]:
+    expansion = expand(operator, attrs, specs)
+    if expansion.program is None:
+        raise NotImplementedError(f"the primitive {operator.name} has no batch rule")
+    constants = [(value, False) for value in expansion.constants]
+    results = _run(expansion.pruned(wanted), [*operands, *constants], size)
+    return results if operator.differentiable else [(x and x.without(-1), b) for x, b in results]
+
+
+def _batched_body(
+    *inputs: Tensor | None, operator: Operator, of: Attrs, flags: Any, specs: Specs
+) -> Any:
+    values = [None if x is None else as_value(x) for x in inputs]
+    size = values[flags.index(True)].spec.shape[0]
+    results = _expanded(operator, of, list(zip(values, flags, strict=True)), specs, None, size)
+    return [each[0] and Tensor(_spread(each, size)) for each in results]
+
+
+def _batched_rule(
+    *args: Tensor | None, operator: Operator, of: Attrs, flags: Any, specs: Specs
+) -> Any:
+    def gradient(*one: Tensor | None) -> Any:
+        if operator.inline:
+            return Operator.derive_gradient(operator, *one, **of)
+        return operator.gradient(*one, **of)
+
+    axes = [0 if flag else None for flag in flags] + [0] * (len(args) - len(flags))
+    return vmap(gradient, tuple(axes))(*args)  # an unbatched input's gradients are then summed
+
+
+# Batching a composite operator by its body would lose the gradient rule that it declares.
+_keeping_rule = declare(
+    "vmapped",
+    OpCode.FUNC_VMAP,
+    body=_batched_body,
+    rule=_batched_rule,
+    results=lambda operator, of, flags, specs: operator.result_count(len(flags), of),
+)
+
+
+def _refuse(message: str) -> Exception:
+    return located(ValueError(message), "vmap")
+
+
+def _batch_first(leaf: Any, axis: int) -> Value:
+    tensor = as_tensor(leaf)
+    try:
+        axis = axis_of(axis, tensor.ndim)
+    except ValueError as error:
+        raise located(error, f"vmap over a tensor of shape {tensor.shape}") from None
+    return as_value(moveaxis(tensor, axis, 0) if axis or tensor.layout else tensor)
+
+
+def _element(batch: Value) -> Value:
+    """Stands for one element of a batch, while tracing."""
+    spec = batch.spec.replace(shape=batch.spec.shape[1:], layout=Layout.ANY)
+    return Value(None, spec, batch.mask, Record(None, None, (), (spec,)))
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`f` over a batch, with no Python loop.
+
+    `in_axes` names the batch's axis in each argument, or `None` for one that all elements share.
+    Keyword arguments are batched along axis 0. Each element draws its own random numbers.
+    """
+
+    @wraps(f, updated=())
+    def batched(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten((args, kwargs))
+        try:
+            axes = leaves_like(structure, (in_axes, 0), spread=True)
+        except ValueError:
+            raise _refuse(
+                f"in_axes={in_axes} does not fit the arguments {flatten(args)[1]}"
+            ) from None
+        inputs = {
+            i: _batch_first(leaves[i], axis) for i, axis in enumerate(axes) if axis is not None
+        }
+        sizes = {value.spec.shape[0] for value in inputs.values()}
+        if len(sizes) != 1:
+            raise _refuse(f"the batched axes must have one length, not {sorted(sizes) or 'none'}")
+        (size,) = sizes
+
+        def on_element(*tensors: Tensor) -> Any:
+            given = dict(zip(inputs, tensors, strict=True))
+            args, kwargs = structure.build(given.get(i, leaf) for i, leaf in enumerate(leaves))
+            return map_leaves(as_tensor, f(*args, **kwargs))
+
+        staged = stage("vmap", on_element, [*map(_element, inputs.values())])
+        captured = [
+            (as_value(independent_states(size)), True) if origin is STATE else (value, False)
+            for _, origin, value in staged.captures
+        ]
+        outputs = _run(
+            staged.program.pruned(), [*((x, True) for x in inputs.values()), *captured], size
+        )
+        changed, results = outputs[: staged.changes], outputs[staged.changes :]
+        state = []
+        for tensor, (value, flag) in zip([*staged.written, *staged.graded], changed, strict=True):
+            if flag and tensor is not STATE:
+                raise _refuse("the function writes a batch into a tensor from outside: return it")
+            state.append(as_value(STATE) if tensor is STATE else value)
+        placed = map(
+            _placed,
+            results,
+            leaves_like(staged.structure, out_axes, spread=True),
+            [size] * len(results),
+        )
+        return staged.finish([*state, *placed])
+
+    return batched
+
+
+def _placed(result: Batched, axis: int | None, size: int) -> Value:
+    if axis is None:
+        if result[1]:
+            raise _refuse("out_axes is None for a result that differs over the batch")
+        return result[0]
+    value = _spread(result, size)
+    return as_value(moveaxis(wrap(value), 0, axis)) if axis else value

@@ -1,0 +1,73 @@
+"""Derivatives against finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import located
+from ..core.tensor import Tensor, as_tensor
+from ..core.trees import flatten
+from .forward import jvp
+from .reverse import vjp
+
+
+class GradcheckError(AssertionError, RuntimeError):
+    """A derivative disagrees with finite differences."""
+
+
+def gradcheck(
+    f: Callable[..., Any],
+    *args: Any,
+    order: int = 2,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-4,
+) -> bool:
+    """`True` if both modes agree with finite differences up to `order`; otherwise it raises.
+
+    Float arguments are taken in float64, and moved in random but repeatable directions.
+    """
+    random = np.random.default_rng(0)
+    leaves, structure = flatten(args)
+    arrays = (Tensor, np.ndarray, np.generic, float)
+    varying = [
+        i for i, x in enumerate(leaves) if isinstance(x, arrays) and as_tensor(x).spec.floating
+    ]
+    if not varying or order < 1:
+        raise located(ValueError("there is nothing to check: give a float argument"), "gradcheck")
+
+    def flat(*xs: Any) -> list[Tensor]:
+        given = dict(zip(varying, xs, strict=True))
+        results = flatten(f(*structure.build(given.get(i, x) for i, x in enumerate(leaves))))[0]
+        return [y for y in map(as_tensor, results) if y.spec.floating]
+
+    def compare(found: Any, expected: Any, what: str) -> None:
+        if not np.allclose(found, expected, rtol, atol):
+            message = f"{what} is {found}, but finite differences give {expected}"
+            raise located(GradcheckError(message), "gradcheck")
+
+    def check(g: Callable[..., Any], xs: list[np.ndarray], level: int) -> None:
+        ys, pullback = vjp(g, *xs)
+        weights = [random.normal(size=y.shape) for y in ys]
+        for i, gradient in enumerate(pullback(weights)):
+            steps = [random.normal(size=x.shape) * (i == j) for j, x in enumerate(xs)]
+            above, below = (
+                g(*(as_tensor(x + h * v) for x, v in zip(xs, steps, strict=True)))
+                for h in (eps, -eps)
+            )
+            slopes = [
+                (a.numpy() - b.numpy()) / (2 * eps) for a, b in zip(above, below, strict=True)
+            ]
+            what = f"derivative of order {level} for float argument {i}"
+            along = sum(np.sum(w * slope) for w, slope in zip(weights, slopes, strict=True))
+            compare(np.sum(gradient.numpy() * steps[i]), along, f"the reverse-mode {what}")
+            for tangent, slope in zip(jvp(g, xs, steps)[1], slopes, strict=True):
+                compare(tangent.numpy(), slope, f"the forward-mode {what}")
+        if level < order:
+            check(lambda *at: list(vjp(g, *at)[1](weights)), xs, level + 1)
+
+    check(flat, [as_tensor(leaves[i]).numpy().astype(np.float64) for i in varying], 1)
+    return True

@@ -1,0 +1,34 @@
+"""Memory, and machine code for the steps of `steps.py`. One package per device, loaded on use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
+
+from .steps import Schedule, Shape
+
+
+class Backend(Protocol):
+    """What the package of a device offers. Its arrays are contiguous, and have `copy()`."""
+
+    def empty(self, shape: Shape, dtype: np.dtype) -> Any:
+        """New memory."""
+
+    def upload(self, array: np.ndarray) -> Any:
+        """The device's array for a contiguous host array that nothing else will change."""
+
+    def download(self, array: Any) -> np.ndarray:
+        """The elements on the host. They may share the array's memory."""
+
+    def prepare(self, schedule: Schedule) -> Callable[..., object]:
+        """A function that runs the steps on the call's arrays, or raises `Failed`."""
+
+
+@cache
+def backend(device: str) -> Backend:
+    """The back end of `device`."""
+    return import_module(f"{__name__}.{device}")

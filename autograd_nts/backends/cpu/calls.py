@@ -1,0 +1,94 @@
+"""How a kernel is called: `kernel(parameters, bases)` gives 0, or 1 to end the run.
+
+`parameters` is a table of int64. A pointer in it takes two entries, a base's number and an offset
+in bytes. Base 0 is the null pointer, base 1 the arena, and the call's arrays follow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..steps import COUNTER, Access, Buffer, Schedule
+from .code import POINTER, Function, Value
+
+ALIGNMENT = 64
+
+
+class Call(NamedTuple):
+    """A kernel's address, and its parameters for each task. The tasks may run at the same time."""
+
+    kernel: int
+    tasks: list[list[int]]
+
+
+class Kernel(Function):
+    """A kernel being written. It reads its parameters in order."""
+
+    def __init__(self) -> None:
+        super().__init__(POINTER, POINTER)
+        self._read = 0
+
+    def number(self) -> Value:
+        self._read += 1
+        return self.args[0][self._read - 1]
+
+    def pointer(self) -> Value:
+        return self.args[1].at(self.number(), POINTER).load(POINTER).at(self.number())
+
+    def rest(self) -> Value:
+        """The parameters that have not been read, as a table."""
+        return self.args[0].at(self._read, POINTER)
+
+
+class Workspace:
+    """The memory that one schedule needs beside its arguments."""
+
+    def __init__(self, schedule: Schedule, threads: int) -> None:
+        self.threads = threads
+        self.arena = self._planned = self._top = schedule.arena
+        self._kept: dict[bytes, tuple[np.ndarray, int]] = {}
+
+    def keep(self, array: np.ndarray) -> int:
+        """The address of a constant array that lives as long as this workspace."""
+        key = array.tobytes()
+        if key not in self._kept:
+            self._kept[key] = array, array.ctypes.data
+        return self._kept[key][1]
+
+    def scratch(self, dtype: np.dtype, size: int) -> Buffer:
+        """Memory that lasts until `next_step`."""
+        buffer = Buffer(dtype, size, start=self._top)
+        self._top += -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+        self.arena = max(self.arena, self._top)
+        return buffer
+
+    def next_step(self) -> None:
+        self._top = self._planned
+
+    def pointer(self, access: Access | Buffer, shift: int = 0) -> tuple[int, int]:
+        """The two parameters that point `shift` elements past the start of `access`."""
+        buffer, offset = (access, 0) if isinstance(access, Buffer) else access[:2]
+        offset = (offset + shift) * element_bytes(buffer)
+        if buffer is COUNTER:
+            return 0, offset
+        if buffer.constant is not None:
+            return 0, self.keep(buffer.constant) + offset
+        if buffer.argument is not None:
+            return 2 + buffer.argument, offset
+        return 1, buffer.start + offset
+
+
+def element_bytes(buffer: Buffer) -> int:
+    """A counter is a pointer that is never followed: its address is its value."""
+    return 1 if buffer is COUNTER else buffer.dtype.itemsize
+
+
+def shares(length: int, parts: int, unit: int = 1) -> Sequence[tuple[int, int]]:
+    """The start and length of up to `parts` nearly equal pieces, cut at multiples of `unit`."""
+    units = -(-length // unit)
+    parts = max(1, min(parts, units))
+    cuts = [min(length, units * part // parts * unit) for part in range(parts + 1)]
+    return [(cuts[part], cuts[part + 1] - cuts[part]) for part in range(parts)]

@@ -1,0 +1,270 @@
+"""Matrix products, in register tiles.
+
+Every operand is addressed through tables of offsets. So one kernel serves transposed operands,
+attention heads and the windows of a convolution, with no copy. It packs a panel of `right` into the
+first-level cache, and sweeps the rows of `left` over it.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..steps import Access, Contract, Loop, Scalar, Store, dense_strides, merge_axes
+from . import loops
+from .calls import Call, Kernel, Workspace, shares
+from .code import I64, Type, Value, Variable
+from .loader import load
+from .machine import host
+
+PANEL_BYTES = 16 * 1024  # half of a first-level cache
+BLOCK_BYTES = 192 * 1024  # of `left`, which stays in the second-level cache while panels pass
+PRODUCTS_PER_THREAD = 100_000
+
+
+class Form(NamedTuple):
+    """All that is compiled into a product's kernel."""
+
+    dtype: np.dtype
+    vectors: int  # in a row of a tile
+    packing: str  # `right` is contiguous along "n", along "k", or "" for neither
+
+    @property
+    def lanes(self) -> int:
+        return host().vector_bytes // self.dtype.itemsize
+
+    @property
+    def heights(self) -> tuple[int, ...]:
+        """Rows in a whole tile, and in those that finish a block."""
+        return (6, 4, 2) if 6 * self.vectors >= 0.7 * host().registers else (8, 4, 1)
+
+    @property
+    def depth(self) -> int:
+        return max(128, PANEL_BYTES // (self.vectors * host().vector_bytes))
+
+
+def _transposed(rows: list[Value]) -> list[Value]:
+    """Transposes a square of vectors by swapping ever smaller blocks across its diagonal."""
+    size = len(rows)
+    step = size // 2
+    while step:
+        low = [lane + size - step if lane & step else lane for lane in range(size)]
+        high = [lane + size if lane & step else lane + step for lane in range(size)]
+        for i in range(size):
+            if not i & step:
+                a, b = rows[i], rows[i + step]
+                rows[i], rows[i + step] = a.shuffle(b, low), a.shuffle(b, high)
+        step //= 2
+    return rows
+
+
+class _Writer:
+    """Writes the kernel of a form."""
+
+    def __init__(self, form: Form) -> None:
+        self.form, self.kernel = form, (kernel := Kernel())
+        self.vector = Type.of(form.dtype).times(form.lanes)
+        self.width = form.vectors * form.lanes
+        batches, rows, columns, depth, block_rows, block_depth, has_addend = (
+            kernel.number() for _ in range(7)
+        )
+        bases = [kernel.pointer() for _ in range(4)]
+        batch_tables = [kernel.pointer() for _ in range(4)]
+        self.left_rows, self.out_rows, addend_rows = (kernel.pointer() for _ in range(3))
+        left_depth, right_depth, right_columns = (kernel.pointer() for _ in range(3))
+        self.panel = kernel.stack(self.vector, form.depth * form.vectors)
+        with (
+            kernel.loop(0, batches) as batch,
+            kernel.loop(0, depth, block_depth) as k,
+            kernel.loop(0, rows, block_rows) as first_row,
+            kernel.loop(0, columns, self.width) as column,
+        ):
+            self.left, right, out, addend = (
+                base.at(table[batch]) for base, table in zip(bases, batch_tables, strict=True)
+            )
+            self.depth, self.columns = (depth - k).min(block_depth), (columns - column)
+            self.columns = self.columns.min(self.width)
+            self.masks = [
+                kernel.first_lanes(self.columns - v * form.lanes, form.lanes)
+                for v in range(form.vectors)
+            ]
+            self._pack(right, right_depth.at(k, I64), right_columns.at(column, I64))
+            self.left_depth, self.out = left_depth.at(k, I64), out.at(column, self.vector)
+            # Later blocks of the depth add to what the earlier ones stored.
+            self.adds = (k > 0) | (has_addend != 0)
+            self.prior = (k > 0).select(out, addend).at(column, self.vector)
+            self.prior_rows = (k > 0).select(self.out_rows, addend_rows)
+            self._sweep(first_row, (first_row + block_rows).min(rows))
+
+    def _in_panel(self, k: Value, vector: int = 0) -> Value:
+        return self.panel.at(k * self.width + vector * self.form.lanes, self.vector)
+
+    def _pack(self, right: Value, depths: Value, columns: Value) -> None:
+        kernel, lanes, element = self.kernel, self.form.lanes, self.vector.times(0)
+        if self.form.packing == "n":
+            start = right.at(columns[0])
+            with kernel.loop(0, self.depth) as k:
+                for v, mask in enumerate(self.masks):
+                    source = start.at(depths[k]).at(v * lanes, element)
+                    self._in_panel(k, v).store(source.load(self.vector, mask))
+            return
+        # Columns past the last repeat it: they are computed, and never stored.
+        squares = self.depth & -lanes if self.form.packing == "k" else kernel.integer(0)
+        if self.form.packing == "k":
+            with kernel.loop(0, self.width, lanes) as column:
+                picks = [(column + lane).min(self.columns - 1) for lane in range(lanes)]
+                starts = [right.at(columns[pick]).at(depths[0]) for pick in picks]
+                with kernel.loop(0, squares, lanes) as k:
+                    square = [start.at(k, element).load(self.vector) for start in starts]
+                    for lane, row in enumerate(_transposed(square)):
+                        self._in_panel(k + lane).at(column, element).store(row)
+        with kernel.loop(squares, self.depth) as k, kernel.loop(0, self.width) as column:
+            source = right.at(depths[k]).at(columns[column.min(self.columns - 1)])
+            self._in_panel(k).at(column, element).store(source.load(element))
+
+    def _sweep(self, start: Value, stop: Value) -> None:
+        row, heights = Variable(start), self.form.heights
+        for height, smaller in zip(heights, (*heights[1:], 0), strict=True):
+            spare = max(smaller, height - 2)  # with so few rows left, smaller tiles waste less
+            with self.kernel.repeat(lambda spare=spare: stop - row.get() > spare):  # type: ignore[misc]
+                self._tile(row.get(), height, stop)
+                row.set(row.get() + height)
+
+    def _tile(self, first: Value, height: int, stop: Value) -> None:
+        kernel, vectors, lanes = self.kernel, range(self.form.vectors), self.form.lanes
+        # A row past the last repeats it, and stores the same numbers again.
+        rows = [first + i for i in range(height - 1)] + [(first + (height - 1)).min(stop - 1)]
+        starts = [self.left.at(self.left_rows[row]) for row in rows]
+        sums = [[Variable(kernel.literal(self.vector, 0)) for _ in vectors] for _ in rows]
+
+        def accumulate(k: Value) -> None:
+            offset = self.left_depth[k]
+            right = [self._in_panel(k, v).load(self.vector) for v in vectors]
+            for start, totals in zip(starts, sums, strict=True):
+                left = start.at(offset).load(self.vector.times(0)).splat(lanes)
+                for total, factor in zip(totals, right, strict=True):
+                    total.set(left.intrinsic("fmuladd", factor, total.get()))
+
+        with kernel.loop(0, self.depth) as k:
+            accumulate(k)
+        whole, unmasked = self.columns == self.width, [None] * len(vectors)
+        for condition, masks in ((whole, unmasked), (~whole, self.masks)):
+            with kernel.when(condition):
+                with kernel.when(self.adds):
+                    for row, totals in zip(rows, sums, strict=True):
+                        prior = self.prior.at(self.prior_rows[row])
+                        for v, total in enumerate(totals):
+                            before = prior.at(v * lanes, self.vector).load(self.vector, masks[v])
+                            total.set(total.get() + before)
+                for row, totals in zip(rows, sums, strict=True):
+                    out = self.out.at(self.out_rows[row])
+                    for v, total in enumerate(totals):
+                        out.at(v * lanes, self.vector).store(total.get(), masks[v])
+
+
+@cache
+def _kernel(form: Form) -> int:
+    return load(_Writer(form).kernel.source())
+
+
+def _along(step: Contract, access: Access, role: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The lengths and strides of an operand's axes in one role."""
+    axes = [axis for axis, each in enumerate(step.roles) if each == role]
+    lengths, strides = (tuple(each[axis] for axis in axes) for each in (step.shape, access.strides))
+    lengths, (strides,) = merge_axes(lengths, [strides])
+    return lengths, strides
+
+
+def _table(step: Contract, access: Access, role: str, workspace: Workspace) -> int:
+    """The address of an operand's offsets in bytes, for each index in one role."""
+    offsets = np.zeros(1, np.int64)
+    for length, stride in zip(*_along(step, access, role), strict=True):
+        moves = np.arange(length, dtype=np.int64) * (stride * access.buffer.dtype.itemsize)
+        offsets = (offsets[:, None] + moves).ravel()
+    return workspace.keep(offsets)
+
+
+def _even(length: int, most: int, unit: int) -> int:
+    """The size, a multiple of `unit`, of the fewest equal blocks of about `most` or less."""
+    blocks = -(-length // most)
+    return -(-length // (blocks * unit)) * unit
+
+
+def _form(step: Contract, columns: int) -> Form:
+    dtype = step.out.buffer.dtype
+    needed = -(-columns * dtype.itemsize // host().vector_bytes)
+    vectors = 4 if needed > 2 and host().registers == 32 else min(needed, 2)
+    contiguous = (role for role in "nk" if _along(step, step.right, role)[1] == (1,))
+    return Form(dtype, vectors, next(contiguous, ""))
+
+
+def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
+    """The role to cut among the threads: the one that repeats or adds the least work."""
+    batches, rows, columns, depth = (sizes[role] for role in "bmnk")
+
+    def time(role: str) -> float:
+        pieces = shares(sizes[role], threads, {"m": 2, "n": width}.get(role, 1))
+        longest = max(length for _, length in pieces) / sizes[role]
+        # In products: each thread packs all of `right`, or reads all of `left` from another core's
+        # cache, or stores a partial result of its own.
+        extra = {"m": 6 * depth * columns, "n": 6 * rows * depth, "k": 48 * rows * columns}
+        return batches * (longest * rows * columns * depth + extra.get(role, 0)) + 3e4 * (
+            role == "k"
+        )
+
+    return min("bmnk", key=time)
+
+
+def calls(step: Contract, workspace: Workspace) -> list[Call]:
+    """Cut the product among the threads. Partial sums over the depth are added by a loop."""
+    sizes = {role: prod(_along(step, step.out, role)[0]) for role in "bmnk"}
+    form = _form(step, sizes["n"])
+    width, itemsize = form.vectors * form.lanes, form.dtype.itemsize
+    products = prod(sizes.values()) // sizes["n"] * max(sizes["n"], width)
+    threads = min(workspace.threads, products // PRODUCTS_PER_THREAD)
+    cut = _cut(sizes, threads, width) if threads > 1 else "b"
+    pieces = shares(sizes[cut], threads, {"m": 2, "n": width}.get(cut, 1))
+    out, finish, apart = step.out, [], 0
+    if cut == "k" and len(pieces) > 1:
+        kept = tuple(
+            1 if role == "k" else n for n, role in zip(step.shape, step.roles, strict=True)
+        )
+        apart = prod(kept)
+        out = Access(workspace.scratch(form.dtype, len(pieces) * apart), 0, dense_strides(kept))
+        finish = loops.calls(_sum_of_parts(out, kept, len(pieces), step.out), workspace)
+    addend = step.addend or out
+    tables = [(each, "b") for each in (step.left, step.right, out, addend)]
+    tables += [(each, "m") for each in (step.left, out, addend)]
+    tables += [(step.left, "k"), (step.right, "k"), (step.right, "n")]
+    addresses = [(_table(step, access, role, workspace), role) for access, role in tables]
+    tasks = []
+    for number, (start, length) in enumerate(pieces):
+        own = {**sizes, cut: length}
+        depth = _even(own["k"], form.depth, form.lanes)
+        rows = _even(own["m"], max(48, BLOCK_BYTES // (depth * itemsize)), form.heights[0])
+        adds = step.addend is not None and not (apart and number)
+        shift = start if cut == "n" else 0
+        tasks.append(
+            [
+                *(*own.values(), rows, depth, adds),
+                *(*workspace.pointer(step.left), *workspace.pointer(step.right)),
+                *(
+                    *workspace.pointer(out, shift + number * apart),
+                    *workspace.pointer(addend, shift),
+                ),
+                *(n for at, role in addresses for n in (0, at + 8 * start * (role == cut))),
+            ]
+        )
+    return [Call(_kernel(form), tasks), *finish]
+
+
+def _sum_of_parts(first: Access, shape: tuple[int, ...], count: int, out: Access) -> Loop:
+    dtype = first.buffer.dtype
+    loads = tuple(first._replace(offset=i * prod(shape)) for i in range(count))
+    body = [Scalar("load", dtype, detail=i) for i in range(count)]
+    for i in range(1, count):
+        body.append(Scalar("add", dtype, (len(body) - 1 if i > 1 else 0, i)))
+    return Loop(shape, loads, tuple(body), (Store(out, len(body) - 1),))

@@ -1,0 +1,188 @@
+"""The native function that walks a table of kernel calls, and the threads that help it.
+
+Task `t` of a call is offered to worker `t`, so that the same rows stay in the same core's cache.
+The caller runs task 0, and then any task that its worker has not taken up. So a worker that is
+asleep, or has lost its core, delays nothing, and results do not depend on who ran what.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from ..threads import MOST
+from .code import BOOL, I32, I64, POINTER, Function, Value, Variable
+from .loader import load
+from .machine import host
+
+# Each worker has 128 bytes of its own: these int64 fields. In the caller's place, 0, the state says
+# whether some Python thread is using the workers.
+STATE, KERNEL, PARAMETERS, BASES, ASLEEP, LOCK = range(6)
+FIELDS = 16
+IDLE, OFFERED, TAKEN = range(3)
+SPINS, YIELD_EVERY = 2**14, 2**8  # a worker sleeps after some hundred microseconds without work
+
+
+def _exchange(place: Value, expected: int, new: int) -> Value:
+    """Atomically replace `expected` by `new`, and tell whether it was there."""
+    text = f"cmpxchg {place}, i64 {expected}, i64 {new} seq_cst seq_cst"
+    pair = place.function.emit(I64, text)
+    return place.function.emit(BOOL, f"extractvalue {{i64, i1}} {pair.name}, 1")
+
+
+def _peek(place: Value) -> Value:
+    return place.function.emit(I64, f"load atomic i64, {place} seq_cst, align 8")
+
+
+def _publish(place: Value, value: int, order: str = "seq_cst") -> None:
+    place.function.line(f"store atomic i64 {value}, {place} {order}, align 8")
+
+
+def _relax(spins: Variable) -> None:
+    function = spins.place.function
+    spins.set(spins.get() + 1)
+    if host().triple.startswith("x86"):
+        function.call(None, "llvm.x86.sse2.pause")
+    with function.when((spins.get() & (YIELD_EVERY - 1)) == 0):
+        function.call(I32, "sched_yield")  # the thread that we wait for may need this core
+
+
+def _run_offered(worker: Value) -> None:
+    with worker.function.when(_exchange(worker, OFFERED, TAKEN)):
+        kernel, *args = (worker[field].view(POINTER) for field in (KERNEL, PARAMETERS, BASES))
+        worker.function.call(I64, kernel, *args)
+        _publish(worker, IDLE, "release")
+
+
+def _worker_source() -> str:
+    function = Function(POINTER)
+    (worker,) = function.args
+    asleep = worker.at(ASLEEP, I64)
+    with function.repeat(lambda: function.literal(BOOL, 1)):
+        spins = Variable(function.integer(0))
+        with function.repeat(lambda: (_peek(worker) != OFFERED) & (spins.get() < SPINS)):
+            _relax(spins)
+        with function.when(spins.get() == SPINS):
+            _publish(asleep, 1)
+            wait = function.literal(I32, 1)
+            function.call(I32, "PyThread_acquire_lock", worker[LOCK].view(POINTER), wait)
+        _run_offered(worker)
+    return function.source()
+
+
+def _share(workers: Value, call: Value, bases: Value) -> None:
+    function, tasks, kernel = call.function, call[1], call[0]
+    with function.loop(1, tasks) as task:
+        worker = workers.at(task * FIELDS, I64)
+        worker[KERNEL], worker[BASES] = kernel, bases.view(I64)
+        worker[PARAMETERS] = call[2] + task * call[3]
+        _publish(worker, OFFERED, "release")
+        asleep = worker.at(ASLEEP, I64)
+        with function.when(_peek(asleep) == 1), function.when(_exchange(asleep, 1, 0)):
+            function.call(None, "PyThread_release_lock", worker[LOCK].view(POINTER))
+    function.call(I64, kernel.view(POINTER), call[2].view(POINTER), bases)
+    with function.loop(1, tasks) as task:
+        worker = workers.at(task * FIELDS, I64)
+        with function.when(_peek(worker) == OFFERED):
+            _run_offered(worker)
+    with function.loop(1, tasks) as task:
+        spins = Variable(function.integer(0))
+        with function.repeat(lambda: _peek(workers.at(task * FIELDS, I64)) != IDLE):
+            _relax(spins)
+
+
+def _launch_source() -> str:
+    """`launch(table, arena, *arrays)`, as a built-in function of CPython.
+
+    The table holds the number of calls, whether to release the GIL, the workers' address or 0, and
+    the number of arguments.
+    Then, for each call: its kernel, its number of tasks, its parameters, and their size per task.
+    The result is 0, or the number, from 1, of the call that failed.
+    """
+    function = Function(POINTER, POINTER, I64)
+    _, objects, count = function.args
+    bases = function.emit(POINTER, f"alloca i64, {count}")
+    with function.loop(0, count) as i:  # an array's first field is the address of its data
+        bases[i] = objects[i].view(POINTER).at(object.__basicsize__).load(I64)
+    table = bases[0].view(POINTER)
+    bases[0] = 0
+    with function.when(table[3] != count):
+        function.leave(
+            function.call(POINTER, "PyLong_FromLongLong", function.integer(-1)).view(I64)
+        )
+    thread, failed = Variable(table), Variable(function.integer(0))
+    workers, helped = table[2].view(POINTER), Variable(function.literal(BOOL, 0))
+    with function.when(table[1] != 0):
+        thread.set(function.call(POINTER, "PyEval_SaveThread"))
+    with function.when(table[2] != 0):
+        helped.set(_exchange(workers, IDLE, TAKEN))
+    with function.loop(0, table[0]) as number, function.when(failed.get() == 0):
+        call = table.at(4 + number * 4, I64)
+        shared = helped.get() & (call[1] > 1)
+        with function.when(shared):
+            _share(workers, call, bases)
+        with function.when(~shared), function.loop(0, call[1]) as task:
+            parameters = (call[2] + task * call[3]).view(POINTER)
+            with function.when(function.call(I64, call[0].view(POINTER), parameters, bases) != 0):
+                failed.set(number + 1)
+    with function.when(helped.get()):
+        _publish(workers, IDLE, "release")
+    with function.when(table[1] != 0):
+        function.call(None, "PyEval_RestoreThread", thread.get())
+    function.leave(function.call(POINTER, "PyLong_FromLongLong", failed.get()).view(I64))
+    return function.source()
+
+
+def _python_api(name: str, result: type, *args: int) -> int:
+    prototype = ctypes.PYFUNCTYPE(result, *[ctypes.c_void_p] * len(args))
+    return prototype((name, ctypes.pythonapi))(*args)
+
+
+def _for_ever(words: int) -> np.ndarray:
+    """Zeros that are never freed: threads and built-in functions outlive the modules."""
+    address = _python_api("PyMem_RawCalloc", ctypes.c_void_p, words + FIELDS, 8)
+    return np.ctypeslib.as_array((ctypes.c_int64 * words).from_address(address + -address % 128))
+
+
+@cache
+def launcher() -> Callable[..., int]:
+    """The driver. As a built-in function it costs a tenth of a call through ctypes."""
+    fast_call = 0x80
+    method = _for_ever(5)
+    method[4] = int.from_bytes(b"launch\0\0", "little")
+    method[:3] = method[4:].ctypes.data, load(_launch_source()), fast_call
+    return _python_api("PyCFunction_NewEx", ctypes.py_object, method.ctypes.data, 0, 0)  # type: ignore[return-value]
+
+
+class _Workers:
+    def __init__(self) -> None:
+        self.fields = _for_ever(MOST * FIELDS).reshape(MOST, FIELDS)
+        self.count, self.lock = 1, threading.Lock()
+        os.register_at_fork(after_in_child=self._restart)
+
+    def start(self, count: int) -> int:
+        """See that `count` threads exist, the caller's included, and give the workers' address."""
+        with self.lock:
+            for worker in self.fields[self.count : count]:
+                self.entry = load(_worker_source())
+                self._start(worker)
+            self.count = max(self.count, count)
+        return self.fields.ctypes.data
+
+    def _start(self, worker: np.ndarray) -> None:
+        lock = worker[LOCK] = _python_api("PyThread_allocate_lock", ctypes.c_void_p)
+        _python_api("PyThread_acquire_lock", ctypes.c_int, lock, 1)
+        _python_api("PyThread_start_new_thread", ctypes.c_ulong, self.entry, worker.ctypes.data)
+
+    def _restart(self) -> None:
+        self.fields[:], self.lock = 0, threading.Lock()
+        for worker in self.fields[1 : self.count]:
+            self._start(worker)
+
+
+workers = _Workers()

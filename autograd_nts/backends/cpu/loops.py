@@ -1,0 +1,296 @@
+"""Fused elementwise loops and reductions.
+
+A kernel is vectorised along the last axis and walks the others like an odometer. Only the body and
+the kind of each operand's last stride are compiled in: sizes, strides and rank are parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..steps import COUNTER, Access, Loop, Scalar, Store, identity, merge_axes
+from .calls import Call, Kernel, Workspace, element_bytes, shares
+from .code import F64, I64, Type, Value, Variable
+from .loader import load
+from .machine import host
+from .scalars import INSTRUCTIONS, compute, register_type
+
+MOST_AXES = 64
+WORK_PER_THREAD = 40_000  # in simple instructions on single elements; less is not worth a hand-over
+_COSTS = {"exp": 16, "log": 24, "log1p": 32, "tanh": 24, "erf": 40, "div": 4, "sqrt": 4}
+
+
+class Operand(NamedTuple):
+    dtype: np.dtype | None  # None for a counter
+    stride: int | None  # along the last axis: 0, 1, or None for any other
+
+
+class Form(NamedTuple):
+    """All that is compiled into a loop's kernel."""
+
+    operands: tuple[Operand, ...]  # loads, then stores
+    body: tuple[Scalar, ...]
+    stores: tuple[tuple[int, str | None], ...]
+    across: bool  # whether the last axis is reduced
+
+
+class _Writer:
+    """Writes the kernel of a form."""
+
+    def __init__(self, form: Form) -> None:
+        self.form, self.kernel = form, (kernel := Kernel())
+        floats = [max(4, line.dtype.itemsize) for line in form.body if line.dtype.kind == "f"]
+        self.lanes = host().vector_bytes // min(floats, default=4)
+        self.width, results, self.rows, self.rank = (kernel.number() for _ in range(4))
+        self.pointers = [Variable(kernel.pointer()) for _ in form.operands]
+        self.strides = [kernel.number() for _ in form.operands]
+        self.first_store = len(form.operands) - len(form.stores)
+        self.reductions = [i for i, (_, combine) in enumerate(form.stores) if combine]
+        self.totals = {} if form.across else {i: kernel.pointer() for i in self.reductions}
+        self.axes, self.counters = kernel.rest(), kernel.stack(I64, MOST_AXES + 1)
+        with kernel.loop(0, self.rank + 1) as axis:
+            self.counters[axis] = 0
+        with kernel.loop(0, results):
+            if not self.reductions:
+                self._row(lambda *_: None)
+            elif form.across:
+                self._reduce_across()
+            else:
+                self._reduce_down()
+
+    def _accumulator(self, store: int) -> tuple[Value, Callable[[Value, Value], Value]]:
+        line, combine = self.form.stores[store]
+        dtype = self.form.body[line].dtype
+        assert combine is not None
+        # Sums of any length stay accurate in float64.
+        type = F64 if dtype.kind == "f" and combine == "add" else register_type(dtype)
+        start = self.kernel.literal(type.times(self.lanes), identity(combine, dtype))
+        return start, lambda total, value: INSTRUCTIONS[combine](total, value.to(type))
+
+    def _reduce_across(self) -> None:
+        accumulators = {i: self._accumulator(i) for i in self.reductions}
+        totals = {i: Variable(start) for i, (start, _) in accumulators.items()}
+        targets = {i: self.pointers[self.first_store + i].get() for i in totals}
+
+        def add(store: int, value: Value, _: Value, mask: Value | None) -> None:
+            total = totals[store].get()
+            combined = accumulators[store][1](total, value)
+            totals[store].set(combined if mask is None else mask.select(combined, total))
+
+        with self.kernel.loop(0, self.rows):
+            self._row(add)
+        for store, target in targets.items():
+            total = totals[store].get()
+            while (half := total.type.lanes // 2) > 0:
+                low, high = (total.shuffle(total, range(n, n + half)) for n in (0, half))
+                total = accumulators[store][1](low, high)
+            target.store(self._stored(self.first_store + store, total).lane(0))
+
+    def _reduce_down(self) -> None:
+        accumulators = {i: self._accumulator(i) for i in self.reductions}
+        targets = {i: self.pointers[self.first_store + i].get() for i in self.reductions}
+
+        def place(store: int, column: Value) -> Value:
+            return self.totals[store].at(column, F64)
+
+        def add(store: int, value: Value, column: Value, _: Value | None) -> None:
+            start, combine = accumulators[store]
+            place(store, column).store(combine(place(store, column).load(start.type), value))
+
+        with self.kernel.loop(0, self.width, self.lanes) as column:
+            for store, (start, _) in accumulators.items():
+                place(store, column).store(start)
+        with self.kernel.loop(0, self.rows):
+            self._row(add)
+        for column, mask in self._vectors():
+            for store, (start, _) in accumulators.items():
+                total = place(store, column).load(start.type)
+                self._store(self.first_store + store, targets[store], total, column, mask)
+
+    def _vectors(self) -> Iterator[tuple[Value, Value | None]]:
+        """Writes its caller's block twice: for whole vectors, and for what is left of a row."""
+        whole = self.width & -self.lanes
+        with self.kernel.loop(0, whole, self.lanes) as column:
+            yield column, None
+        with self.kernel.when(whole < self.width):
+            yield whole, self.kernel.first_lanes(self.width - whole, self.lanes)
+
+    def _row(self, add: Callable[[int, Value, Value, Value | None], None]) -> None:
+        pointers = [pointer.get() for pointer in self.pointers]
+        fixed = {
+            i: self._load(i, pointers[i], self.kernel.integer(0), None)
+            for i, operand in enumerate(self.form.operands[: self.first_store])
+            if operand.stride == 0
+        }
+        for column, mask in self._vectors():
+            lines: list[Value] = []
+            for line in self.form.body:
+                if line.name == "literal":
+                    type = register_type(line.dtype).times(self.lanes)
+                    lines.append(self.kernel.literal(type, line.detail))
+                elif line.name != "load":
+                    lines.append(compute(line, [lines[arg] for arg in line.args]))
+                elif line.detail in fixed:
+                    lines.append(fixed[line.detail])
+                else:
+                    lines.append(self._load(line.detail, pointers[line.detail], column, mask))
+            for store, (number, combine) in enumerate(self.form.stores):
+                if combine:
+                    add(store, lines[number], column, mask)
+                else:
+                    operand = self.first_store + store
+                    self._store(operand, pointers[operand], lines[number], column, mask)
+        self._advance(pointers)
+
+    def _advance(self, pointers: Sequence[Value]) -> None:
+        """Each axis, fastest first, lists its length and how far its tick moves each pointer."""
+        entries, axis = 1 + len(pointers), Variable(self.kernel.integer(0))
+        with self.kernel.repeat(
+            lambda: self.counters[axis.get()] + 1 == self.axes[axis.get() * entries]
+        ):
+            self.counters[axis.get()] = 0
+            axis.set(axis.get() + 1)
+        self.counters[axis.get()] += 1
+        moves = self.axes.at(axis.get() * entries + 1, I64)
+        for i, pointer in enumerate(pointers):
+            self.pointers[i].set(pointer.at(moves[i]))
+
+    def _offsets(self, operand: int, column: Value, clamp: bool) -> Value:
+        columns = self.kernel.lane_numbers(I64, self.lanes) + column
+        return (columns.min(self.width - 1) if clamp else columns) * self.strides[operand]
+
+    def _load(self, operand: int, pointer: Value, column: Value, mask: Value | None) -> Value:
+        dtype, stride = self.form.operands[operand]
+        if dtype is None:
+            return self._offsets(operand, column, False) + pointer.view(I64)
+        type = Type.of(dtype)
+        if stride == 0:
+            value = pointer.load(type).splat(self.lanes)
+        elif stride == 1:
+            value = pointer.at(column, type).load(type.times(self.lanes), mask)
+        else:
+            offsets = self._offsets(operand, column, mask is not None)
+            value = pointer.at(offsets, type).load(type.times(self.lanes))
+        return value.to(register_type(dtype))
+
+    def _stored(self, operand: int, value: Value) -> Value:
+        dtype = self.form.operands[operand].dtype
+        assert dtype is not None
+        return value.to(Type.of(dtype))
+
+    def _store(
+        self, operand: int, pointer: Value, value: Value, column: Value, mask: Value | None
+    ) -> None:
+        value = self._stored(operand, value)
+        contiguous = self.form.operands[operand].stride == 1
+        offsets = column if contiguous else self._offsets(operand, column, False)
+        pointer.at(offsets, value.type).store(value, mask)
+
+
+@cache
+def _kernel(form: Form) -> int:
+    return load(_Writer(form).kernel.source())
+
+
+def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
+    """The form and the parameters that run a loop whose axes are merged."""
+    accesses = [*loop.reads, *loop.writes]
+    *outer, last = range(len(loop.shape))
+    outer.sort(key=lambda axis: axis in loop.reduced)
+    rows = prod(loop.shape[axis] for axis in outer if axis in loop.reduced)
+    width, across = loop.shape[last], last in loop.reduced
+    parameters = [width, prod(loop.shape[:-1]) // rows, rows, len(outer)]
+    for access in accesses:
+        parameters += workspace.pointer(access)
+    parameters += [access.strides[last] for access in accesses]
+    for store in loop.stores:
+        if store.combine and not across:  # a float64 for each column, up to a whole vector
+            parameters += workspace.pointer(workspace.scratch(np.dtype(np.float64), width + 16))
+    rewinds = [0] * len(accesses)
+    for axis in reversed(outer):
+        parameters.append(loop.shape[axis])
+        for i, access in enumerate(accesses):
+            stride = access.strides[axis] * element_bytes(access.buffer)
+            parameters.append(stride - rewinds[i])
+            rewinds[i] += stride * (loop.shape[axis] - 1)
+    parameters += [0] * (1 + len(accesses))  # an axis that never ends stops the last carry
+
+    def operand(access: Access, written: bool) -> Operand:
+        stride = 1 if written and width == 1 else access.strides[last]
+        dtype = None if access.buffer is COUNTER else access.buffer.dtype
+        return Operand(dtype, stride if stride in (0, 1) else None)
+
+    operands = tuple(operand(access, i >= len(loop.loads)) for i, access in enumerate(accesses))
+    stores = tuple((store.line, store.combine) for store in loop.stores)
+    return Form(operands, loop.body, stores, across), parameters
+
+
+def _with_accesses(loop: Loop, accesses: Sequence[Access], **changes: tuple[int, ...]) -> Loop:
+    loads, writes = accesses[: len(loop.loads)], accesses[len(loop.loads) :]
+    stores = tuple(each._replace(access=to) for each, to in zip(loop.stores, writes, strict=True))
+    return replace(loop, loads=tuple(loads), stores=stores, **changes)
+
+
+def _merged(loop: Loop) -> Loop:
+    accesses = [*loop.reads, *loop.writes]
+    shape, strides = merge_axes(loop.shape, [access.strides for access in accesses])
+    if not shape:
+        shape, strides = (1,), [(0,)] * len(accesses)
+    accesses = [each._replace(strides=to) for each, to in zip(accesses, strides, strict=True)]
+    totals = [
+        to for to, each in zip(strides[len(loop.loads) :], loop.stores, strict=True) if each.combine
+    ]
+    reduced = tuple(axis for axis, stride in enumerate(totals[0]) if not stride) if totals else ()
+    return _with_accesses(loop, accesses, shape=shape, reduced=reduced)
+
+
+def total_of(parts: Access, shape: tuple[int, ...], out: Access, combine: str) -> Loop:
+    """The loop that reduces the first axis of `parts` into `out`."""
+    body = (Scalar("load", parts.buffer.dtype, detail=0),)
+    store = Store(out._replace(strides=(0, *out.strides)), 0, combine)
+    return Loop(shape, (parts,), body, (store,), (0,))
+
+
+def calls(loop: Loop, workspace: Workspace) -> list[Call]:
+    """Cut the loop's slowest long axis among the threads."""
+    loop = _merged(loop)
+    shape, accesses = loop.shape, [*loop.reads, *loop.writes]
+    cost = len(accesses) + sum(
+        _COSTS.get(line.name, 1 if line.name in INSTRUCTIONS or not line.args else 60)
+        for line in loop.body
+        if line.name != "cast"
+    )
+    threads = min(workspace.threads, prod(shape) * cost // WORK_PER_THREAD)
+    even = (a for a, length in enumerate(shape) if length >= 8 * threads or length % threads == 0)
+    axis = next(even, shape.index(max(shape))) if threads > 1 else 0
+    pieces = shares(shape[axis], threads, 16 if axis == len(shape) - 1 else 1)
+    steps = [access.strides[axis] for access in accesses]  # per index along the axis
+    apart = [0] * len(accesses)  # per task
+    finish: list[Loop] = []
+    if len(pieces) > 1 and axis in loop.reduced:
+        kept = tuple(1 if a in loop.reduced else length for a, length in enumerate(shape))
+        for i, store in enumerate(loop.stores, len(loop.loads)):
+            if store.combine:
+                out, apart[i] = store.access, prod(kept)
+                dtype = np.dtype(np.float32) if out.buffer.dtype == np.float16 else out.buffer.dtype
+                accesses[i] = Access(
+                    workspace.scratch(dtype, len(pieces) * apart[i]), 0, out.strides
+                )
+                parts = accesses[i]._replace(strides=(apart[i], *out.strides))
+                finish.append(total_of(parts, (len(pieces), *kept), out, store.combine))
+    tasks = []
+    for number, (start, length) in enumerate(pieces):
+        moved = [
+            access._replace(offset=access.offset + start * step + number * gap)
+            for access, step, gap in zip(accesses, steps, apart, strict=True)
+        ]
+        piece = _with_accesses(loop, moved, shape=(*shape[:axis], length, *shape[axis + 1 :]))
+        tasks.append(_task(piece, workspace))
+    first = Call(_kernel(tasks[0][0]), [parameters for _, parameters in tasks])
+    return [first, *(call for each in finish for call in calls(each, workspace))]

@@ -1,0 +1,29 @@
+"""The processor that kernels are written for."""
+
+import os
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Machine(NamedTuple):
+    triple: str
+    name: str
+    features: str
+    vector_bytes: int
+    registers: int  # vector registers
+
+
+@cache
+def host() -> Machine:
+    """This processor. `NTS_VECTOR_BITS` forces the kernels of another vector width onto it."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    bits = "512" if features.get("avx512f") else "256" if features.get("avx") else "128"
+    bits = os.environ.get("NTS_VECTOR_BITS", "").strip() or bits
+    if bits not in ("128", "256", "512"):
+        raise ValueError(f"NTS_VECTOR_BITS must be 128, 256 or 512, not {bits!r}")
+    registers = 16 if bits == "256" else 32
+    return Machine(triple, llvm.get_host_cpu_name(), features.flatten(), int(bits) // 8, registers)

@@ -1,0 +1,1 @@
+"""`jit`: when a trace may be used again, and how it meets the program's state."""

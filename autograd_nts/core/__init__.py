@@ -1,0 +1,1 @@
+"""Tensors, operators, traces and the tape."""

@@ -1,0 +1,94 @@
+"""The kernels that nobody writes: gradients of any order, and tangents."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..kernels import registry
+from ..names.aliases import resolve
+from .dispatch import replay
+from .expansion import as_results, expand
+from .mode import current, new_level
+from .operator import Operator, kernel_key, operator_named
+from .program import Attrs
+from .tape import fit, gradients_at
+from .tensor import Tensor, as_value
+from .value import Value, watched
+
+Tensors = Sequence[Tensor | None]
+
+
+def transposed(function: Callable[..., Any], inputs: Tensors, cotangents: Tensors) -> Tensors:
+    """The cotangents of `inputs` under `function`, with `None` for zero on either side."""
+    values = [None if x is None else as_value(x) for x in inputs]
+    with new_level() as level:
+        values = [watched(x, level.bit) if x and x.spec.floating else x for x in values]
+        results = as_results(function(*[x and Tensor(x) for x in values]))
+    pairs = zip(results, cotangents, strict=True)
+    seeds = [(y, as_value(dy)) for y, dy in pairs if y and dy is not None]
+    sought = [x for x in values if x and x.spec.floating]
+    found = iter(gradients_at(seeds, sought, level.bit))
+    gradients = [next(found) if x and x.spec.floating else None for x in values]
+    return [each and Tensor(each) for each in gradients]
+
+
+def _own_kernel(operator: Operator, attrs: Mapping[str, Any], *inputs: Tensor | None) -> Any:
+    """The operator's kernel without overrides. In a trace, the cached program stands in for it."""
+    values = [None if x is None else as_value(x) for x in inputs]
+    specs, name, trace = (
+        tuple([x and x.spec for x in values]),
+        resolve(operator.name),
+        current().trace,
+    )
+    if trace is None or registry.is_customised(name):
+        return registry.lookup(name, kernel_key(specs))(*inputs, **attrs)
+    expansion = expand(operator, Attrs(dict(attrs)), specs, trace.for_eager)
+    if expansion.program is None:
+        raise NotImplementedError(f"the primitive {operator.name} has no gradient rule")
+    return [x and Tensor(x) for x in replay(expansion.program, [*values, *expansion.constants])]
+
+
+def derive_gradient(operator: Operator, /, *args: Tensor | None, **attrs: Any) -> Tensors:
+    """The kernel of `operator.gradient`."""
+    count = operator.gradient.counts(len(args), attrs)[-2]
+    inputs, cotangents = args[:count], args[count:]
+    if not operator.differentiable or all(each is None for each in cotangents):
+        return (None,) * count
+    if operator.rule is None:
+        found = transposed(lambda *xs: _own_kernel(operator, attrs, *xs), inputs, cotangents)
+    else:
+        found = operator.rule(*args, **attrs)
+    gradients = as_results(found)
+    gradients += [None] * (count - len(gradients))  # a rule may leave out trailing integer inputs
+    return tuple(
+        Tensor(fit(gradient, x.spec)) if gradient and x is not None and x.spec.floating else None
+        for x, gradient in zip(inputs, gradients, strict=True)
+    )
+
+
+def zeros_of(value: Value) -> Tensor:
+    """Zeros in a value's shape, dtype and layout, and on its device."""
+    return operator_named("fill_any_like")(Tensor(value.without(-1)), 0)
+
+
+def derive_tangent(
+    operator: Operator, inputs: Tensors, tangents: Tensors, attrs: Mapping[str, Any]
+) -> Tensors:
+    """The kernel of `operator.tangent`.
+
+    A gradient is linear in its cotangents, and its transpose is the tangent map. Taken one operator
+    at a time, that is forward mode with no rule of its own. The zeros drop out of the program.
+    """
+    results = as_results(operator(*inputs, **attrs))
+    zeros = [zeros_of(y) if y and y.spec.floating else None for y in results]
+
+    def gradient(*cotangents: Tensor | None) -> Tensors:
+        if operator.inline:
+            return derive_gradient(operator, *inputs, *cotangents, **attrs)
+        return operator.gradient(*inputs, *cotangents, **attrs)
+
+    return tuple(transposed(gradient, zeros, tangents))
+
+
+Operator.derive_gradient, Operator.derive_tangent = derive_gradient, derive_tangent

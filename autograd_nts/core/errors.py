@@ -1,0 +1,42 @@
+"""Errors that name the operator, the shapes and the user's line."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import TypeVar
+
+import numpy as np
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_AT = "\n  at "
+E = TypeVar("E", bound=BaseException)
+
+Source = tuple[str, int]  # a file's name and a line's number
+
+
+class AxisError(np.exceptions.AxisError):
+    """NumPy's error for a bad axis, with a message that `located` can extend."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def user_line() -> Source:
+    """The innermost line outside this package that is running."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def located(error: E, subject: str = "", source: Source | None = None) -> E:
+    """`error`, with `subject` before its message and the user's line after it, once."""
+    if _AT not in (message := str(error)) and not isinstance(error, (OSError, SyntaxError)):
+        file, number = source or user_line()
+        text = linecache.getline(file, number).strip()
+        place = f"{os.path.basename(file)}:{number}" + (f": {text}" if text else "")
+        error.args = (f"{subject}{': ' if subject else ''}{message}{_AT}{place}",)
+    return error

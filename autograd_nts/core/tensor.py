@@ -1,0 +1,357 @@
+"""The tensor: a name for a value. Changing a tensor gives it a new value, and leaves the old whole."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..names.layouts import Layout
+from .errors import located
+from .mode import REQUIRES_GRAD, Level, current, entering
+from .spec import Spec
+from .value import Symbol, Value, value_of, watched
+
+# The array functions, under their NumPy names (`sum`, `linalg.norm`). `ops` fills this in; methods,
+# Python's operators and calls through NumPy all end here.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return FUNCTIONS[name](self, *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"`nts.{name}` of this tensor."
+    return method
+
+
+def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+    """The methods for `a + b`, `b + a` and `a += b`."""
+
+    def plain(self: Tensor, other: Any) -> Tensor:
+        defers = getattr(other, "__array_ufunc__", True) is None or other is None
+        return NotImplemented if defers else FUNCTIONS[name](self, other)
+
+    def reflected(self: Tensor, other: Any) -> Tensor:
+        return FUNCTIONS[name](other, self)
+
+    def in_place(self: Tensor, other: Any) -> Tensor:
+        return FUNCTIONS["copyto"](self, FUNCTIONS[name](self, other))
+
+    return plain, reflected, in_place
+
+
+class Tensor:
+    """An array that records what is done to it. Make one with `nts.tensor`."""
+
+    __slots__ = ("__weakref__", "_grad", "_name", "_value")
+    __array_priority__ = __pandas_priority__ = 10_000
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+        self._grad: Tensor | None = None
+        self._name: str | None = None
+
+    def holding(self, value: Value) -> Tensor:
+        """A new tensor. For the modules below this one, which cannot name the class."""
+        return Tensor(value)
+
+    @property
+    def spec(self) -> Spec:
+        return self._value.spec
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._value.spec.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._value.spec.shape)
+
+    @property
+    def size(self) -> int:
+        return self._value.spec.size
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._value.spec.dtype
+
+    @property
+    def device(self) -> str:
+        return self._value.spec.device
+
+    @property
+    def layout(self) -> Layout:
+        return self._value.spec.layout
+
+    @property
+    def name(self) -> str | None:
+        """The label that graphs show."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._name, value = None if name is None else str(name), self._value
+        if value.record:
+            value.record.label = self._name
+        if type(value.data) is Symbol and self._name is not None:
+            value.data.trace.labels[value.data.number] = self._name
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(as_value(self).mask & Level.reverse)
+
+    @requires_grad.setter
+    def requires_grad(self, flag: bool) -> None:
+        self.requires_grad_(flag)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Start, or stop, collecting this tensor's gradient in `.grad`."""
+        value = as_value(self)
+        if not requires_grad:
+            rebind(self, value.without(REQUIRES_GRAD))
+        elif not value.mask & REQUIRES_GRAD:
+            rebind(self, leaf := watched(value, REQUIRES_GRAD, weakref.ref(self)))
+            leaf.record.label = self._name  # type: ignore[union-attr]
+        return self
+
+    @property
+    def grad(self) -> Tensor | None:
+        """What `backward` has added up for this tensor."""
+        trace = current().trace
+        return self._grad if trace is None else trace.read_gradient(self)
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        if gradient is not None:
+            if not isinstance(gradient, Tensor) or gradient.dtype != self.dtype:
+                gradient = FUNCTIONS["asarray"](gradient, self.dtype)
+            if gradient.shape != self.shape:
+                message = f"a gradient of shape {gradient.shape} does not fit shape {self.shape}"
+                raise located(ValueError(message))
+        if (trace := current().trace) is None:
+            self._grad = gradient
+        else:
+            trace.write_gradient(self, gradient)
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the elements."""
+        return as_value(self).array().copy()
+
+    def item(self, *index: Any) -> Any:
+        """The one element, as a Python number."""
+        array = (self._value if current().trace is None else as_value(self)).array()
+        if array.size != 1 and not index:
+            raise located(ValueError(f"a tensor of shape {self.shape} is not a single number"))
+        return array.item(*index)
+
+    def tolist(self) -> Any:
+        return as_value(self).array().tolist()
+
+    def _detached(self, conversion: str) -> np.ndarray:
+        """The elements, unless handing them out would silently drop a gradient."""
+        value = as_value(self)
+        array = value.array()
+        released = value.record and value.record.released
+        if value.mask & Level.live & ~current().paused & ~(REQUIRES_GRAD if released else 0):
+            message = (
+                f"{conversion} would drop this tensor's gradient. To read it, use .item(), .numpy() "
+                "or .detach(). To go on differentiating, call NumPy's functions in place of math's, "
+                "join tensors with nts.asarray, and fill np.zeros_like(t) in place of an array"
+            )
+            raise located(GradientLost(message))
+        return array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a tensor's memory is never shared: allow a copy")
+        return np.array(self._detached("converting to a NumPy array"), dtype)
+
+    def __float__(self) -> float:
+        self._detached("float()")
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.ndim:
+            raise TypeError(f"a {self.spec} tensor is not an integer")
+        return self.item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        value, trace = self._value, current().trace
+        if trace or type(value.data) is Symbol:
+            return f"tensor(<traced {value.spec}>)"
+        notes = {
+            "dtype": self.dtype not in (np.float64, np.int64, np.bool_) and self.dtype.name,
+            "device": self.device != "cpu" and repr(self.device),
+            "layout": self.layout and repr(str(self.layout)),
+            "requires_grad": self.requires_grad,
+            "name": self._name is not None and repr(self._name),
+        }
+        elements = np.array2string(value.array(), separator=", ", prefix="tensor(")
+        return f"tensor({elements}{''.join(f', {k}={v}' for k, v in notes.items() if v)})"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self, number: Any) -> bool:
+        return bool((self == number).any())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (self.numpy(), self.device, self.layout, self.requires_grad, self._name, self.grad)
+        return _restore, (Tensor if isinstance(self, View) else type(self), *state)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        return FUNCTIONS["through_numpy"](name, args, kwargs)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        return FUNCTIONS["through_numpy"](name, args, kwargs)
+
+    @property
+    def T(self) -> Tensor:
+        return FUNCTIONS["transpose"](self)
+
+    @property
+    def mT(self) -> Tensor:
+        return FUNCTIONS["swapaxes"](self, -1, -2)
+
+    __hash__ = object.__hash__
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __lt__, __le__ = _operators("less")[0], _operators("less_equal")[0]
+    __gt__, __ge__ = _operators("greater")[0], _operators("greater_equal")[0]
+    __eq__: Any = _operators("equal")[0]
+    __ne__: Any = _operators("not_equal")[0]
+    __neg__, __pos__ = _method("negative"), _method("positive")
+    __abs__, __invert__ = _method("absolute"), _method("invert")
+    __getitem__, __setitem__ = _method("getitem"), _method("setitem")
+
+    backward, graph, detach = _method("backward"), _method("graph"), _method("stop_gradient")
+    astype, copy, flatten, ravel = map(_method, ("astype", "copy", "flatten", "ravel"))
+    reshape, transpose = _method("Tensor.reshape"), _method("Tensor.transpose")
+    squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
+    sum, mean, max, min = map(_method, ("sum", "mean", "max", "min"))
+    any, all, argmax, argmin = map(_method, ("any", "all", "argmax", "argmin"))
+    prod, std, var, dot, trace = map(_method, ("prod", "std", "var", "dot", "trace"))
+    cumsum, cumprod, argsort, nonzero = map(_method, ("cumsum", "cumprod", "argsort", "nonzero"))
+    clip, round, repeat, take = map(_method, ("clip", "round", "repeat", "take"))
+    diagonal, searchsorted = _method("diagonal"), _method("searchsorted")
+    sort, fill = _method("Tensor.sort"), _method("Tensor.fill")
+    to, to_layout = _method("to_device"), _method("to_layout")
+    __divmod__, __rdivmod__ = _operators("divmod")[:2]
+    __dlpack__, __dlpack_device__ = _method("Tensor.dlpack"), _method("Tensor.dlpack_device")
+    __cuda_array_interface__ = property(_method("Tensor.cuda_array_interface"))
+    real, conj = property(_method("real")), _method("conjugate")
+
+
+class GradientLost(TypeError, RuntimeError):
+    """A conversion that would silently end a derivative."""
+
+
+class View(Tensor):
+    """A part or another shape of a tensor. As in NumPy, a change to either shows in the other."""
+
+    __slots__ = ("_base", "_current", "_mode", "_seen", "_take")
+
+    def __init__(self, value: Value, base: Tensor, take: Callable[[Tensor], Tensor]) -> None:
+        super().__init__(value)
+        self._base, self._take, self._mode = base, take, current()
+        self._seen: Value | None = as_value(base)
+
+    @property
+    def _value(self) -> Value:  # type: ignore[override]
+        if self._base is not None and self._mode.trace is current().trace:
+            if (whole := as_value(self._base)) is not self._seen:
+                with entering(self._mode):
+                    self._current, self._seen = as_value(self._take(Tensor(whole))), whole
+        return self._current
+
+    @_value.setter
+    def _value(self, value: Value) -> None:
+        """Only `rebind` does this. The tensor goes its own way from then on."""
+        self._current, self._base, self._seen = value, None, None  # type: ignore[assignment]
+
+
+def _restore(
+    kind: type[Tensor], array: np.ndarray, device: str, layout: Layout, *rest: Any
+) -> Tensor:
+    tensor = object.__new__(kind)
+    Tensor.__init__(tensor, as_value(FUNCTIONS["tensor"](array, device=device, layout=layout)))
+    requires_grad, tensor._name, tensor._grad = rest
+    return tensor.requires_grad_(requires_grad)
+
+
+def as_value(data: Any) -> Value:
+    """The value that a tensor has here, or a new one for anything else that users may pass."""
+    if isinstance(data, Tensor):
+        trace = current().trace
+        if trace is None:
+            return data._value
+        if type(data) is View and data._base is not None and data._mode.trace is not trace:
+            return as_value(data._take(Tensor(as_value(data._base))))
+        return trace.read(data)
+    if isinstance(data, (list, tuple)):
+        return as_value(FUNCTIONS["asarray"](data))
+    return value_of(data)
+
+
+def wrap(value: Value) -> Tensor:
+    """A new tensor for a value. Under a trace it is the trace's own, not outer state."""
+    trace = current().trace
+    return Tensor(value if trace is None else trace.lift(value))
+
+
+def as_tensor(data: Any) -> Tensor:
+    return data if isinstance(data, Tensor) else wrap(as_value(data))
+
+
+def rebind(tensor: Tensor, value: Value) -> None:
+    """Give the tensor another value, with no questions asked."""
+    if (trace := current().trace) is None:
+        tensor._value = value
+    else:
+        trace.write(tensor, value)
+
+
+def refuse_leaf(old: Value) -> None:
+    if old.mask & REQUIRES_GRAD & ~current().paused and old.record and old.record.owner:
+        message = "a tensor that requires_grad cannot change in place: do it under nts.no_grad()"
+        raise located(RuntimeError(message))
+
+
+def overwrite(tensor: Tensor, value: Value) -> None:
+    """Change the tensor in place. Under `no_grad` it keeps its place on the tape, as a leaf must."""
+    old = as_value(tensor)
+    refuse_leaf(old)
+    if old.mask & Level.live & current().paused and not value.mask & ~current().paused:
+        value = Value(value.data, value.spec, old.mask, old.record, old.index)
+        value.tangents = old.tangents
+    rebind(tensor, value)

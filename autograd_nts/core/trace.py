@@ -1,0 +1,237 @@
+"""Records a function's operators as a program, in place of running them.
+
+A tensor from outside is neither read nor written while tracing. Its first use makes it an input,
+and what is assigned to it is kept here, for the tracer to turn into an output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .errors import Source, located
+from .mode import REQUIRES_GRAD, Level, Mode
+from .program import NO_ATTRS, Attrs, Instruction, Program, Variable
+from .spec import Spec
+from .value import Record, Symbol, Value, value_of
+
+if TYPE_CHECKING:
+    from .operator import Operator
+    from .tensor import Tensor
+
+
+class TracingError(RuntimeError, TypeError):
+    """Python asked for the elements of a tensor that is being traced, or was."""
+
+
+@dataclass(eq=False)
+class Cell:
+    """What the trace has seen of, and done to, a tensor or a tensor's `.grad`."""
+
+    tensor: Tensor
+    before: Any  # a value; for a gradient, a tensor's value or `None`; or `UNREAD`
+    after: Any  # a value; for a gradient, a tensor or `None`
+
+
+UNREAD: Any = object()
+
+
+class Trace:
+    """One recording. `purpose` names the transform, for errors."""
+
+    stop_gradient: Operator  # declared with the other operators
+
+    def __init__(self, purpose: str, outer: Mode, live: bool = False) -> None:
+        self.purpose, self.outer = purpose, outer
+        self.live = live  # whether the program will run again, on the state of that time
+        self.open = True
+        self.identity = object()
+        self.kernel = False  # whether it traces an operator's kernel, not the user's lines
+        self.for_eager = False  # whether users' kernels must be left to run on real tensors
+        self.customised = False  # whether it has met one
+        self.specs: list[Spec] = []
+        self.instructions: list[Instruction] = []
+        self.labels: dict[int, str] = {}
+        # Inputs beyond the arguments: each variable, and its origin as (kind, object, outer value).
+        self.captures: list[tuple[int, str, Any, Value]] = []
+        self.cells: dict[int, Cell] = {}
+        self.gradients: dict[int, Cell] = {}
+        self.guards: dict[Any, Callable[[], Any]] = {}
+        self._lifted: dict[Any, Value] = {}
+        self._thawed: dict[int, int] = {}
+
+    def close(self) -> None:
+        """Drop what points back at the trace, so that it is freed without the garbage collector."""
+        self.open = False
+        vars(self).update(
+            {name: type(x)() for name, x in vars(self).items() if type(x) in (list, dict)}
+        )
+        self.outer = Mode()
+
+    def unknown(self, spec: Spec) -> Exception:
+        """The error for asking what a traced value holds."""
+        if not self.open:
+            return located(
+                TracingError(
+                    f"this {spec} tensor was made while {self.purpose} traced a function, and has "
+                    "no elements outside it: return it from the function, do not keep it"
+                )
+            )
+        return located(
+            TracingError(
+                f"the elements of this {spec} tensor are not known while {self.purpose} traces the "
+                "function, so Python control flow and conversions cannot use them: choose with "
+                "nts.where, return the tensor, or make the argument static"
+            )
+        )
+
+    def variable(self, spec: Spec, frozen: bool = False) -> Symbol:
+        self.specs.append(spec)
+        return Symbol(self, len(self.specs) - 1, frozen)
+
+    def stand_in(self, value: Value, tensor: Tensor | None = None) -> Value:
+        """A new input that is differentiable as `value` is. `tensor` is the one that holds it."""
+        proxy = Value(self.variable(value.spec), value.spec)
+        if mask := value.mask & Level.live:
+            proxy.mask, proxy.record = mask, Record(None, None, (), (value.spec,))
+            record = value.record
+            if mask & REQUIRES_GRAD and record:
+                leaf = record.owner and record.operator is None
+                proxy.record.owner = record.owner if leaf else self._refuse_backward
+        if tensor is not None and tensor._name is not None:
+            self.labels[proxy.data.number] = tensor._name
+        return proxy
+
+    def _refuse_backward(self) -> None:
+        message = (
+            f"backward() under {self.purpose} reached a tensor that was computed outside it: "
+            "compute it inside, detach() it, or return the loss and call backward() outside"
+        )
+        raise located(RuntimeError(message))
+
+    def _capture(self, kind: str, origin: Any, value: Value, tensor: Tensor | None = None) -> Value:
+        if type(value.data) is Symbol and not value.data.trace.open:
+            raise value.data.trace.unknown(value.spec)
+        proxy = self.stand_in(value, tensor)
+        self.captures.append((proxy.data.number, kind, origin, value))
+        return proxy
+
+    def owns(self, value: Value) -> bool:
+        return type(value.data) is Symbol and value.data.trace is self
+
+    def lift(self, value: Value) -> Value:
+        """The trace's own value for any value. A plain scalar becomes a constant instruction."""
+        if self.owns(value):
+            return value
+        known = type(value.data) is not Symbol and not value.mask & Level.live
+        scalar = known and not value.spec.shape and not value.spec.hollow
+        key = (value.spec, value.array().tobytes()) if scalar else value
+        if key not in self._lifted:
+            if scalar:
+                proxy = Value(self.variable(value.spec), value.spec)
+                attrs = Attrs({"value": value.array().tobytes()})
+                self.instructions.append(Instruction(None, attrs, (), (proxy.data.number,)))
+            else:
+                proxy = self._capture("value", None, value)
+            proxy.data.constant = value if known else None
+            self._lifted[key] = proxy
+        return self._lifted[key]
+
+    def setting(self, key: Any, getter: Callable[[], float]) -> Value:
+        """A Python number that each run of the program reads anew."""
+        if not self.live and self.outer.trace is None:
+            return self.lift(value_of(float(getter())))
+        if key not in self._lifted:
+            outer = self.outer.trace
+            value = outer.setting(key, getter) if outer else value_of(float(getter()))
+            self._lifted[key] = self._capture("setting", getter, value)
+        return self._lifted[key]
+
+    def guard(self, key: Any, getter: Callable[[], Any]) -> None:
+        """Keep the program only as long as `getter()` gives what it gives when tracing ends.
+
+        `key` is a tuple that tells guards apart. Its first item names the variable for the user.
+        """
+        self.guards[key] = getter
+        if self.outer.trace:
+            self.outer.trace.guard(key, getter)
+
+    def read(self, tensor: Tensor) -> Value:
+        value = tensor._value
+        if self.owns(value):
+            return value
+        if (cell := self.cells.get(id(tensor))) is None:
+            outer = self.outer.trace.read(tensor) if self.outer.trace else value
+            proxy = self._capture("tensor", tensor, outer, tensor)
+            cell = self.cells[id(tensor)] = Cell(tensor, proxy, proxy)
+        return cell.after
+
+    def write(self, tensor: Tensor, value: Value) -> None:
+        if self.owns(tensor._value):
+            tensor._value = self.lift(value)
+        else:
+            self.read(tensor)
+            self.cells[id(tensor)].after = self.lift(value)
+
+    def read_gradient(self, tensor: Tensor) -> Tensor | None:
+        if self.owns(tensor._value):
+            return tensor._grad
+        if (cell := self.gradients.get(id(tensor))) is None:
+            outer = self.outer.trace
+            held = outer.read_gradient(tensor) if outer else tensor._grad
+            cell = self.gradients[id(tensor)] = Cell(tensor, None, None)
+            if held is not None:
+                value = outer.read(held) if outer else held._value
+                cell.before = self._capture("gradient", tensor, value)
+                cell.after = held.holding(cell.before)
+        return cell.after
+
+    def write_gradient(self, tensor: Tensor, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            gradient = gradient.holding(self.read(gradient))
+        if self.owns(tensor._value):
+            tensor._grad = gradient
+        else:
+            self.gradients.setdefault(id(tensor), Cell(tensor, UNREAD, None)).after = gradient
+
+    def number(self, value: Value | None, frozen: bool = False) -> Variable:
+        """A value's variable. What `no_grad` computed passes `stop_gradient` on its way out."""
+        if value is None:
+            return None
+        symbol = self.lift(value).data
+        if frozen or not symbol.frozen:
+            return symbol.number
+        if symbol.number not in self._thawed:
+            thawed = self._thawed[symbol.number] = self.variable(value.spec).number
+            stop = Instruction(self.stop_gradient, NO_ATTRS, (symbol.number,), (thawed,))
+            self.instructions.append(stop)
+        return self._thawed[symbol.number]
+
+    def emit(
+        self,
+        operator: Operator,
+        attrs: Attrs,
+        inputs: Sequence[Value | None],
+        specs: Sequence[Spec | None],
+        mode: Mode,
+        source: Source | None,
+        cause: Variable,
+    ) -> list[Symbol | None]:
+        """Append an instruction, and give the symbols of its results."""
+        # If no transform is outside, only `requires_grad` could differentiate the program.
+        frozen = mode.stopped or bool(mode.paused & REQUIRES_GRAD and not self.outer.nested)
+        numbers = tuple([self.number(value, frozen) for value in inputs])
+        symbols = [spec and self.variable(spec, frozen and spec.floating) for spec in specs]
+        outputs = tuple([symbol and symbol.number for symbol in symbols])
+        if any(symbols):
+            self.instructions.append(Instruction(operator, attrs, numbers, outputs, source, cause))
+        return symbols
+
+    def program(
+        self, arguments: Iterable[Value | None], results: Iterable[Value | None]
+    ) -> Program:
+        """The program from the arguments, followed by the captures, to the results."""
+        outputs = tuple(map(self.number, results))
+        inputs = (*map(self.number, arguments), *(number for number, *_ in self.captures))
+        return Program(tuple(self.specs), inputs, tuple(self.instructions), outputs)

@@ -1,0 +1,93 @@
+"""Nested lists, tuples, named tuples, dicts and dataclasses, as flat lists of their leaves."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+
+class Tree(NamedTuple):
+    """A container's structure. A leaf has no `kind`; `None` is a container of nothing."""
+
+    kind: Any = None
+    keys: tuple[Any, ...] = ()
+    children: tuple[Tree, ...] = ()
+
+    def build(self, leaves: Iterable[Any]) -> Any:
+        """The container of this structure that holds `leaves`."""
+        return self._build(iter(leaves))
+
+    def _build(self, leaves: Iterator[Any]) -> Any:
+        kind = self.kind
+        if kind is None:
+            return next(leaves)
+        items = [child._build(leaves) for child in self.children]
+        if kind is type(None):
+            return None
+        if issubclass(kind, dict):
+            return kind(zip(self.keys, items, strict=True))
+        if issubclass(kind, (list, tuple)):
+            return kind(*items) if hasattr(kind, "_fields") else kind(items)
+        instance = object.__new__(kind)  # __post_init__ has run already, on the original
+        for key, item in zip(self.keys, items, strict=True):
+            object.__setattr__(instance, key, item)
+        return instance
+
+    def __str__(self) -> str:
+        return repr(self.build(iter(lambda: ..., None))).replace("Ellipsis", "*")
+
+
+LEAF = Tree()
+
+
+def parts(value: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
+    """A container's keys and items, or `None` for a leaf."""
+    if value is None or isinstance(value, (list, tuple)):
+        return (), value or ()
+    if isinstance(value, dict):
+        return tuple(value), value.values()
+    if hasattr(type(value), "__dataclass_fields__"):
+        keys = tuple(field.name for field in dataclasses.fields(value))
+        return keys, [getattr(value, key) for key in keys]
+    return None
+
+
+def _collect(value: Any, leaves: list[Any]) -> Tree:
+    if (found := parts(value)) is None:
+        leaves.append(value)
+        return LEAF
+    kind = dict if isinstance(value, defaultdict) else type(value)
+    return Tree(kind, found[0], tuple([_collect(item, leaves) for item in found[1]]))
+
+
+def flatten(value: Any) -> tuple[list[Any], Tree]:
+    """The leaves, and the structure that puts them together again."""
+    leaves: list[Any] = []
+    return leaves, _collect(value, leaves)
+
+
+def leaves_like(tree: Tree, value: Any, spread: bool = False) -> list[Any]:
+    """The parts of `value` that stand where `tree` has leaves. Dicts are matched by key.
+
+    With `spread`, a leaf or `None` in `value` stands for all the leaves below that place.
+    """
+    if tree.kind is None:
+        return [value]
+    found = parts(value)
+    if spread and (found is None or value is None):
+        return [leaf for child in tree.children for leaf in leaves_like(child, value, spread)]
+    keys, items = (found[0], list(found[1])) if found else ((), [])
+    if found is None or len(items) != len(tree.children) or set(keys) != set(tree.keys):
+        raise ValueError(f"expected the structure {tree}, but got {flatten(value)[1]}")
+    if keys:
+        items = [*map(dict(zip(keys, items, strict=True)).get, tree.keys)]
+    pairs = zip(tree.children, items, strict=True)
+    return [leaf for child, item in pairs for leaf in leaves_like(child, item, spread)]
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """The same containers, with `function` of each leaf."""
+    leaves, tree = flatten(value)
+    return tree.build(map(function, leaves))

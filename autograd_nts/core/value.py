@@ -1,0 +1,151 @@
+"""Values, which never change, and the tape's records of how they were computed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backends import backend
+from .errors import Source, located
+from .mode import Level
+from .spec import Spec
+
+if TYPE_CHECKING:
+    from .operator import Operator
+    from .program import Attrs
+    from .trace import Trace
+
+_NOTHING = np.empty(0)
+
+
+class Symbol:
+    """Stands for the elements of a traced value. A constant's are known, and kept in `constant`."""
+
+    __slots__ = ("constant", "frozen", "number", "trace")
+
+    def __init__(self, trace: Trace, number: int, frozen: bool = False) -> None:
+        self.trace, self.number = trace, number
+        self.frozen = frozen  # computed under `no_grad`
+        self.constant: Value | None = None
+
+
+class Value:
+    """An array, or a `Symbol` for one, and its place in the derivatives being taken.
+
+    `data` is contiguous. Its own shape means nothing: `spec` has the shape.
+    """
+
+    __slots__ = ("data", "index", "mask", "record", "root_of", "spec", "tangents")
+
+    def __init__(
+        self, data: Any, spec: Spec, mask: int = 0, record: Record | None = None, index: int = 0
+    ) -> None:
+        self.data, self.spec, self.mask = data, spec, mask
+        self.record, self.index = record, index  # which result of which record this is
+        self.tangents: dict[Level, Value] | None = None
+        self.root_of: Any = None  # the call that made this value, if that took a square root
+
+    def without(self, levels: int) -> Value:
+        """The same value, as one that these levels do not see."""
+        mask = self.mask & Level.live & ~levels
+        value = Value(self.data, self.spec, mask, self.record if mask else None, self.index)
+        if self.tangents:
+            value.tangents = {key: each for key, each in self.tangents.items() if key.bit & mask}
+        return value
+
+    def hollowed(self) -> Value:
+        """An intermediate value's place on the tape, without its memory."""
+        record = self.record
+        if record is None or record.operator is None or type(self.data) is Symbol:
+            return self
+        return Value(_NOTHING, self.spec.hollowed(), self.mask, record, self.index)
+
+    def array(self) -> np.ndarray:
+        """The elements on the host. They may be the value's own memory: do not write to them."""
+        data, spec = self.data, self.spec
+        if type(data) is Symbol:
+            if data.constant is None:
+                raise data.trace.unknown(spec)
+            return data.constant.array()
+        if spec.hollow:
+            return np.zeros(spec.shape, spec.dtype)
+        array = (data if spec.device == "cpu" else backend(spec.device).download(data)).reshape(
+            spec.storage
+        )
+        if spec.storage is not spec.shape:
+            images, blocks, *pixels, lanes = spec.storage
+            array = np.moveaxis(array, -1, 2).reshape(images, blocks * lanes, *pixels)
+            return array[:, : spec.shape[1]]
+        return array
+
+
+_serials = count()
+
+
+class Record:
+    """One application of an operator.
+
+    Without an operator it marks where a level began to watch its one input. For `requires_grad`,
+    `owner()` then gives the tensor whose `.grad` collects the gradient.
+    """
+
+    __slots__ = (
+        *("attrs", "cause", "inputs", "label", "operator", "owner", "position", "released"),
+        *("serial", "source", "specs", "trace"),
+    )
+
+    def __init__(
+        self,
+        operator: Operator | None,
+        attrs: Attrs | None,
+        inputs: tuple[Value | None, ...],
+        specs: tuple[Spec | None, ...],
+        source: Source | None = None,
+        cause: Record | None = None,
+    ) -> None:
+        self.operator, self.attrs, self.inputs, self.specs = operator, attrs, inputs, specs
+        self.source = source
+        self.cause = cause  # the record that this one is the gradient of
+        self.serial = next(_serials)
+        self.released = False
+        self.trace: object = None  # if it was traced: the trace's `identity`, and in `position`
+        self.position: int | None = None  # the variable of a result
+        self.label: str | None = None
+        self.owner: Callable[[], Any] | None = None
+
+
+def watched(value: Value, bit: int, owner: Callable[[], Any] | None = None) -> Value:
+    """`value` as a starting point of the level `bit`. Enclosing levels still see through it."""
+    if not value.spec.floating:
+        message = f"cannot differentiate with respect to {value.spec.dtype}: use .astype(float)"
+        raise located(TypeError(message))
+    result = value.without(0)
+    result.record = Record(None, None, (value.hollowed(),) if result.mask else (), (value.spec,))
+    result.record.owner, result.index = owner, 0
+    result.mask |= bit
+    return result
+
+
+_SCALARS = {kind: Spec((), np.dtype(kind), weak=True) for kind in (float, int, bool)}
+
+
+def value_of(data: Any, dtype: Any = None) -> Value:
+    """A value that holds a copy of a number, an array, or anything that NumPy makes one of."""
+    if dtype is None and type(data) in _SCALARS:
+        spec = _SCALARS[type(data)]
+        if type(data) is not int or -(2**63) <= data < 2**63:
+            return Value(np.array(data, spec.dtype), spec)
+        return Value(np.array(float(data)), _SCALARS[float]) if data >> 64 else value_of(data, "u8")
+    if isinstance(data, np.ma.MaskedArray):
+        raise located(TypeError("a masked array would lose its mask: use .filled() first"))
+    array = np.array(data, dtype, order="C")
+    if array.dtype == object and hasattr(data, "to_numpy"):  # mixed or nullable pandas columns
+        array = np.array(data.to_numpy(float, na_value=np.nan), order="C")
+    try:
+        spec = Spec(array.shape, array.dtype)
+    except TypeError as error:
+        raise located(error) from None
+    return Value(array.astype(spec.dtype, copy=False), spec)

@@ -1,0 +1,1 @@
+"""The networkx graph: build, run, print, draw and store."""

@@ -1,0 +1,179 @@
+"""Gives every buffer its place: in one that has just died, in the caller's array, or in the arena."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from math import prod
+
+from ..backends.steps import (
+    COUNTER,
+    Access,
+    Buffer,
+    Check,
+    Contract,
+    Host,
+    Loop,
+    Scalar,
+    Shape,
+    Step,
+    Store,
+)
+
+ALIGNMENT = 64
+
+
+def copy_loop(source: Access, target: Access, shape: Shape, order: Sequence[int] = (0,)) -> Loop:
+    """The loop that copies, with its axes in `order`."""
+    source, target = (
+        x._replace(strides=tuple(x.strides[i] for i in order)) for x in (source, target)
+    )
+    body = (Scalar("load", source.buffer.dtype, detail=0),)
+    return Loop(tuple(shape[axis] for axis in order), (source,), body, (Store(target, 0),))
+
+
+def _is_copy(step: Step) -> bool:
+    return isinstance(step, Loop) and len(step.body) == len(step.loads) == 1 and not step.reduced
+
+
+def _is_temporary(buffer: Buffer) -> bool:
+    return buffer.argument is None and buffer.constant is None and buffer is not COUNTER
+
+
+class _Plan:
+    """Buffers that share memory are merged into one of them, their `home`."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = steps
+        self.merged: dict[Buffer, Buffer] = {}
+        self.born: dict[Buffer, int] = {}
+        self.dies: dict[Buffer, int] = {}
+        for time, step in enumerate(steps):
+            for access in (*step.reads, *step.writes):
+                self.born.setdefault(access.buffer, time)
+                self.dies[access.buffer] = time
+
+    def home(self, buffer: Buffer) -> Buffer:
+        path = []
+        while buffer in self.merged:
+            path.append(buffer)
+            buffer = self.merged[buffer]
+        self.merged.update(dict.fromkeys(path, buffer))
+        return buffer
+
+    def can_replace(self, old: Buffer, new: Buffer, time: int) -> bool:
+        """Whether step `time` reads each element of `old` only as it writes that one of `new`."""
+        step = self.steps[time]
+        if isinstance(step, Loop) and prod(step.shape) == new.size:
+            targets = [s.access for s in step.stores if not s.combine]
+        elif isinstance(step, Contract):
+            factors = (self.home(each.buffer) for each in (step.left, step.right))
+            targets = [] if old in factors else [step.out]
+        else:
+            return False
+        written = {each[1:] for each in targets if self.home(each.buffer) is new}
+        read = {each[1:] for each in step.reads if self.home(each.buffer) is old}
+        return (
+            (old.dtype, old.size) == (new.dtype, new.size) and len(written) == 1 and read == written
+        )
+
+    def work_in_place(self) -> None:
+        for time, step in enumerate(self.steps):
+            for new in (each.buffer for each in step.writes):
+                if self.born[new] < time or not (_is_temporary(new) or _is_copy(step)):
+                    continue
+                for old in (self.home(each.buffer) for each in step.reads):
+                    dead = _is_temporary(old) and self.dies[old] == time and old is not new
+                    taken = any(each.buffer is old for each in step.writes)
+                    if dead and not taken and self.can_replace(old, new, time):
+                        self.merged[old], self.born[new] = new, self.born[old]
+                        break
+
+    def protect(self, overwrites: Mapping[Buffer, Buffer | None]) -> list[Step]:
+        """Move to the arena each result that would be written too early, and copy it at the end."""
+        fallible = [t for t, step in enumerate(self.steps) if isinstance(step, (Check, Host))]
+        copies: list[Step] = []
+        for new, old in overwrites.items():
+            if (time := self.born.get(new)) is None:
+                continue
+            last_read = self.dies.get(old, -1) if old else -1
+            clear = last_read < time or (
+                old is not None and last_read == time and self.can_replace(old, new, time)
+            )
+            if clear and time > max(fallible[-1:], default=-1):
+                if old:
+                    self.merged[old] = new
+                continue
+            final = Buffer(new.dtype, new.size, argument=new.argument)
+            new.argument, self.dies[new] = None, len(self.steps)
+            copies.append(copy_loop(Access(new, 0, (1,)), Access(final, 0, (1,)), (new.size,)))
+            copies[-1].origins = self.steps[time].origins
+        return copies
+
+    def is_idle(self, step: Step) -> bool:
+        """Whether the step copies a buffer onto itself."""
+        return _is_copy(step) and (
+            self.home(step.reads[0].buffer) is self.home(step.writes[0].buffer)
+            and step.reads[0][1:] == step.writes[0][1:]
+        )
+
+    def allocate(self) -> int:
+        arena = _Arena()
+        events: dict[int, list[tuple[bool, Buffer]]] = defaultdict(list)
+        for buffer in self.born:
+            if _is_temporary(buffer) and buffer not in self.merged:
+                events[2 * self.born[buffer]].append((True, buffer))
+                events[2 * self.dies[buffer] + 1].append((False, buffer))
+        for time in sorted(events):
+            for takes, buffer in events[time]:
+                size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+                if takes:
+                    buffer.start = arena.take(size)
+                else:
+                    arena.release(buffer.start, size)
+        for buffer in list(self.merged):
+            home = self.home(buffer)
+            buffer.argument, buffer.start = home.argument, home.start
+        return arena.size
+
+
+class _Arena:
+    """Best fit among the gaps, which are kept in order and joined when they touch."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.gaps: list[tuple[int, int]] = []
+
+    def take(self, size: int) -> int:
+        fitting = [
+            (stop - start, i) for i, (start, stop) in enumerate(self.gaps) if stop - start >= size
+        ]
+        if fitting:
+            _, i = min(fitting)
+            start, stop = self.gaps[i]
+            self.gaps[i : i + 1] = [(start + size, stop)] * (stop - start > size)
+            return start
+        start = self.gaps.pop()[0] if self.gaps and self.gaps[-1][1] == self.size else self.size
+        self.size = start + size
+        return start
+
+    def release(self, start: int, size: int) -> None:
+        stop, i = start + size, bisect(self.gaps, (start, start))
+        if i < len(self.gaps) and self.gaps[i][0] == stop:
+            stop = self.gaps.pop(i)[1]
+        if i and self.gaps[i - 1][1] == start:
+            i -= 1
+            start = self.gaps.pop(i)[0]
+        self.gaps.insert(i, (start, stop))
+
+
+def plan_memory(
+    steps: list[Step], overwrites: Mapping[Buffer, Buffer | None]
+) -> tuple[list[Step], int]:
+    """Place the steps' buffers. Gives the steps that are still needed, and the arena's size."""
+    plan = _Plan(steps)
+    plan.work_in_place()
+    copies = plan.protect(overwrites)
+    needed = [step for step in steps if not plan.is_idle(step)]
+    return needed + copies, plan.allocate()

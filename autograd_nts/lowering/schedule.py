@@ -1,0 +1,329 @@
+"""Turns groups of nodes into steps, and decides how each array lies in memory.
+
+A view is only a change of strides. A loop runs, and lays its results out, in the order in which
+most of its operands lie. So a layout that suits one product carries through the layers after it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from ..backends.steps import (
+    COUNTER,
+    Access,
+    Buffer,
+    Check,
+    Contract,
+    Host,
+    Loop,
+    Routine,
+    Scalar,
+    Schedule,
+    Shape,
+    Step,
+    Store,
+    dense_strides,
+    merge_axes,
+)
+from .fusion import ALIASES, Group, fuse
+from .memory import copy_loop, plan_memory
+from .nodes import Node
+from .windows import Window
+
+# Other numbers are run-time data, so that a new batch size or learning rate compiles nothing.
+_COMPILED_IN = (0, 1, -1, 2, 0.5)
+
+
+def _order(shape: Shape, accesses: Sequence[Access]) -> list[int]:
+    """The order of axes, slowest first, that suits most of the accesses."""
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    votes = Counter(
+        tuple(sorted(axes, key=lambda axis: -abs(each.strides[axis])))
+        for each in accesses
+        if all(each.strides[axis] for axis in axes)
+    )
+    best = max(votes, key=lambda order: (votes[order], order == tuple(axes)), default=axes)
+    return [*(axis for axis in range(len(shape)) if shape[axis] == 1), *best]
+
+
+def _reshaped(access: Access, old: Shape, new: Shape) -> Access | None:
+    """The same memory under a new shape, if strides can express it."""
+    lengths, (steps,) = merge_axes(old, [access.strides])
+    runs, strides = list(zip(lengths, steps, strict=True)), []
+    for length in reversed(new):
+        if length == 1:
+            strides.append(0)
+            continue
+        run, step = runs.pop()
+        if run % length:
+            return None
+        strides.append(step)
+        runs += [(run // length, step * length)] * (run > length)
+    return access._replace(strides=tuple(reversed(strides)))
+
+
+class _Scheduler:
+    def __init__(self, inputs: Sequence[Buffer], outputs: Mapping[Node, Buffer]) -> None:
+        self.inputs, self.homes = inputs, outputs
+        self.steps: list[Step] = []
+        self.places: dict[Node, Access] = {}
+        self.copies: dict[tuple[Node, Shape], Access] = {}
+        self.results: dict[Node, list[Access]] = {}
+        self.origins: tuple[object, ...] = ()
+
+    def add(self, step: Step) -> None:
+        step.origins = self.origins
+        self.steps.append(step)
+
+    def new(self, node: Node, order: Sequence[int] | None = None) -> Access:
+        """Memory for a node. A result of the program has its own, in C order."""
+        if node in self.homes:
+            access = Access(self.homes[node], 0, dense_strides(node.shape))
+        else:
+            access = Access(Buffer(node.dtype, node.size), 0, dense_strides(node.shape, order))
+        self.places[node] = access
+        return access
+
+    def place(self, node: Node) -> Access:
+        """Where a node lies. Views are worked out when they are first needed."""
+        chain = [node]
+        while chain[-1] not in self.places and chain[-1].kind in ALIASES:
+            chain.append(chain[-1].args[0])
+        for each in reversed(chain):
+            if each not in self.places:
+                self.places[each] = self._locate(each)
+        return self.places[node]
+
+    def _locate(self, node: Node) -> Access:
+        dense = dense_strides(node.shape)
+        match node.kind:
+            case "input":
+                return Access(self.inputs[node.detail], 0, dense)
+            case "constant":
+                data = np.frombuffer(node.detail, node.dtype)
+                return Access(Buffer(node.dtype, node.size, constant=data), 0, dense)
+            case "iota":
+                return Access(COUNTER, 0, dense)
+            case "empty":
+                return Access(Buffer(node.dtype, node.size), 0, dense)
+            case "result":
+                return self.results[node.args[0]][node.detail]
+            case "view":
+                return node.detail.apply(self.places[node.args[0]])
+            case "barrier":
+                return self.places[node.args[0]]
+        (source,) = node.args
+        reshaped = _reshaped(self.places[source], source.shape, node.shape)
+        return reshaped or self.dense(source)._replace(strides=dense)
+
+    def copy(self, source: Access, target: Access, shape: Shape) -> Access:
+        self.add(copy_loop(source, target, shape, _order(shape, [target])))
+        return target
+
+    def dense(self, node: Node, order: Sequence[int] | None = None) -> Access:
+        """The node in gapless memory, in this order of axes. It is copied if need be, once."""
+        access, strides = self.place(node), dense_strides(node.shape, order)
+        if not node.size or (access.strides == strides and access.buffer is not COUNTER):
+            return access
+        if (node, strides) not in self.copies:
+            target = Access(Buffer(node.dtype, node.size), 0, strides)
+            self.copies[node, strides] = self.copy(access, target, node.shape)
+        return self.copies[node, strides]
+
+    def spread(self, node: Node, shape: Shape) -> Access:
+        """Where a node lies when it is broadcast to `shape`."""
+        access = self.place(node)
+        return (
+            access if node.shape == shape else Window.broadcasting(node.shape, shape).apply(access)
+        )
+
+    def run(self, group: Group) -> None:
+        root = group.root
+        members = (*reversed(group.inner), *filter(None, [group.product]), root)
+        self.origins = tuple({id(node.origin): node.origin for node in members}.values())
+        if group.domain is not None:
+            self.loop(group, group.domain)
+        elif group.product or root.kind == "contract":
+            self.product(root, group.product or root)
+        elif root.kind == "check":
+            self.add(Check(*map(self.dense, root.args[1:]), *root.detail))
+            self.places[root] = self.place(root.args[0])
+        elif root.kind == "host":
+            function, types = root.detail
+            self.results[root] = [Access(Buffer(t, prod(s)), 0, dense_strides(s)) for s, t in types]
+            results = zip(self.results[root], (shape for shape, _ in types), strict=True)
+            operands = tuple((self.dense(arg), arg.shape) for arg in root.args)
+            self.add(Host(function, operands, tuple(results)))
+        else:
+            self.routine(root)
+
+    def routine(self, node: Node) -> None:
+        first, *rest = node.args
+        if node.kind == "rows":
+            sizes = (prod(node.shape[:-1]), node.shape[-1])
+            self.add(Routine(node.detail, sizes, (self.dense(first),), self.new(node)))
+            return
+        rows = (first.shape[0], rest[0].size, prod(first.shape[1:]))
+        if node.kind == "gather":
+            self.add(Routine("gather", rows, tuple(map(self.dense, node.args)), self.new(node)))
+        else:
+            operands = tuple(map(self.dense, rest))
+            out = self.copy(self.place(first), self.new(node), node.shape)
+            self.add(Routine("scatter_add" if node.detail else "scatter", rows, operands, out))
+
+    def loop(self, group: Group, shape: Shape) -> None:
+        root = group.root
+        body: list[Scalar] = []
+        loads: dict[Access, int] = {}
+        lines: dict[Node | Access, int] = {}
+
+        def append(key: Node | Access, line: Scalar) -> int:
+            if key not in lines:
+                lines[key] = len(body)
+                body.append(line)
+            return lines[key]
+
+        def load(access: Access) -> int:
+            number = loads.setdefault(access, len(loads))
+            return append(access, Scalar("load", access.buffer.dtype, detail=number))
+
+        def line(node: Node) -> int:
+            if node in lines:
+                return lines[node]
+            if node.literal in _COMPILED_IN and not (
+                node.literal == 0 and np.signbit(node.literal)
+            ):
+                return append(node, Scalar("literal", node.dtype, detail=node.literal.item()))
+            return load(self.spread(node, shape))
+
+        maps = [*reversed(group.inner), *[root] * (root.kind == "map")]
+        for node in maps:
+            name, detail = node.detail
+            append(node, Scalar(name, node.dtype, tuple(map(line, node.args)), detail))
+        last = line(root if root.kind == "map" else root.args[-1])
+        kept = [*group.stored, *[root] * (root.kind == "map")]
+        fixed = [Access(COUNTER, 0, dense_strides(shape)) for node in kept if node in self.homes]
+        if root.kind == "update":
+            window, add = root.detail
+            target = window.apply(self.updated(root, list(loads)))
+            fixed.append(target)
+        order = _order(shape, [*loads, *fixed])
+        stores = [Store(self.new(node, order), lines[node]) for node in kept]
+        reduced: Shape = ()
+        if root.kind == "reduce":
+            combine, reduced = root.detail
+            stores.append(Store(self.new(root, order), last, combine))
+        elif root.kind == "update":
+            total = append(root, Scalar("add", root.dtype, (last, load(target)))) if add else last
+            stores.append(Store(target, total))
+
+        def ordered(access: Access) -> Access:
+            return access._replace(strides=tuple(access.strides[axis] for axis in order))
+
+        self.add(
+            Loop(
+                tuple(shape[axis] for axis in order),
+                tuple(map(ordered, loads)),
+                tuple(body),
+                tuple(store._replace(access=ordered(store.access)) for store in stores),
+                tuple(order.index(axis) for axis in reduced),
+            )
+        )
+
+    def updated(self, node: Node, sources: Sequence[Access]) -> Access:
+        """Memory for an update, holding its base. The copy goes if the base is not needed again."""
+        base, window = node.args[0], node.detail[0]
+        order = _order(node.shape, [self.place(base)])
+        if base.kind == "empty" or base.literal is not None:  # free to lie as the values do
+            inner = _order(window.shape, sources)
+            ranks = {axis: rank for rank, i in enumerate(inner) for axis, _ in window.moves[i]}
+            moving = iter(sorted(ranks, key=ranks.__getitem__))
+            order = [next(moving) if axis in ranks else axis for axis in range(len(node.shape))]
+        whole = self.new(node, order)
+        return whole if base.kind == "empty" else self.copy(self.place(base), whole, node.shape)
+
+    def product(self, root: Node, product: Node) -> None:
+        (a, b), (left, right, out) = product.args, product.detail
+        sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
+        own = [n for n in out if sizes[n] > 1 and (n in left) != (n in right)]
+        if own[-1] in left:
+            a, b, left, right = b, a, right, left
+        # The result is contiguous along the last run of axes that only the right operand has.
+        columns = own[max(i for i, label in enumerate(own) if label in left) + 1 :]
+        rows = [label for label in out if label not in columns]
+        labels = [*rows, *columns, *(label for label in left if label not in out)]
+        roles = "".join("b" if label in right else "m" for label in rows) + "n" * len(columns)
+        roles = roles.ljust(len(labels), "k")
+        order = [out.index(label) for label in (*rows, *columns)]
+
+        def over_labels(access: Access, own: Shape) -> Access:
+            strides = dict(zip(own, access.strides, strict=True))
+            return access._replace(strides=tuple(strides.get(label, 0) for label in labels))
+
+        factors = [
+            over_labels(self.dense(x) if self.place(x).buffer is COUNTER else self.place(x), own)
+            for x, own in ((a, left), (b, right))
+        ]
+        strides, addend = dense_strides(root.shape, order), None
+        if root is not product:
+            (other,) = (arg for arg in root.args if arg is not product)
+            addend = self.spread(other, root.shape)
+            if any(addend.strides[axis] != strides[axis] for axis in order[len(rows) :]):
+                addend = self.copy(
+                    addend, Access(Buffer(root.dtype, root.size), 0, strides), root.shape
+                )
+        target = self.new(root, order)
+        if target.strides != strides:  # a result of the program; it is copied there at the end
+            target = self.places[root] = Access(Buffer(root.dtype, root.size), 0, strides)
+        shape = tuple(sizes[label] for label in labels)
+        ends = (over_labels(target, out), addend and over_labels(addend, out))
+        self.add(Contract(shape, roles, factors[0], factors[1], *ends))
+
+
+def schedule(
+    inputs: Sequence[tuple[int, np.dtype]],
+    outputs: Sequence[Node],
+    overwrites: Mapping[int, int | None],
+) -> Schedule:
+    """The steps of a call that passes arrays for `inputs` (size, dtype), then for `outputs`.
+
+    `overwrites` has the outputs whose memory holds something that must survive a failed run. It
+    maps each to the input that is the same memory, if one is.
+    """
+    given = [Buffer(dtype, size, argument=i) for i, (size, dtype) in enumerate(inputs)]
+    wanted = [Buffer(x.dtype, x.size, argument=i) for i, x in enumerate(outputs, len(given))]
+    homes: dict[Node, Buffer] = {}
+    for node, buffer in zip(outputs, wanted, strict=True):
+        homes.setdefault(storage_of(node), buffer)
+    scheduler = _Scheduler(given, homes)
+
+    def deliver(early: bool) -> None:
+        for node, buffer in zip(outputs, wanted, strict=True):
+            if node.size and early == (node.kind == "view" and node.args[0].kind == "input"):
+                scheduler.origins = (node.origin,)
+                source, target = scheduler.place(node), Access(buffer, 0, dense_strides(node.shape))
+                if source != target:
+                    scheduler.copy(source, target, node.shape)
+
+    deliver(early=True)  # a slice of an input is taken before the input may be overwritten
+    for group in fuse(outputs):
+        scheduler.run(group)
+    deliver(early=False)
+    shared = {wanted[out]: None if i is None else given[i] for out, i in overwrites.items()}
+    return Schedule(*plan_memory(scheduler.steps, shared), len(given) + len(wanted))
+
+
+def storage_of(node: Node) -> Node:
+    """The node whose elements, in C order, are this one's."""
+    while node.kind in ("reshape", "view"):
+        source = node.args[0]
+        if node.kind == "view":
+            seen = node.detail.apply(Access(COUNTER, 0, dense_strides(source.shape)))
+            if node.size != source.size or seen.strides != dense_strides(node.shape):
+                break
+        node = source
+    return node

@@ -1,0 +1,1 @@
+"""The tables: operator codes, kernel aliases and data layouts."""

@@ -1,0 +1,1 @@
+"""nts.niutrans"""

@@ -1,0 +1,193 @@
+"""Arithmetic, comparisons and choices, element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.spec import Spec
+from ..core.tensor import FUNCTIONS, Tensor, as_value
+from ..lowering.nodes import BOOL, Builder, Node
+from ..names.opcodes import OpCode as Op
+from .declaring import ArrayLike, also, elementwise, operand_types, public, ufunc
+from .primitives import surrogate
+
+__all__ = [
+    "absolute", "add", "bitwise_and", "bitwise_or", "bitwise_xor", "divide", "equal", "greater",
+    "greater_equal", "invert", "left_shift", "less", "less_equal", "maximum", "minimum",
+    "multiply", "negative", "not_equal", "positive", "right_shift", "sign", "square", "subtract",
+    "where",
+]  # fmt: skip
+
+
+def _by_operands(equal: Op, along_axis: Op, broadcast: Op, scalar: Op) -> Callable[..., Op]:
+    """NiuTensor has a code for each way in which the smaller operand meets the larger."""
+
+    def code(a: Spec, b: Spec, **_: Any) -> Op:
+        if a.shape == b.shape and a.weak == b.weak:
+            return equal
+        small, large = sorted((a, b), key=lambda spec: (spec.size, len(spec.shape)))
+        if not small.shape:
+            return scalar
+        spans = [axis for axis, length in enumerate(small.shape[::-1]) if length != 1]
+        fits = len(spans) == 1 and large.shape[::-1][spans[0] : spans[0] + 1] == (small.size,)
+        return along_axis if fits else broadcast
+
+    return code
+
+
+add = ufunc(
+    np.add,
+    _by_operands(Op.MATH_SUM, Op.MATH_SUMDIM, Op.MATH_SUMBROADCAST, Op.MATH_SHIFT),
+    *(1, 1),
+    name="elementwise_add",
+    scalar="add",
+    keeps_weak=True,
+)
+subtract = ufunc(
+    np.subtract,
+    _by_operands(Op.MATH_SUB, Op.MATH_SUBDIM, Op.MATH_SUB, Op.MATH_SHIFT),
+    *(1, -1),
+    name="elementwise_sub",
+    scalar="sub",
+    keeps_weak=True,
+)
+product = ufunc(
+    np.multiply,
+    _by_operands(Op.MATH_MULTIPLY, Op.MATH_MULTIPLYDIM, Op.MATH_MULTIPLYBROADCAST, Op.MATH_SCALE),
+    *(lambda x, y: y, lambda x, y: x),
+    name="elementwise_mul",
+    scalar="mul",
+    keeps_weak=True,
+)
+divide = ufunc(
+    np.divide,
+    _by_operands(Op.MATH_DIV, Op.MATH_DIVDIM, Op.MATH_DIV, Op.MATH_DESCALE),
+    *(lambda x, y: 1 / y, lambda x, y: -(x / y) / y),
+    name="elementwise_div",
+    scalar="div",
+    keeps_weak=True,
+)
+negative = ufunc(np.negative, Op.MATH_NEGATE, -1, scalar="neg", keeps_weak=True)
+positive = ufunc(np.positive, Op.FUNC_IDENTITY, 1, scalar=lambda _, x: x, keeps_weak=True)
+chain = elementwise(
+    "chain",
+    Op.MATH_CHAIN,
+    np.multiply,
+    *(lambda x, y: y, lambda x, y: x),
+    doc="The chain rule's product: 0 if either factor is, even against an infinity or a NaN.",
+)
+also(chain, "chain")
+
+
+def without_root(x: Any) -> Tensor | None:
+    """The square of `x`, computed without a square root, if `x` came from one."""
+    root_of = as_value(x).root_of if isinstance(x, Tensor) else None
+    if root_of is None:
+        return None
+    squared, inputs, attrs = root_of
+    return squared(*[value and Tensor(value) for value in inputs], **attrs)
+
+
+def multiply(x: ArrayLike, y: ArrayLike, /) -> Tensor:
+    """`numpy.multiply`, on tensors."""
+    if x is y and (smooth := without_root(x)) is not None:
+        return surrogate(product(x, y), smooth)
+    return product(x, y)
+
+
+also(multiply, "multiply")
+_square = ufunc(np.square, Op.MATH_SQUARE, lambda x: 2 * x, scalar=lambda b, x: b.map("mul", x, x))
+
+
+@public
+def square(x: ArrayLike, /) -> Tensor:
+    """`x * x`. The square of a root or a norm has the derivatives that it has without the root."""
+    smooth = without_root(x)
+    return _square(x) if smooth is None else surrogate(_square(x), smooth)
+
+
+def _sign(builder: Builder, x: Node) -> Node:
+    zero, one, minus = (builder.full((), n, x.dtype) for n in (0, 1, -1))
+    rest = builder.map("select", builder.map("less", x, zero), minus, builder.map("add", x, zero))
+    return builder.map("select", builder.map("less", zero, x), one, rest)
+
+
+sign = ufunc(np.sign, Op.MATH_SIGN, scalar=_sign)
+absolute = ufunc(
+    np.absolute, Op.MATH_ABSOLUTE, sign, scalar="fabs", squared=_square, keeps_weak=True
+)
+
+
+def _compared(nodes: Sequence[Node], weak: Sequence[bool]) -> Sequence[np.dtype]:
+    """Integers are compared by value, also where one does not fit the other's dtype."""
+    if all(node.dtype.kind in "iu" for node in nodes) and len(nodes) == 2:
+        common = np.promote_types(*(node.dtype for node in nodes))
+        return common, common
+    return operand_types(np.less, nodes, weak)
+
+
+def _comparison(like: np.ufunc, code: Op, scalar: Any = None) -> Any:
+    doc = f"`numpy.{like.__name__}`, on tensors."
+    return also(elementwise(like.__name__, code, _compared, scalar=scalar, doc=doc), like.__name__)
+
+
+equal = _comparison(np.equal, Op.MATH_EQUAL)
+not_equal = _comparison(np.not_equal, Op.MATH_NOTEQUAL)
+less = _comparison(np.less, Op.MATH_LESS)
+less_equal = _comparison(np.less_equal, Op.MATH_LESSEQUAL)
+greater = _comparison(np.greater, Op.MATH_GREATER, lambda b, x, y: b.map("less", y, x))
+greater_equal = _comparison(
+    np.greater_equal, Op.MATH_GREATEREQUAL, lambda b, x, y: b.map("less_equal", y, x)
+)
+
+bitwise_and = ufunc(np.bitwise_and, Op.MATH_AND, scalar="and")
+bitwise_or = ufunc(np.bitwise_or, Op.MATH_OR, scalar="or")
+bitwise_xor = ufunc(np.bitwise_xor, Op.MATH_XOR, scalar="xor")
+invert = ufunc(np.invert, Op.MATH_NOT, scalar="not")
+left_shift = ufunc(np.left_shift, Op.MATH_LEFTSHIFT)
+right_shift = ufunc(np.right_shift, Op.MATH_RIGHTSHIFT)
+
+
+def _branches(nodes: Sequence[Node], weak: Sequence[bool]) -> Sequence[np.dtype]:
+    samples = (
+        x.dtype.type(0).item() if w else x.dtype for x, w in zip(nodes[1:], weak[1:], strict=True)
+    )
+    common = np.result_type(*samples)
+    return BOOL, common, common
+
+
+_where = elementwise(
+    "where",
+    Op.MATH_WHERE,
+    _branches,
+    scalar="select",
+    rule=lambda condition, x, y, dy: (None, _where(condition, dy, 0), _where(condition, 0, dy)),
+)
+
+
+@public
+def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Tensor:
+    """`x` where `condition` holds, else `y`. The branch not taken adds nothing to a gradient."""
+    if x is None and y is None:
+        return FUNCTIONS["nonzero"](condition)
+    if x is None or y is None:
+        raise TypeError("give both branches, or neither")
+    if isinstance(condition, Tensor) and condition.spec.floating:  # its elements must be saved
+        condition = not_equal(condition, 0)
+    return _where(condition, x, y)
+
+
+def _share(wins: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """1 for the winner or a NaN, and a half each in a tie."""
+    return where(x == y, 0.5, (wins | (x != x)).astype(x.dtype))
+
+
+maximum = ufunc(
+    np.maximum, Op.MATH_MAX, lambda x, y: _share(x > y, x, y), lambda x, y: _share(y > x, y, x)
+)
+minimum = ufunc(
+    np.minimum, Op.MATH_MIN, lambda x, y: _share(x < y, x, y), lambda x, y: _share(y < x, y, x)
+)

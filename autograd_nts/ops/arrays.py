@@ -1,0 +1,3 @@
+"""NumPy's array functions that are composed of others."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Convolution, pooling and image layouts."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Moving tensors between devices."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""NumPy's and SciPy's other elementwise functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,192 @@
+"""Sums, extremes and orders along axes."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.spec import Spec
+from ..core.tensor import Tensor, as_tensor
+from ..names.opcodes import OpCode
+from .arithmetic import where
+from .creation import astype
+from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, public
+from .primitives import argsort_rows, cumsum_rows, iota, reduce, regroup
+from .shapes import flatten, swapaxes
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "cumsum", "max", "mean", "min",
+    "sum",
+]  # fmt: skip
+
+
+def reduced(x: Tensor, combine: str, axis: Axes, keepdims: bool) -> Tensor:
+    """The primitive `reduce`, with NumPy's arguments."""
+    axes = axes_of(axis, x.ndim)
+    if combine in ("maximum", "minimum") and 0 in [x.shape[n] for n in axes]:
+        raise ValueError(f"there is no {combine} along an empty axis")
+    result = reduce(x, combine=combine, axes=axes)
+    shape = tuple(length for n, length in enumerate(x.shape) if n not in axes)
+    return result if keepdims else regroup(result, shape=shape)
+
+
+def widened(x: Tensor) -> Tensor:
+    """As in NumPy, small integers and bools are summed in 64 bits."""
+    return x if x.spec.floating else astype(x, "u8" if x.dtype.kind == "u" else "i8")
+
+
+def _sum_code(x: Spec, axis: Axes = None, reduce_all: bool = False, **_: Any) -> OpCode:
+    return OpCode.REDUCE_REDUCESUMALL if axis is None or reduce_all else OpCode.REDUCE_REDUCESUM
+
+
+@composite("reduce_sum", _sum_code, linear=True)
+def reduce_sum(
+    x: Tensor, axis: Axes = None, keepdims: bool = False, reduce_all: bool = False
+) -> Tensor:
+    return reduced(widened(x), "add", None if reduce_all else axis, keepdims)
+
+
+@composite("reduce_mean", OpCode.REDUCE_REDUCEMEAN, linear=True)
+def reduce_mean(
+    x: Tensor, axis: Axes = None, keepdims: bool = False, reduce_all: bool = False
+) -> Tensor:
+    axes = axes_of(None if reduce_all else axis, x.ndim)
+    dtype = x.dtype if x.spec.floating else np.dtype(float)
+    total = reduced(astype(x, np.promote_types(dtype, "f4")), "add", axes, keepdims)
+    return astype(total / prod(x.shape[n] for n in axes), dtype)
+
+
+@composite("reduce_max", OpCode.REDUCE_REDUCEMAX)
+def reduce_max(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return reduced(x, "maximum", axis, keepdims)
+
+
+@composite("reduce_min", OpCode.REDUCE_REDUCEMIN)
+def reduce_min(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return reduced(x, "minimum", axis, keepdims)
+
+
+@public
+def sum(
+    x: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The sum over `axis`, by default over all. Floats are added up in float64."""
+    if dtype is None:
+        return reduce_sum(x, axis=axis, keepdims=keepdims)
+    return astype(reduce_sum(astype(x, dtype), axis=axis, keepdims=keepdims), dtype)
+
+
+@public
+def mean(
+    x: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The mean over `axis`, by default over all."""
+    return reduce_mean(x if dtype is None else astype(x, dtype), axis=axis, keepdims=keepdims)
+
+
+@public
+def max(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element over `axis`. Ties share the gradient equally."""
+    return reduce_max(x, axis=axis, keepdims=keepdims)
+
+
+@public
+def min(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element over `axis`. Ties share the gradient equally."""
+    return reduce_min(x, axis=axis, keepdims=keepdims)
+
+
+amax, amin = also(max, "amax"), also(min, "amin")
+
+
+@composite("reduce_any", OpCode.REDUCE_ANY, differentiable=False)
+def _any(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return reduced(astype(x, bool), "add", axis, keepdims)
+
+
+@composite("reduce_all", OpCode.REDUCE_ALL, differentiable=False)
+def _all(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return reduced(astype(x, bool), "mul", axis, keepdims)
+
+
+@public
+def any(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether any element over `axis` is not 0."""
+    return _any(x, axis=axis, keepdims=keepdims)
+
+
+@public
+def all(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element over `axis` is 0."""
+    return _all(x, axis=axis, keepdims=keepdims)
+
+
+def _first_extreme(x: Tensor, combine: str, axis: int | None, keepdims: bool) -> Tensor:
+    if axis is None:
+        return regroup(
+            _first_extreme(flatten(x), combine, 0, False), shape=(1,) * (x.ndim * keepdims)
+        )
+    axis = axis_of(axis, x.ndim)
+    places = regroup(iota(length=x.shape[axis]), shape=(x.shape[axis], *[1] * (x.ndim - axis - 1)))
+    wins = (x == reduced(x, combine, axis, True)) | (x != x)
+    return reduced(where(wins, places, x.shape[axis]), "minimum", axis, keepdims)
+
+
+@composite("argmax", OpCode.REDUCE_ARGMAX, differentiable=False)
+def _argmax(x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    return _first_extreme(x, "maximum", axis, keepdims)
+
+
+@composite("argmin", OpCode.REDUCE_ARGMIN, differentiable=False)
+def _argmin(x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    return _first_extreme(x, "minimum", axis, keepdims)
+
+
+@public
+def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element along `axis`."""
+    return _argmax(x, axis=axis, keepdims=keepdims)
+
+
+@public
+def argmin(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element along `axis`."""
+    return _argmin(x, axis=axis, keepdims=keepdims)
+
+
+def along(rows: Any, x: Tensor, axis: int | None) -> Tensor:
+    """An operator on the last axis, applied along `axis`; with `None`, to all elements in a row."""
+    if axis is None or (x.ndim == 0 and axis in (0, -1)):
+        return rows(flatten(x))
+    return swapaxes(rows(swapaxes(x, axis, -1)), axis, -1)
+
+
+@composite("cumsum", OpCode.REDUCE_CUMSUM, linear=True)
+def _cumsum(x: Tensor, axis: int | None) -> Tensor:
+    return along(cumsum_rows, widened(x), axis)
+
+
+@public
+def cumsum(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Running sums along `axis`."""
+    return (
+        _cumsum(x, axis=axis)
+        if dtype is None
+        else astype(_cumsum(astype(x, dtype), axis=axis), dtype)
+    )
+
+
+@composite("argsort", OpCode.SORT_ARGSORT, differentiable=False)
+def _argsort(x: Tensor, axis: int | None) -> Tensor:
+    return along(argsort_rows, x, axis)
+
+
+@public
+def argsort(
+    x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Tensor:
+    """The indices that sort `x` along `axis`. The sort is always stable, and puts NaN last."""
+    return _argsort(as_tensor(x), axis=axis)

@@ -1,0 +1,241 @@
+"""The same elements in other shapes and orders."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import user_line
+from ..core.tensor import Tensor, View, as_tensor
+from ..lowering.windows import Window
+from ..names.opcodes import OpCode
+from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, integers, public
+from .primitives import Shape, arrange, broadcast, cast, reduce, regroup, update, view
+
+__all__ = [
+    "broadcast_to", "concatenate", "expand_dims", "flatten", "moveaxis", "ravel", "reshape",
+    "squeeze", "stack", "swapaxes", "transpose",
+]  # fmt: skip
+
+
+def viewing(x: ArrayLike, take: Callable[[Tensor], Tensor]) -> Tensor:
+    """`take(x)`, for an operator that in NumPy gives a view of `x`."""
+    result = take(x)
+    return View(result._value, x, take) if isinstance(x, Tensor) else result
+
+
+@composite("reshape2", OpCode.SHAPE_RESHAPE, linear=True)
+def reshape2(x: Tensor, shape: Shape) -> Tensor:
+    if shape.count(-1) == 1 and (known := -prod(shape)) > 0 and x.size % known == 0:
+        shape = tuple(x.size // known if length == -1 else length for length in shape)
+    return regroup(x, shape=shape)
+
+
+@public
+def reshape(x: ArrayLike, /, shape: int | Sequence[int], order: str = "C") -> Tensor:
+    """The same elements in another shape. One length may be −1."""
+    if order == "F":
+        return transpose(reshape(transpose(x), integers(shape)[::-1]))
+    if order != "C":
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    return viewing(x, partial(reshape2, shape=integers(shape)))
+
+
+@composite("flatten_contiguous_range", OpCode.SHAPE_FLATTEN, linear=True)
+def flatten_contiguous_range(x: Tensor, start_axis: int, stop_axis: int) -> Tensor:
+    start, stop = (axis_of(axis, max(x.ndim, 1)) for axis in (start_axis, stop_axis))
+    if start > stop:
+        raise ValueError(f"start_axis {start_axis} comes after stop_axis {stop_axis}")
+    return regroup(
+        x, shape=(*x.shape[:start], prod(x.shape[start : stop + 1]), *x.shape[stop + 1 :])
+    )
+
+
+@public
+def flatten(x: ArrayLike, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
+    """Joins the axes from `start_axis` to `stop_axis`, both included; by default all."""
+    return flatten_contiguous_range(x, start_axis=start_axis, stop_axis=stop_axis)
+
+
+@public
+def ravel(x: ArrayLike, order: str = "C") -> Tensor:
+    """All elements along one axis."""
+    return reshape(x, -1, order)
+
+
+def _transpose_code(*_: Any, axes: Shape | None) -> OpCode:
+    moved = sum(i != axis % len(axes) for i, axis in enumerate(axes)) if axes else 2
+    return OpCode.SHAPE_TRANSPOSE if moved <= 2 else OpCode.SHAPE_PERMUTE
+
+
+@composite("transpose", _transpose_code, linear=True)
+def _transpose(x: Tensor, axes: Shape | None) -> Tensor:
+    order = range(x.ndim)[::-1] if axes is None else axes_of(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(f"the axes {axes} are not an order of all {x.ndim} axes")
+    return arrange(x, order)
+
+
+@public
+def transpose(x: ArrayLike, axes: Sequence[int] | None = None) -> Tensor:
+    """`x` with its axes in the order `axes`; by default reversed."""
+    return viewing(x, partial(_transpose, axes=None if axes is None else integers(axes)))
+
+
+@public
+def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Tensor:
+    """`x` with two axes exchanged."""
+    x = as_tensor(x)
+    first, second = axis_of(axis1, x.ndim), axis_of(axis2, x.ndim)
+    return transpose(x, [{first: second, second: first}.get(n, n) for n in range(x.ndim)])
+
+
+@public
+def moveaxis(x: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """`x` with some axes moved to other places, and the rest in their order."""
+    x = as_tensor(x)
+    moved = dict(zip(axes_of(destination, x.ndim), axes_of(source, x.ndim), strict=True))
+    rest = (axis for axis in range(x.ndim) if axis not in moved.values())
+    return transpose(x, [moved[n] if n in moved else next(rest) for n in range(x.ndim)])
+
+
+@cache
+def _warn_of_idle_transpose() -> None:
+    message = (
+        "t.transpose(0, 1) is NumPy's, and leaves a matrix as it is: use t.T or t.swapaxes(0, 1)"
+    )
+    warnings.warn_explicit(message, UserWarning, *user_line())
+
+
+def _transpose_method(x: Tensor, *axes: Any) -> Tensor:
+    if axes == (0, 1) and x.ndim == 2:
+        _warn_of_idle_transpose()
+    return transpose(x, axes[0] if len(axes) == 1 else axes or None)
+
+
+def _reshape_method(x: Tensor, *shape: Any, **options: Any) -> Tensor:
+    return reshape(x, shape[0] if len(shape) == 1 else shape, **options)
+
+
+also(_transpose_method, "Tensor.transpose")
+also(_reshape_method, "Tensor.reshape")
+
+
+@composite("squeeze", OpCode.SHAPE_SQUEEZE, linear=True)
+def _squeeze(x: Tensor, axis: Axes) -> Tensor:
+    axes = [n for n in axes_of(axis, x.ndim) if axis is not None or x.shape[n] == 1]
+    if any(x.shape[n] != 1 for n in axes):
+        raise ValueError(f"cannot remove axis {axis}, whose length is not 1")
+    return regroup(x, shape=tuple(length for n, length in enumerate(x.shape) if n not in axes))
+
+
+@public
+def squeeze(x: ArrayLike, axis: Axes = None) -> Tensor:
+    """`x` without these axes of length 1; by default without all such."""
+    return viewing(x, partial(_squeeze, axis=axis))
+
+
+@composite("unsqueeze", OpCode.SHAPE_UNSQUEEZE, linear=True)
+def _unsqueeze(x: Tensor, axis: Shape) -> Tensor:
+    new, old = axes_of(axis, ndim := x.ndim + len(axis)), iter(range(x.ndim))
+    return arrange(x, [None if n in new else next(old) for n in range(ndim)])
+
+
+@public
+def expand_dims(x: ArrayLike, axis: int | Sequence[int]) -> Tensor:
+    """`x` with new axes of length 1 at these places."""
+    return viewing(x, partial(_unsqueeze, axis=integers(axis)))
+
+
+_broadcast = composite("broadcast_to", OpCode.SHAPE_BROADCAST, linear=True)(broadcast)
+
+
+@public
+def broadcast_to(x: ArrayLike, shape: int | Sequence[int]) -> Tensor:
+    """`x`, repeated to `shape`."""
+    return _broadcast(x, shape=integers(shape))
+
+
+@composite("sum_to", OpCode.REDUCE_REDUCESUM, linear=True)
+def sum_to(x: Tensor, shape: Shape) -> Tensor:
+    """Sums over the axes along which `shape` would be broadcast to that of `x`."""
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    if len(shape) > x.ndim or any(n not in (1, m) for n, m in zip(padded, x.shape, strict=True)):
+        raise ValueError(f"a gradient of shape {x.shape} does not fit an input of shape {shape}")
+    axes = tuple(axis for axis, length in enumerate(padded) if length != x.shape[axis])
+    return regroup(reduce(x, combine="add", axes=axes), shape=shape)
+
+
+def _places(parts: Sequence[Tensor], axis: int) -> tuple[Shape, list[dict[str, Any]]]:
+    """The shape of joined tensors, and the view that each has in it."""
+    axis, first = axis_of(axis, parts[0].ndim), parts[0].shape
+    for part in parts:
+        if part.ndim != len(first) or any(
+            part.shape[n] != first[n] for n in range(len(first)) if n != axis
+        ):
+            raise ValueError(f"cannot join {first} and {part.shape} along axis {axis}")
+    windows, start = [], 0
+    for part in parts:
+        starts = [start * (n == axis) for n in range(part.ndim)]
+        windows.append(
+            Window.of(part.shape, starts, [((n, 1),) for n in range(part.ndim)])._asdict()
+        )
+        start += part.shape[axis]
+    return (*first[:axis], start, *first[axis + 1 :]), windows
+
+
+def _join(*parts: Tensor, axis: int) -> Tensor:
+    shape, windows = _places(parts, axis)
+    kinds = {x.dtype.type(0).item() if x.spec.weak else x.dtype: None for x in parts}
+    whole = broadcast(cast(0, dtype=np.result_type(*kinds).name), shape)
+    for part, window in zip(parts, windows, strict=True):
+        whole = update(whole, part, add=False, **window)
+    return whole
+
+
+def _split(*args: Tensor, axis: int) -> list[Tensor]:
+    return [view(args[-1], **window) for window in _places(args[:-1], axis)[1]]
+
+
+_concatenate = composite(
+    "concatenate",
+    OpCode.SHAPE_CONCATENATE,
+    rule=_split,
+    batch=lambda *parts, axis: _concatenate(*parts, axis=axis_of(axis, parts[0].ndim - 1) + 1),
+    linear=True,
+)(_join)
+
+
+@public
+def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0) -> Tensor:
+    """Tensors joined along an existing axis."""
+    parts = [flatten(each) for each in arrays] if axis is None else list(arrays)
+    if not parts:
+        raise ValueError("there is nothing to join")
+    return _concatenate(*parts, axis=axis or 0)
+
+
+@composite("stack", OpCode.SHAPE_STACK, linear=True)
+def _stack(*parts: Tensor, axis: int) -> Tensor:
+    if len(shapes := {part.shape for part in parts}) > 1:
+        raise ValueError(f"cannot stack different shapes: {', '.join(map(str, sorted(shapes)))}")
+    dtype = np.result_type(
+        *{x.dtype.type(0).item() if x.spec.weak else x.dtype: None for x in parts}
+    )
+    rows = (
+        _unsqueeze(cast(x, dtype=dtype.name) if x.spec.weak else x, axis=(axis,)) for x in parts
+    )
+    return _concatenate(*rows, axis=axis)
+
+
+@public
+def stack(arrays: Sequence[ArrayLike], axis: int = 0) -> Tensor:
+    """Tensors of one shape joined along a new axis."""
+    if not (parts := list(arrays)):
+        raise ValueError("there is nothing to stack")
+    return _stack(*parts, axis=axis)

@@ -1,0 +1,3 @@
+"""Sparse matrices."""
+
+__all__: list[str] = []
