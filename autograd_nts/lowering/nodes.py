@@ -247,8 +247,10 @@ class Builder:
             return self._add_through_repeats(base, values, window, repeats[0])
         if add and base.literal == 0:
             add = False
-        if not add and values.size == base.size and (inverse := _inverse(window, base.shape)):
-            return self.view(values, inverse)
+        if not add and values.size == base.size:
+            if inverse := _inverse(window, base.shape):
+                return self.view(values, inverse)
+            base = self.empty(base.shape, base.dtype)
         return self._node("update", (base, values), (window, add), base.shape, base.dtype)
 
     def _add_through_repeats(self, base: Node, values: Node, window: Window, axis: int) -> Node:
@@ -261,8 +263,22 @@ class Builder:
         for index in range(window.shape[axis]):
             starts = [index * (i == axis) for i in range(len(shape))]
             part = Window.of(shape, starts, whole.moves)
-            base = self.update(base, self.view(values, part), part.within(window), add=True)
+            taken = self._slice(values, axis, index)
+            base = self.update(base, taken, part.within(window), add=True)
         return base
+
+    def _slice(self, x: Node, axis: int, index: int) -> Node:
+        """One index along an axis. Of a product, only that part is ever computed."""
+        if x.kind == "contract":
+            label = x.detail[2][axis]
+            a, b = (
+                self._slice(arg, own.index(label), index) if label in own else arg
+                for arg, own in zip(x.args, x.detail, strict=False)
+            )
+            return self.contract(a, b, x.detail)
+        shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        starts = [index * (i == axis) for i in range(len(shape))]
+        return self.view(x, Window.of(shape, starts, [((i, 1),) for i in range(len(shape))]))
 
     def gather(self, table: Node, index: Node) -> Node:
         """The rows of `table` that the int64 `index` names."""
