@@ -1,0 +1,1 @@
+"""Speed beside JAX and PyTorch. `python -m benchmarks --help` lists the options."""
