@@ -12,12 +12,12 @@ from math import prod
 
 import numpy as np
 
-from ..core.mode import current
-from ..core.tensor import Tensor, as_value, rebind
+from ..core.errors import located
+from ..core.tensor import Tensor, as_tensor, as_value, rebind
 from ..core.value import value_of
 from ..names.opcodes import OpCode
 from .creation import astype
-from .declaring import composite
+from .declaring import ArrayLike, composite
 from .primitives import Shape, iota, regroup
 from .shapes import stack
 
@@ -30,9 +30,23 @@ STATE.name = "random state"
 
 def seed(number: int) -> None:
     """Start the random numbers of `nts.random`, dropout and the layers' weights from `number`."""
-    state = value_of([operator.index(number) % 2**64, 0], np.uint64)
-    trace = current().trace
-    rebind(STATE, trace.lift(state) if trace else state)
+    set_state(np.array([operator.index(number) % 2**64, 0], np.uint64))
+
+
+def get_state() -> Tensor:
+    """The generator's seed and count of draws, as two uint64s that can go into a checkpoint."""
+    return Tensor(as_value(STATE))
+
+
+def set_state(state: ArrayLike) -> None:
+    """Go on from where `get_state` was called."""
+    if isinstance(state, (list, tuple)) and all(type(n) is int and n >= 0 for n in state):
+        state = np.array(state, np.uint64)
+    state = as_tensor(state)
+    if state.shape != (2,) or state.dtype != np.uint64:
+        message = f"expected the two uint64s that get_state gives, not {state.spec}"
+        raise located(ValueError(message), "random.set_state")
+    rebind(STATE, as_value(state))
 
 
 def _mixed(x: Tensor) -> Tensor:
