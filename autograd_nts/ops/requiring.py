@@ -10,7 +10,7 @@ from .declaring import primitive
 @primitive(
     "require",
     OpCode.GETANDSET_CHECK,
-    rule=lambda x, holds, dy, message: dy,
+    rule=lambda x, holds, dy, message: require(dy, holds, message=message),
     batch=lambda x, holds, message: require(x, holds, message=message),
     linear=True,
 )

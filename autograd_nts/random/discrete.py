@@ -43,7 +43,8 @@ def _integers(
 ) -> Tensor:
     ordered = low <= high if endpoint else low < high
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    fits = (low >= least) & (high - (not endpoint) * 1 <= most)
+    most = high.dtype.type(min(most, np.iinfo(high.dtype).max))  # so they compare as integers
+    fits = (low >= least) & (high - int(not endpoint) <= most)
     first = require(astype(low, "u8"), ordered, message="low must be less than high")
     first = require(first, fits, message=f"the range does not fit {dtype}")
     count = astype(high, "u8") - first + int(endpoint)  # 2⁶⁴ wraps round to 0
@@ -66,7 +67,7 @@ def integers(
     if type(high) is int and high >= 2**63 and not endpoint:
         high, endpoint = high - 1, True
     bounds, kind = [as_tensor(low), as_tensor(high)], supported(dtype)
-    if kind.kind == "f" or any(each.spec.floating for each in bounds):
+    if kind.kind == "f" or any(each.dtype.kind not in "iu" for each in bounds):
         raise TypeError("the bounds and the dtype must be integers of at most 64 bits")
     shape = shape_of(size, *bounds)
     return _integers(fresh_key(), *bounds, shape=shape, dtype=kind.name, endpoint=bool(endpoint))
