@@ -25,6 +25,7 @@ class Origin(NamedTuple):
 
     program: Program
     instruction: Instruction
+    outermost: Instruction  # itself, or the `call` or `checkpoint` whose program it is part of
 
 
 class _Lowering:
@@ -47,13 +48,14 @@ class _Lowering:
                 self.done[key] = self.program(expansion.pruned(wanted), [*nodes, *constants])
         return self.done[key]
 
-    def program(self, program: Program, inputs: Nodes) -> Nodes:
+    def program(self, program: Program, inputs: Nodes, top: bool = False) -> Nodes:
         nodes = dict(zip(program.inputs, inputs, strict=True))
         nodes[None] = None
         for instruction in program.instructions:
             operator, attrs, operands, outputs, source, _ = instruction
-            if source:
-                self.builder.origin = Origin(program, instruction)
+            if operator and (top or source):
+                outermost = instruction if top else self.builder.origin.outermost
+                self.builder.origin = Origin(program, instruction, outermost)
             if operator is None:
                 nodes[outputs[0]] = self.builder.constant(program.constant(instruction))
                 continue
@@ -110,7 +112,7 @@ class Plan:
         present = [spec for spec in inputs if spec]
         positions = iter(range(len(present)))
         nodes = lowering.program(
-            program, [x and lowering.input(next(positions), x) for x in inputs]
+            program, [x and lowering.input(next(positions), x) for x in inputs], top=True
         )
         self.specs = program.specs_of(program.outputs)
         self.fresh: list[Spec] = []  # the outputs that are written, in the order of their arrays
@@ -147,7 +149,7 @@ class Plan:
     def too_large(self) -> MemoryError:
         shapes = (spec.shape for spec in self.specs if spec)
         steps = (origin for step in self.schedule.steps for origin in step.origins if origin)
-        inner = (x.shape for p, i in steps for x in p.specs_of(i.outputs) if x)
+        inner = (x.shape for p, i, _ in steps for x in p.specs_of(i.outputs) if x)
         shape = max([*shapes, *inner], key=prod, default=())
         return located(MemoryError(f"there is not enough memory for a result of shape {shape}"))
 
@@ -165,7 +167,7 @@ class Plan:
         """The error that the user should see for a run that failed."""
         if isinstance(failure, MemoryError):
             return self.too_large()
-        program, instruction = failure.step.origins[-1]
+        program, instruction, _ = failure.step.origins[-1]
         specs = program.specs_of(instruction.inputs)
         source = None if instruction.source == HERE else instruction.source
         return explained(failure.error, instruction.operator, instruction.attrs, specs, source)

@@ -1,1 +1,6 @@
-"""The networkx graph: build, run, print, draw and store."""
+"""The networkx graph of a computation: build, run, print, draw, store."""
+
+from .building import compiled_graph, graph_of, make_graph
+from .graph import Graph
+
+__all__ = ["Graph", "compiled_graph", "graph_of", "make_graph"]

@@ -1,0 +1,70 @@
+"""The class that users hold. Its methods are written in the modules beside it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import networkx as nx
+
+from . import listing, running
+
+
+class Graph(nx.MultiDiGraph):
+    """A computation as a networkx graph, which can be printed, edited, run, drawn and saved.
+
+    A node's `op` and `attrs`, or a constant's `value`, decide what it computes. An edge's key is
+    the operand's position, and its `output` says which of the source's results it carries.
+    """
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The input nodes, in the order of the arguments."""
+        return self.graph.setdefault("inputs", [])
+
+    @inputs.setter
+    def inputs(self, nodes: list[Any]) -> None:
+        self.graph["inputs"] = list(nodes)
+
+    @property
+    def outputs(self) -> list[Any]:
+        """The nodes that a call returns. Write `(node, i)` for result `i` of one with several."""
+        return self.graph.setdefault("outputs", [])
+
+    @outputs.setter
+    def outputs(self, nodes: list[Any]) -> None:
+        self.graph["outputs"] = list(nodes)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph as it is now, on arguments like those that it was made with."""
+        return running.run(self, args, kwargs)
+
+    def copy(self, as_view: bool = False) -> Graph:
+        """A graph that can be edited apart from this one. Constants' arrays are shared."""
+        twin = super().copy(as_view)
+        if not as_view:
+            twin.inputs, twin.outputs = self.inputs, self.outputs
+            for data in twin.nodes.values():
+                data["attrs"] = dict(data.get("attrs") or {})
+        return twin
+
+    def check(self) -> None:
+        """Raise if a node cannot run; else bring `shape`, `kernel` and the like up to date."""
+        running.check_ends(self)
+        checked = running.check(self, running.running_order(self))
+        running.check_ends(self, checked)
+        for node, data in running.derived(self, checked).items():
+            self.nodes[node].update(data)
+
+    def listing(self) -> str:
+        """One line for each node, in running order, however many there are."""
+        return listing.listing(self)
+
+    def summary(self) -> str:
+        """The number of nodes by operator and by module."""
+        return listing.summary(self)
+
+    def __str__(self) -> str:
+        return self.listing() if len(self) <= listing.MOST_LISTED else self.summary()
+
+    def __repr__(self) -> str:
+        return f"<{listing.headline(self)}>"

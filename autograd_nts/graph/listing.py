@@ -1,0 +1,190 @@
+"""A graph as text: one node a line, or a summary."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .nodes import CONSTANT, LEAVES, Data, as_port, results_in
+from .running import check, derived, edges_into, running_order
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+MOST_LISTED = 2000  # nodes; a larger graph prints as a summary
+MOST_ROWS = 25  # of a table in the summary
+MOST_NEIGHBOURS = 6
+_ROLES = ("forward", "grad", "double grad", "triple grad")
+_DEFAULTS = {"op": "?", "name": "?", "kernel": "", "order": 0, "source": "", "module": ""}
+
+
+def described(graph: Graph) -> dict[Any, Data]:
+    """Copies of the nodes' attributes in running order, true to any edits, with their `operands`.
+
+    A graph that cannot run can still be shown: where an edit broke it, the old attributes stand.
+    """
+    try:
+        order = running_order(graph)
+    except ValueError:
+        order = list(graph)
+    fresh = derived(graph, check(graph, order, strict=False))
+    found = {node: {**_DEFAULTS, **graph.nodes[node], **fresh.get(node, {})} for node in order}
+    for node, data in found.items():
+        edges = sorted(edges_into(graph, node), key=lambda e: e[0] if type(e[0]) is int else -1)
+        data["operands"] = (
+            dict(edges) if len(dict(edges)) == len(edges) else dict(enumerate(x for _, x in edges))
+        )
+        if node not in fresh and data["op"] not in LEAVES and data["kernel"] == "":
+            data["kernel"] = str(data["op"])
+    for node, data in found.items():
+        if data["op"] in LEAVES and not data["module"]:  # a parameter belongs where it is used
+            users = [found[user]["module"].split(".") for user in graph.succ[node]]
+            own = str(data.get("label") or "").rpartition(".")[0]
+            shared = ".".join(os.path.commonprefix(users)) if data["op"] == CONSTANT else ""
+            data["module"] = own if own and own.split(".") in users else shared
+    return found
+
+
+def plain(text: object) -> str:
+    """The text on one line, with no character that a terminal or a file format would act on."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@lru_cache(4096)
+def _typed(shape: tuple[int, ...], dtype: Any) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+def types(data: Data) -> list[str]:
+    """The dtype and shape of each result, or `-` where there is none."""
+    return ["-" if s is None or t is None else _typed(tuple(s), t) for s, t in results_in(data)]
+
+
+def role(data: Data) -> str:
+    order, of = data["order"], data.get("gradient_of")
+    if data["op"] in LEAVES:
+        return ""
+    if not order:
+        return "forward" if of is None else f"adds grads of {of}"
+    name = _ROLES[order] if order < len(_ROLES) else f"grad {order}"
+    return name if of is None else f"{name} of {of}"
+
+
+def scalar(data: Data) -> str:
+    """The number that a constant holds, if it is one number."""
+    value = data.get("value")
+    if data["op"] != CONSTANT or not np.isscalar(value) and getattr(value, "shape", 1) != ():
+        return ""
+    number = getattr(value, "item", lambda: value)()
+    return f"{number:.6g}" if isinstance(number, float) else str(number)
+
+
+def short_source(data: Data) -> str:
+    return os.path.basename(str(data["source"]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _few(items: Sequence[str]) -> str:
+    if len(items) <= MOST_NEIGHBOURS + 1:
+        return " ".join(items)
+    return f"{' '.join(items[:MOST_NEIGHBOURS])} +{len(items) - MOST_NEIGHBOURS}"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
+    """Aligned columns, without the empty ones. Those at `right` are aligned on the right."""
+    columns = []
+    for number, (head, *cells) in enumerate(zip(heads, *rows, strict=True)):
+        texts = [*map(plain, (head, *cells))]
+        if any(texts[1:]):
+            widths = [*map(_width, texts)]
+            most = min(max(widths), 60)  # one long cell must not widen every line
+            pads = (" " * (most - width) for width in widths)
+            pairs = zip(texts, pads, strict=True)
+            columns.append([pad + text if number in right else text + pad for text, pad in pairs])
+    return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+
+
+def headline(graph: Graph) -> str:
+    name = f" {plain(graph.name)}" if graph.name else ""
+    sizes = [counted(len(graph), "node")]
+    sizes += [counted(len(graph.inputs), "input"), counted(len(graph.outputs), "output")]
+    if "kernels" in graph.graph:
+        sizes.append(counted(len(graph.graph["kernels"]), "kernel"))
+    return f"Graph{name}: {', '.join(sizes)}"
+
+
+def listing(graph: Graph) -> str:
+    found, returned = described(graph), {}  # type: ignore[var-annotated]
+    for place, (node, _) in enumerate(map(as_port, graph.outputs)):
+        returned.setdefault(node, []).append(f"out{place}")
+
+    def operand(port: Any) -> str:
+        if port is None:
+            return "-"
+        return (
+            f"{port[0]}.{port[1]}" if type(found[port[0]].get("dtype")) is tuple else f"{port[0]}"
+        )
+
+    def row(node: Any, data: Data) -> tuple[object, ...]:
+        operands = {**dict.fromkeys(data.get("absent", ())), **data["operands"]}
+        ports = [
+            operands[key] for key in sorted(operands, key=lambda key: (len(str(key)), str(key)))
+        ]
+        number = scalar(data)
+        notes = [data.get("label"), number and f"= {number}"]
+        notes += [f"-> {target}" for target in data.get("updates", ())]
+        return (
+            *(node, data["name"], data["kernel"], _few(types(data))),
+            _few([*map(operand, ports)]),
+            _few([*returned.get(node, ()), *map(str, graph.succ[node])]),
+            role(data),
+            _few([f"k{number}" for number in data.get("fused", ())]),
+            " ".join(map(str, filter(None, notes))),
+            "" if data["op"] in LEAVES else data["module"],
+            short_source(data),
+        )
+
+    heads = ("id", "operator", "kernel", "result", "inputs", "consumers", "role", "fused in")
+    rows = [row(node, data) for node, data in found.items()]
+    return f"{headline(graph)}\n{table((*heads, 'label', 'module', 'source'), rows, [0])}".strip()
+
+
+def _tally(head: str, keyed: Iterable[tuple[str, int]]) -> str:
+    """How many nodes of each order have each key. The most frequent keys come first."""
+    counts = Counter((key, min(order, 2)) for key, order in keyed)
+    totals: Counter[str] = Counter()
+    for (key, _), count in counts.items():
+        totals[key] += count
+    rows = [
+        (key, f"{total:,}", *(f"{counts[key, n]:,}" if counts[key, n] else "" for n in range(3)))
+        for key, total in totals.most_common(MOST_ROWS)
+    ]
+    rest = f"\n... and {len(totals) - MOST_ROWS:,} more" * (len(totals) > MOST_ROWS)
+    return table((head, "nodes", "forward", "grad", "higher"), rows, range(1, 5)) + rest
+
+
+def summary(graph: Graph) -> str:
+    found = described(graph).values()
+    parts = [headline(graph), _tally("operator", ((x["name"], x["order"]) for x in found))]
+    if any(data["module"] for data in found):
+        parts.append(_tally("module", ((x["module"] or "(none)", x["order"]) for x in found)))
+    return "\n\n".join([*parts, "print(g.listing()) shows every node."])

@@ -1,0 +1,96 @@
+"""What a node's attributes hold, and how they follow from an operator and its operands."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import Source
+from ..core.operator import Operator
+from ..core.spec import Spec
+from ..core.tensor import Tensor
+from ..core.value import Value
+from ..names.aliases import resolve
+from ..names.opcodes import op_name
+
+Data = dict[str, Any]  # a node's attributes
+Port = tuple[Any, int]  # a node, and which of its results
+INPUT, CONSTANT = LEAVES = ("input", "constant")
+
+_kernel_name = lru_cache(1024)(resolve)
+
+
+class Result(int):
+    """In `Graph.outputs`: a node's number, which also knows which of its results is meant."""
+
+    output: int
+
+
+def as_output(port: Port) -> Any:
+    node, output = port
+    if not output:
+        return node
+    result = Result(node)
+    result.output = output
+    return result
+
+
+def as_port(output: Any) -> Port:
+    """An item of `Graph.outputs`, which users may also write as `(node, result)`."""
+    if isinstance(output, Result):
+        return int(output), output.output
+    return output if isinstance(output, tuple) and len(output) == 2 else (output, 0)
+
+
+def of_results(specs: Sequence[Spec | None]) -> Data:
+    if len(specs) == 1 and (spec := specs[0]):
+        return {"shape": spec.shape, "dtype": spec.dtype, "layout": spec.layout}
+    names = ("shape", "dtype", "layout")
+    return {name: tuple([spec and getattr(spec, name) for spec in specs]) for name in names}
+
+
+def results_in(data: Data) -> list[tuple[Any, Any]]:
+    """The shape and dtype of each of a node's results; both are `None` where it gives none."""
+    shape, dtype = data.get("shape"), data.get("dtype")
+    return list(zip(shape, dtype, strict=False)) if type(dtype) is tuple else [(shape, dtype)]
+
+
+def of_operator(operator: Operator, attrs: Mapping[str, Any], specs: Sequence[Spec | None]) -> Data:
+    code = operator.code_for(specs, attrs)
+    kernel = _kernel_name(operator.name)
+    return {"code": code, "name": op_name(code), "kernel": kernel, "order": operator.order}
+
+
+def of_leaf(op: str) -> Data:
+    return {"code": 0, "name": op.upper(), "kernel": "", "order": 0}
+
+
+def of_source(source: Source | None) -> Data:
+    if not source or not source[0]:
+        return {"source": "", "module": ""}
+    return {"source": f"{source[0]}:{source[1]}", "module": ".".join(filter(None, source[2]))}
+
+
+@lru_cache(4096)
+def as_source(source: str, module: str) -> Source | None:
+    """The reverse of `of_source`. Errors quote the line, so only Python files are ever opened."""
+    file, _, line = source.rpartition(":")
+    if not line.isdecimal() or len(line) > 9:
+        return None
+    if not (file.endswith(".py") and os.path.isfile(file)) and not file.startswith("<"):
+        file = f"<{os.path.basename(file)}>"
+    return file, int(line), tuple(module.split(".")) if module else ()
+
+
+def elements(value: Value) -> Any:
+    """A constant's `value`: a copy of the array, or a Python number if it promotes as one."""
+    return value.array().item() if value.spec.weak else value.array().copy()
+
+
+def is_data(leaf: Any) -> bool:
+    """Whether an argument is a run-time value, by the rule of `jit`."""
+    return isinstance(leaf, (Tensor, float, np.generic)) or hasattr(type(leaf), "__array__")
