@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.operator import operator_named
 from ..core.spec import Spec
 from ..core.tensor import FUNCTIONS, Tensor, as_value
 from ..lowering.nodes import BOOL, Builder, Node
 from ..names.opcodes import OpCode as Op
 from .declaring import ArrayLike, also, elementwise, operand_types, public, ufunc
+from .placing import accept_axis, placed_shapes
 from .primitives import surrogate
 
 __all__ = [
@@ -25,9 +27,12 @@ __all__ = [
 def _by_operands(equal: Op, along_axis: Op, broadcast: Op, scalar: Op) -> Callable[..., Op]:
     """NiuTensor has a code for each way in which the smaller operand meets the larger."""
 
-    def code(a: Spec, b: Spec, **_: Any) -> Op:
+    def code(a: Spec, b: Spec, axis: int = -1, **_: Any) -> Op:
         if a.shape == b.shape and a.weak == b.weak:
             return equal
+        if axis != -1 and a.shape and b.shape:
+            first, second = placed_shapes([a.shape, b.shape], axis)
+            a, b = Spec(first, a.dtype), Spec(second, b.dtype)
         small, large = sorted((a, b), key=lambda spec: (spec.size, len(spec.shape)))
         if not small.shape:
             return scalar
@@ -54,7 +59,7 @@ subtract = ufunc(
     scalar="sub",
     keeps_weak=True,
 )
-product = ufunc(
+ufunc(
     np.multiply,
     _by_operands(Op.MATH_MULTIPLY, Op.MATH_MULTIPLYDIM, Op.MATH_MULTIPLYBROADCAST, Op.MATH_SCALE),
     *(lambda x, y: y, lambda x, y: x),
@@ -70,6 +75,9 @@ divide = ufunc(
     scalar="div",
     keeps_weak=True,
 )
+for _name in ("add", "sub", "mul", "div"):
+    accept_axis(operator_named(f"elementwise_{_name}"))
+product = operator_named("elementwise_mul")
 negative = ufunc(np.negative, Op.MATH_NEGATE, -1, scalar="neg", keeps_weak=True)
 positive = ufunc(np.positive, Op.FUNC_IDENTITY, 1, scalar=lambda _, x: x, keeps_weak=True)
 chain = elementwise(
@@ -151,18 +159,17 @@ left_shift = ufunc(np.left_shift, Op.MATH_LEFTSHIFT)
 right_shift = ufunc(np.right_shift, Op.MATH_RIGHTSHIFT)
 
 
-def _branches(nodes: Sequence[Node], weak: Sequence[bool]) -> Sequence[np.dtype]:
-    samples = (
-        x.dtype.type(0).item() if w else x.dtype for x, w in zip(nodes[1:], weak[1:], strict=True)
-    )
-    common = np.result_type(*samples)
-    return BOOL, common, common
+def promoted(operands: Sequence[Any], weak: Sequence[bool]) -> Sequence[np.dtype]:
+    """For each operand, the dtype that all have in common."""
+    pairs = zip(operands, weak, strict=True)
+    samples = (x.dtype.type(0).item() if w else x.dtype for x, w in pairs)
+    return [np.result_type(*samples)] * len(operands)
 
 
 _where = elementwise(
     "where",
     Op.MATH_WHERE,
-    _branches,
+    lambda nodes, weak: (BOOL, *promoted(nodes[1:], weak[1:])),
     scalar="select",
     rule=lambda condition, x, y, dy: (None, _where(condition, dy, 0), _where(condition, 0, dy)),
 )

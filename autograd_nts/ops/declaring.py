@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
+from inspect import Parameter, Signature
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -22,6 +23,12 @@ Axes = int | Sequence[int] | None
 ArrayLike = Any  # a tensor, or anything that `nts.tensor` takes
 
 _NUMPY_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
+_KEYWORDS = (
+    Parameter("out", Parameter.POSITIONAL_OR_KEYWORD, default=None),
+    Parameter("where", Parameter.KEYWORD_ONLY, default=True),
+    Parameter("dtype", Parameter.KEYWORD_ONLY, default=None),
+)
+UFUNCS: dict[str, Callable[..., Any]] = {}  # as in `FUNCTIONS`, but with NumPy's keywords
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
@@ -55,16 +62,21 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         raise located(TypeError(message))
     if not kwargs:
         return FUNCTIONS[name](*args)
+    if name in UFUNCS:
+        return UFUNCS[name](*args, **kwargs)
     if kwargs.pop("where", True) is not True:
         raise located(TypeError("where= is not supported: use np.where"), name)
     out = kwargs.pop("out", None)
-    out = out[0] if isinstance(out, tuple) else out
-    result = FUNCTIONS[name](*args, **kwargs)
+    return delivered(FUNCTIONS[name](*args, **kwargs), out[0] if isinstance(out, tuple) else out)
+
+
+def delivered(result: Any, out: Any, casting: Any = "same_kind") -> Any:
+    """`result`, or if there is an `out`, that with the result written to it."""
     if out is None:
         return result
     if isinstance(out, Tensor):
-        return FUNCTIONS["copyto"](out, result)
-    np.copyto(out, np.asarray(result))  # this raises if a gradient would be lost
+        return FUNCTIONS["copyto"](out, result, casting)
+    np.copyto(out, np.asarray(result), casting)  # this raises if a gradient would be lost
     return out
 
 
@@ -86,19 +98,45 @@ def _documented(declared: Operator, function: Callable[..., Any]) -> Operator:
     return declared
 
 
-def operand_types(like: Any, nodes: Sequence[Node], weak: Sequence[bool]) -> Sequence[np.dtype]:
-    """The dtypes to which NumPy's ufunc `like` converts these operands."""
-    python = {"f": float, "i": int}
+class OutOfRange(OverflowError, ValueError):
+    """A Python integer that does not fit the dtype of the operand that it meets."""
+
+
+def operand_types(like: Any, operands: Sequence[Any], weak: Sequence[bool]) -> Sequence[np.dtype]:
+    """The dtypes to which NumPy's ufunc `like` converts these nodes or tensors."""
+    if not isinstance(like, np.ufunc):
+        return like(operands, weak)
+    if len(operands) != like.nin:
+        raise TypeError(f"takes {like.nin} operands, not {len(operands)}")
+    python = {"f": float, "i": int} if like.nin > 1 else {}
     given = [
         python.get(x.dtype.kind, x.dtype) if w else x.dtype
-        for x, w in zip(nodes, weak, strict=True)
+        for x, w in zip(operands, weak, strict=True)
     ]
-    if len(nodes) != like.nin:
-        raise TypeError(f"takes {like.nin} operands, not {len(nodes)}")
     try:
         return like.resolve_dtypes((*given, None))[:-1]
     except TypeError:
-        raise TypeError(f"is not defined for {', '.join(x.dtype.name for x in nodes)}") from None
+        raise TypeError(f"is not defined for {', '.join(x.dtype.name for x in operands)}") from None
+
+
+def _in_range_of(builder: Builder, x: Node, dtype: np.dtype) -> Node:
+    """The Python scalar `x`, which must not wrap round if it is to become the integer `dtype`."""
+    if x.dtype.kind != "i" or dtype.kind not in "iu" or dtype == x.dtype:
+        return x
+    low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
+    if x.literal is not None and low <= x.literal <= high:
+        return x
+    below = builder.map("less", x, builder.full((), low, x.dtype))
+    above = builder.map("less", builder.full((), high, x.dtype), x)
+    message = f"the Python integer {{}} is out of range for {dtype}: widen the tensor with astype"
+    return builder.check(x, builder.map("or", below, above), x, OutOfRange, message)
+
+
+def _converted(x: Tensor, dtype: np.dtype) -> Tensor:
+    """`x` rounded to `dtype`, and then in the dtype that this is computed in."""
+    if x.dtype != dtype:  # multiplying checks the range of a Python integer
+        x = x * dtype.type(1) if x.spec.weak and dtype.kind in "iu" else x.astype(dtype)
+    return x.astype(np.float32) if dtype == np.float16 else x
 
 
 def elementwise(
@@ -107,50 +145,86 @@ def elementwise(
     like: Any,
     *slopes: Any,
     scalar: str | Callable[..., Node] | None = None,
+    formula: Callable[..., Tensor] | None = None,
     doc: str | None = None,
     **traits: Any,
 ) -> Operator:
     """Declare an operator on single elements. Its loops, fusion, batching and derivatives follow.
 
-    `like` is the NumPy ufunc whose dtypes it has, or a function as `operand_types`. `scalar` is a
-    line of a loop's body (by default `name`), or builds several as `scalar(builder, *nodes)`.
+    `like` is the NumPy ufunc whose dtypes it has, or a function of the operands and of which are
+    Python scalars. `scalar` is a line of a loop's body (by default `name`), or builds several as
+    `scalar(builder, *nodes)`. Or else `formula` computes it from other operators.
     `slopes` has one entry per operand: a number, or a function of all the operands that gives the
-    partial derivative. With no slopes the operator is piecewise constant.
+    partial derivative. With no slopes the operator is piecewise constant. Formulas and slopes get
+    operands of one dtype, at least float32 if it is a float, and any settings by keyword.
     """
 
     def lower(builder: Builder, *nodes: Node, weak: Sequence[bool]) -> Node:
-        types = (
-            operand_types(like, nodes, weak) if isinstance(like, np.ufunc) else like(nodes, weak)
-        )
-        args = [builder.cast(node, dtype) for node, dtype in zip(nodes, types, strict=True)]
+        checked = isinstance(like, np.ufunc)
+        args = [
+            builder.cast(_in_range_of(builder, x, dtype) if w and checked else x, dtype)
+            for x, w, dtype in zip(nodes, weak, operand_types(like, nodes, weak), strict=True)
+        ]
         return scalar(builder, *args) if callable(scalar) else builder.map(scalar or name, *args)
 
-    def rule(*args: Tensor) -> list[Tensor | None]:
+    def body(*operands: Tensor, **settings: Any) -> Tensor:
+        assert formula is not None
+        types = operand_types(like, operands, [x.spec.weak for x in operands])
+        result = formula(*map(_converted, operands, types), **settings)
+        narrowed = result.spec.floating and result.dtype != types[0]
+        return result.astype(types[0]) if narrowed else result
+
+    def rule(*args: Tensor, **settings: Any) -> list[Tensor | None]:
         *inputs, cotangent = args
         # A slope is worked out in the result's precision, whatever the operands' is.
-        inputs = [x if x.dtype == cotangent.dtype else x.astype(cotangent.dtype) for x in inputs]
+        inputs = [_converted(x, cotangent.dtype) for x in inputs]
         return [
-            _times(slope, cotangent, inputs) if x.spec.floating else None
+            _times(slope, cotangent, inputs, settings) if x.spec.floating else None
             for x, slope in zip(args, slopes, strict=False)
         ]
 
-    defaults = {"rule": rule if slopes else lambda *_: (), "linear": not any(map(callable, slopes))}
-    declared = declare(name, code, lower=lower, elementwise=True, **{**defaults, **traits})
-    known = isinstance(like, np.ufunc) and doc is None
-    declared.__doc__ = f"`numpy.{like.__name__}`, on tensors." if known else doc
+    defaults = {
+        "rule": rule if slopes else lambda *_, **__: (),
+        "linear": not any(map(callable, slopes)),
+        **({"body": body} if formula else {"lower": lower}),
+    }
+    declared = declare(name, code, elementwise=True, **{**defaults, **traits})
+    declared.__doc__ = doc
     return declared
 
 
-def _times(slope: Any, cotangent: Tensor, inputs: Sequence[Tensor]) -> Tensor | None:
+def _times(
+    slope: Any, cotangent: Tensor, inputs: Sequence[Tensor], settings: dict[str, Any]
+) -> Tensor | None:
     if callable(slope):
-        return FUNCTIONS["chain"](cotangent, slope(*inputs))
+        return FUNCTIONS["chain"](cotangent, slope(*inputs, **settings))
     return None if slope == 0 else cotangent if slope == 1 else cotangent * slope
 
 
-def ufunc(like: np.ufunc, code: Code, *slopes: Any, name: str = "", **traits: Any) -> Operator:
-    """Declare and publish NumPy's ufunc `like`, as `elementwise` does."""
-    declared = elementwise(name or like.__name__, code, like, *slopes, **traits)
-    return also(declared, like.__name__)
+def universal(function: Callable[..., Any], name: str, operands: int = 1) -> Any:
+    """Publish an elementwise function. What is returned also takes a ufunc's keywords."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        if options or len(args) != operands:
+            return FUNCTIONS["with_keywords"](name, operands, *args, **options)
+        return function(*args)
+
+    names = ["x"] if operands == 1 else ["x", "y"]
+    parameters = [Parameter(each, Parameter.POSITIONAL_ONLY) for each in names]
+    vars(call)["__signature__"] = Signature([*parameters, *_KEYWORDS])
+    call.__name__ = call.__qualname__ = name
+    call.__module__, call.__doc__ = "autograd_nts", function.__doc__
+    FUNCTIONS[name], UFUNCS[name] = function, call
+    return call
+
+
+def ufunc(
+    like: np.ufunc, code: Code, *slopes: Any, name: str = "", types: Any = None, **traits: Any
+) -> Any:
+    """Declare NumPy's ufunc `like` as `elementwise` does, and publish it as `universal` does."""
+    traits.setdefault("doc", f"`numpy.{like.__name__}`, on tensors.")
+    declared = elementwise(name or like.__name__, code, types or like, *slopes, **traits)
+    return universal(declared, like.__name__, like.nin)
 
 
 def integers(value: int | Iterable[int]) -> tuple[int, ...]:

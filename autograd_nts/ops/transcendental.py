@@ -17,15 +17,25 @@ from .primitives import surrogate
 __all__ = ["cos", "erf", "exp", "log", "log1p", "power", "sin", "sqrt", "tanh"]
 
 
-def log_slope(x: Tensor) -> Tensor:
-    """1 / x, but NaN at ∞. A zero there would hide the overflow in `log(1 + exp(x))`."""
-    return 1 / (x + (x - x) * (x > 0))
+def _log_slope(builder: Builder, x: Node) -> Node:
+    one = builder.full((), 1, x.dtype)
+    return builder.map("div", one, builder.map("add", x, builder.map("sub", x, x)))
 
 
+log_slope: Any = elementwise(
+    "log_slope",
+    Op.MATH_RECIPROCAL,
+    np.exp,
+    lambda x: -square(log_slope(x)),
+    scalar=_log_slope,
+    doc="1 / x, but NaN at ∞. A zero there would hide the overflow in `log(1 + exp(x))`.",
+)
 exp: Any = ufunc(np.exp, Op.MATH_EXP, lambda x: exp(x))
 log = ufunc(np.log, Op.MATH_LOG, log_slope)
 log1p = ufunc(np.log1p, Op.MATH_LOG1P, lambda x: log_slope(1 + x))
-sqrt: Any = ufunc(np.sqrt, Op.MATH_SQRT, lambda x: 0.5 / sqrt(x), squared=lambda x: x * 1.0)
+sqrt: Any = ufunc(
+    np.sqrt, Op.MATH_SQRT, lambda x: 0.5 * log_slope(sqrt(x)), squared=lambda x: x * 1.0
+)
 sin: Any = ufunc(np.sin, Op.MATH_SIN, lambda x: cos(x))
 cos = ufunc(np.cos, Op.MATH_COS, lambda x: -sin(x))
 tanh: Any = ufunc(np.tanh, Op.MATH_TANH, lambda x: sech2(x))
