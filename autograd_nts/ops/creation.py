@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from ..core.value import value_of
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
 from .declaring import ArrayLike, also, composite, integers, public
-from .primitives import broadcast, cast, relabel, stop_gradient
+from .primitives import broadcast, cast, regroup, relabel, stop_gradient
 
 __all__ = [
-    "asarray", "astype", "copy", "full", "full_like", "ones", "ones_like", "stop_gradient",
-    "tensor", "zeros", "zeros_like",
+    "array", "asarray", "astype", "copy", "empty", "empty_like", "full", "full_like", "ones",
+    "ones_like", "stop_gradient", "tensor", "zeros", "zeros_like",
 ]  # fmt: skip
 
 Shape = int | Sequence[int]
@@ -32,19 +32,60 @@ def _holds_tensor(data: Any) -> bool:
     return isinstance(data, Tensor)
 
 
-@public
-def asarray(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
-    """`data` as a tensor. Tensors in it, nested in lists too, stay differentiable."""
-    dtype = None if dtype is None else supported(dtype)
+def placed(x: Tensor, device: str | None) -> Tensor:
+    """`x` on `device`; with `None`, where it is."""
+    return x if device is None or device == x.device else FUNCTIONS["to_device"](x, device)
+
+
+def common_dtype(tensors: Iterable[Tensor]) -> np.dtype:
+    """NumPy's promotion, in which a Python scalar counts only by its kind."""
+    kinds = {(x.dtype, x.spec.weak) for x in tensors}
+    return np.result_type(*(dtype.type(0).item() if weak else dtype for dtype, weak in kinds))
+
+
+def inexact(x: Tensor) -> Tensor:
+    """Integers and bools as float64."""
+    return x if x.spec.floating else astype(x, float)
+
+
+def _converted(data: ArrayLike, dtype: np.dtype | None) -> Tensor:
     if isinstance(data, Tensor):
-        return (
-            data
-            if dtype is None or (data.dtype == dtype and not data.spec.weak)
-            else astype(data, dtype)
-        )
+        fits = dtype is None or (data.dtype == dtype and not data.spec.weak)
+        return data if fits else astype(data, dtype)
     if _holds_tensor(data):
-        return asarray(FUNCTIONS["stack"]([as_tensor(each) for each in data]), dtype)
-    return wrap(value_of(np.asarray(data) if type(data) in (float, int, bool) else data, dtype))
+        return _converted(FUNCTIONS["stack"]([as_tensor(each) for each in data]), dtype)
+    if type(data) in (float, int, bool):
+        data = np.asarray(data, dtype)
+    return wrap(value_of(data, dtype))
+
+
+@public
+def asarray(
+    data: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """`data` as a tensor. Tensors in it, nested in lists too, stay differentiable."""
+    result = placed(_converted(data, None if dtype is None else supported(dtype)), device)
+    if copy is False and result is not data:
+        raise ValueError("this needs a copy, since a tensor's memory is never shared")
+    return _copy(result) if copy and result is data else result
+
+
+@public
+def array(
+    data: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    device: str | None = None,
+) -> Tensor:
+    """`asarray`, into a tensor of its own with at least `ndmin` axes."""
+    x = asarray(data, dtype, device=device, copy=copy)
+    return regroup(x, shape=(1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
 
 
 @public
@@ -78,8 +119,7 @@ def _dense_tensor(
     result = Tensor(as_value(asarray(data, dtype)))
     if layout is not None and Layout.parse(layout) != result.layout:
         result = relabel(result, layout=Layout.parse(layout))
-    if device != result.device:
-        result = FUNCTIONS["to_device"](result, device)
+    result = placed(result, device)
     if name is not None:
         result.name = name
     return result.requires_grad_() if requires_grad else result
@@ -116,23 +156,35 @@ def fill_any_like(x: Tensor, value: Tensor, dtype: str | None = None) -> Tensor:
 
 
 @public
-def full(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+def full(
+    shape: Shape,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
     """A tensor filled with `fill_value`, in which it is differentiable."""
-    value = as_tensor(fill_value)
+    value = placed(as_tensor(fill_value), device)
     name = supported(value.dtype if dtype is None else dtype).name
     return fill_constant(value, shape=integers(shape), dtype=name)
 
 
 @public
-def zeros(shape: Shape, dtype: DTypeLike | None = float) -> Tensor:
+def zeros(shape: Shape, dtype: DTypeLike | None = float, *, device: str | None = None) -> Tensor:
     """A tensor of zeros."""
-    return full(shape, 0.0, dtype)
+    return full(shape, 0.0, dtype, device=device)
 
 
 @public
-def ones(shape: Shape, dtype: DTypeLike | None = float) -> Tensor:
+def ones(shape: Shape, dtype: DTypeLike | None = float, *, device: str | None = None) -> Tensor:
     """A tensor of ones."""
-    return full(shape, 1.0, dtype)
+    return full(shape, 1.0, dtype, device=device)
+
+
+@public
+def empty(shape: Shape, dtype: DTypeLike | None = float, *, device: str | None = None) -> Tensor:
+    """A tensor to be filled. It starts as zeros, so that every run gives the same."""
+    return zeros(shape, dtype, device=device)
 
 
 @public
@@ -142,26 +194,39 @@ def full_like(
     dtype: DTypeLike | None = None,
     *,
     shape: Shape | None = None,
+    device: str | None = None,
 ) -> Tensor:
-    """`full`, with the shape, dtype and layout of `x`."""
+    """`full`, with the shape, dtype, layout and device of `x`."""
     x = as_tensor(x)
     if shape is not None:
-        return full(shape, fill_value, x.dtype if dtype is None else dtype)
+        dtype = x.dtype if dtype is None else dtype
+        return full(shape, fill_value, dtype, device=device or x.device)
     settings = {} if dtype is None else {"dtype": supported(dtype).name}
-    return fill_any_like(Tensor(as_value(x).without(-1)), fill_value, **settings)
+    return placed(fill_any_like(Tensor(as_value(x).without(-1)), fill_value, **settings), device)
 
 
 @public
 def zeros_like(
-    x: ArrayLike, dtype: DTypeLike | None = None, *, shape: Shape | None = None
+    x: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: str | None = None,
 ) -> Tensor:
-    """Zeros with the shape, dtype and layout of `x`."""
-    return full_like(x, 0, dtype, shape=shape)
+    """Zeros with the shape, dtype, layout and device of `x`."""
+    return full_like(x, 0, dtype, shape=shape, device=device)
 
 
 @public
 def ones_like(
-    x: ArrayLike, dtype: DTypeLike | None = None, *, shape: Shape | None = None
+    x: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: str | None = None,
 ) -> Tensor:
-    """Ones with the shape, dtype and layout of `x`."""
-    return full_like(x, 1, dtype, shape=shape)
+    """Ones with the shape, dtype, layout and device of `x`."""
+    return full_like(x, 1, dtype, shape=shape, device=device)
+
+
+empty_like = also(zeros_like, "empty_like")

@@ -61,6 +61,13 @@ def _window(key: Key) -> Window:
     return Window.of([length for length, _ in axes], starts, [move for _, move in axes])
 
 
+def wrapped(index: Tensor, length: int, axis: int) -> Tensor:
+    """Indices along an axis, checked, and with the negative ones counted from its end."""
+    message = f"index {{}} is out of range for axis {axis}, of length {length}"
+    index = in_range(index, low=-length, high=length, message=message)
+    return where(index < 0, index + length, index)
+
+
 def _rows(shape: Shape, key: Key, indices: Sequence[Tensor], place: int) -> tuple[Shape, Tensor]:
     """The tensor's shape as a table whose rows the key takes whole, and the rows that it takes.
 
@@ -78,9 +85,7 @@ def _rows(shape: Shape, key: Key, indices: Sequence[Tensor], place: int) -> tupl
     terms = []
     for axis, index in zip(picked, indices, strict=True):
         if entries[axis] == "array":
-            message = f"index {{}} is out of range for axis {axis}, of length {shape[axis]}"
-            index = in_range(index, low=-shape[axis], high=shape[axis], message=message)
-            index = where(index < 0, index + shape[axis], index)
+            index = wrapped(index, shape[axis], axis)
         terms.append(regroup(index * prod(shape[axis + 1 : lead]), shape=index.shape + after))
     if len(picked) < lead and 0 not in shape[:lead]:
         numbers = view(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.spec import Spec
-from ..core.tensor import Tensor, as_tensor
+from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
 from .arithmetic import where
 from .creation import astype
@@ -179,14 +179,24 @@ def cumsum(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None
     )
 
 
+def _descending_rows(x: Tensor) -> Tensor:
+    """Reversed before and after, so that equal elements still keep their order."""
+    return x.shape[-1] - 1 - argsort_rows(x[..., ::-1])[..., ::-1]
+
+
 @composite("argsort", OpCode.SORT_ARGSORT, differentiable=False)
-def _argsort(x: Tensor, axis: int | None) -> Tensor:
-    return along(argsort_rows, x, axis)
+def _argsort(x: Tensor, axis: int | None, descending: bool = False) -> Tensor:
+    return along(_descending_rows if descending else argsort_rows, x, axis)
 
 
 @public
 def argsort(
-    x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+    x: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
 ) -> Tensor:
-    """The indices that sort `x` along `axis`. The sort is always stable, and puts NaN last."""
-    return _argsort(as_tensor(x), axis=axis)
+    """The indices that sort `x` along `axis`. The sort is always stable, and NaN is the largest."""
+    return _argsort(x, axis=axis, descending=descending)

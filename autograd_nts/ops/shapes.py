@@ -8,12 +8,13 @@ from functools import cache, partial
 from math import prod
 from typing import Any
 
-import numpy as np
+from numpy.typing import DTypeLike
 
 from ..core.errors import user_line
 from ..core.tensor import Tensor, View, as_tensor
 from ..lowering.windows import Window
 from ..names.opcodes import OpCode
+from .creation import asarray, common_dtype
 from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, integers, public
 from .primitives import Shape, arrange, broadcast, cast, reduce, regroup, update, view
 
@@ -191,8 +192,7 @@ def _places(parts: Sequence[Tensor], axis: int) -> tuple[Shape, list[dict[str, A
 
 def _join(*parts: Tensor, axis: int) -> Tensor:
     shape, windows = _places(parts, axis)
-    kinds = {x.dtype.type(0).item() if x.spec.weak else x.dtype: None for x in parts}
-    whole = broadcast(cast(0, dtype=np.result_type(*kinds).name), shape)
+    whole = broadcast(cast(0, dtype=common_dtype(parts).name), shape)
     for part, window in zip(parts, windows, strict=True):
         whole = update(whole, part, add=False, **window)
     return whole
@@ -212,21 +212,21 @@ _concatenate = composite(
 
 
 @public
-def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0) -> Tensor:
+def concatenate(
+    arrays: Sequence[ArrayLike], axis: int | None = 0, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """Tensors joined along an existing axis."""
     parts = [flatten(each) for each in arrays] if axis is None else list(arrays)
     if not parts:
         raise ValueError("there is nothing to join")
-    return _concatenate(*parts, axis=axis or 0)
+    return asarray(_concatenate(*parts, axis=axis or 0), dtype)
 
 
 @composite("stack", OpCode.SHAPE_STACK, linear=True)
 def _stack(*parts: Tensor, axis: int) -> Tensor:
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ValueError(f"cannot stack different shapes: {', '.join(map(str, sorted(shapes)))}")
-    dtype = np.result_type(
-        *{x.dtype.type(0).item() if x.spec.weak else x.dtype: None for x in parts}
-    )
+    dtype = common_dtype(parts)
     rows = (
         _unsqueeze(cast(x, dtype=dtype.name) if x.spec.weak else x, axis=(axis,)) for x in parts
     )
@@ -234,8 +234,8 @@ def _stack(*parts: Tensor, axis: int) -> Tensor:
 
 
 @public
-def stack(arrays: Sequence[ArrayLike], axis: int = 0) -> Tensor:
+def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None) -> Tensor:
     """Tensors of one shape joined along a new axis."""
     if not (parts := list(arrays)):
         raise ValueError("there is nothing to stack")
-    return _stack(*parts, axis=axis)
+    return asarray(_stack(*parts, axis=axis), dtype)

@@ -1,0 +1,77 @@
+"""Facts about tensors."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.tensor import Tensor, as_tensor
+from ..creation import asarray
+from ..declaring import ArrayLike, Axes, also, axes_of, public
+
+__all__ = ["array_equal", "can_cast", "finfo", "iinfo", "ndim", "result_type", "shape", "size"]
+
+
+@public
+def shape(x: ArrayLike) -> tuple[int, ...]:
+    """The length of each axis."""
+    return x.shape if isinstance(x, np.ndarray) else as_tensor(x).shape
+
+
+@public
+def ndim(x: ArrayLike) -> int:
+    """The number of axes."""
+    return len(shape(x))
+
+
+@public
+def size(x: ArrayLike, axis: Axes = None) -> int:
+    """The number of elements along `axis`; by default of all."""
+    lengths = shape(x)
+    return prod(lengths[n] for n in axes_of(axis, len(lengths)))
+
+
+def _type_of(x: Any) -> Any:
+    return x.dtype if isinstance(x, Tensor) else x
+
+
+@public
+def result_type(*tensors_and_dtypes: Any) -> np.dtype:
+    """The dtype that arithmetic on these would give."""
+    weak = (isinstance(x, Tensor) and x.spec.weak for x in tensors_and_dtypes)
+    pairs = zip(tensors_and_dtypes, weak, strict=True)
+    return np.result_type(*(x.dtype.type(0).item() if w else _type_of(x) for x, w in pairs))
+
+
+@public
+def can_cast(source: Any, target: DTypeLike, casting: Any = "safe") -> bool:
+    """Whether the rule `casting` lets a tensor or a dtype become `target`."""
+    return np.can_cast(_type_of(source), target, casting)
+
+
+@public
+def finfo(dtype: Any) -> np.finfo:
+    """The limits of a float dtype, or of a tensor's."""
+    return np.finfo(_type_of(dtype))
+
+
+@public
+def iinfo(dtype: Any) -> np.iinfo:
+    """The limits of an integer dtype, or of a tensor's."""
+    return np.iinfo(_type_of(dtype))
+
+
+@public
+def array_equal(x: ArrayLike, y: ArrayLike, equal_nan: bool = False) -> Tensor:
+    """Whether the shapes and all elements are equal, as a bool tensor."""
+    x, y = as_tensor(x), as_tensor(y)
+    if x.shape != y.shape:
+        return asarray(False)
+    return ((x == y) | ((x != x) & (y != y)) if equal_nan else x == y).all()
+
+
+also(lambda x: False, "iscomplexobj")
+also(lambda x: True, "isrealobj")

@@ -1,0 +1,124 @@
+"""Products along axes. Their gradients never divide, so they are exact at zeros, to every order."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.tensor import Tensor, as_tensor
+from ...lowering.nodes import Builder, Node
+from ...names.opcodes import OpCode
+from ..arithmetic import chain
+from ..creation import asarray, copy
+from ..declaring import ArrayLike, Axes, also, composite, primitive, public
+from ..primitives import Shape, arrange, regroup
+from ..reductions import along, cumsum, reduced, widened
+from .rearranging import pad
+
+__all__ = ["cumprod", "cumulative_prod", "cumulative_sum", "prod"]
+
+
+def _after(first: int, x: Tensor, axis: int = -1) -> Tensor:
+    """`x` with `first` before each line along `axis`."""
+    return pad(x, {axis: (1, 0)}, constant_values=first)
+
+
+def _recurrence(a: Tensor, b: Tensor) -> Tensor:
+    """`y[i] = a[i] * y[i - 1] + b[i]` along the last axis. Each round solves every second step."""
+    if b.shape[-1] < 2:
+        return b
+    odd, before = np.s_[..., 1::2], np.s_[..., :-1:2]
+    y = copy(b)
+    y[odd] = half = _recurrence(chain(a[odd], a[before]), chain(a[odd], b[before]) + b[odd])
+    y[..., 2::2] = chain(a[..., 2::2], half[..., : (b.shape[-1] - 1) // 2]) + b[..., 2::2]
+    return y
+
+
+def _products_before(x: Tensor) -> Tensor:
+    return _after(1, cumprod_rows(x))[..., :-1]
+
+
+def _cumprod_rule(x: Tensor, dy: Tensor) -> Tensor:
+    later = _recurrence(_after(1, x[..., ::-1])[..., :-1], dy[..., ::-1])
+    return chain(_products_before(x), later[..., ::-1])
+
+
+@primitive(
+    "cumprod_rows", OpCode.REDUCE_CUMPROD, rule=_cumprod_rule, batch=lambda x: cumprod_rows(x)
+)
+def cumprod_rows(builder: Builder, x: Node) -> Node:
+    """Running products along the last axis."""
+    return builder.along_rows("cumprod", x)
+
+
+def product_of_others(x: Tensor, axes: Shape) -> Tensor:
+    """For each element, the product of all the others along `axes`."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    moved = arrange(x, order := [*kept, *axes])
+    length = math.prod(moved.shape[len(kept) :])
+    rows = regroup(moved, shape=(*moved.shape[: len(kept)], length))
+    others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
+    return arrange(regroup(others, shape=moved.shape), [*map(order.index, range(x.ndim))])
+
+
+also(product_of_others, "product_of_others")
+
+
+@composite("reduce_prod", OpCode.REDUCE_REDUCEPROD)
+def reduce_prod(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return reduced(widened(x), "mul", axis, keepdims)
+
+
+@public
+def prod(
+    x: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The product over `axis`, by default over all."""
+    return asarray(reduce_prod(asarray(x, dtype), axis=axis, keepdims=keepdims), dtype)
+
+
+@composite("cumprod", OpCode.REDUCE_CUMPROD)
+def _cumprod(x: Tensor, axis: int | None) -> Tensor:
+    return along(cumprod_rows, widened(x), axis)
+
+
+@public
+def cumprod(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Running products along `axis`."""
+    return asarray(_cumprod(asarray(x, dtype), axis=axis), dtype)
+
+
+def _cumulative(scan: Any, x: Tensor, axis: int | None, dtype: Any, first: int | None) -> Tensor:
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"a tensor of shape {x.shape} needs an axis")
+    result = scan(x, axis, dtype)
+    return result if first is None else _after(first, result, axis or 0)
+
+
+@public
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """`cumsum`, which with `include_initial` starts at 0."""
+    return _cumulative(cumsum, as_tensor(x), axis, dtype, 0 if include_initial else None)
+
+
+@public
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """`cumprod`, which with `include_initial` starts at 1."""
+    return _cumulative(cumprod, as_tensor(x), axis, dtype, 1 if include_initial else None)
