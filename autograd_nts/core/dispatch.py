@@ -6,19 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..backends.steps import Failed
+from .eager import Prepared, interpret, prepared
 from .errors import Source, user_line
-from .expansion import Cache, Customised, Specs, Wanted, as_results, expand, explaining
+from .expansion import Wanted, expand, explaining
 from .mode import Level, Mode, current, entering
 from .operator import Operator
-from .plan import Plan, single
 from .program import NO_ATTRS, Attrs, Program, Variable
 from .tensor import Tensor, as_value
 from .trace import Trace
-from .value import Record, Symbol, Value
+from .value import Record, Symbol, Value, hollowed
 
 Values = Sequence[Value | None]
-
-_plans = Cache(4096)
 
 
 def apply(
@@ -48,59 +46,17 @@ def apply(
             arrays.append(data)
             key.append(value.spec)
             mask |= value.mask
-    plan = _plans.get(signature := tuple(key))
-    if plan is None:
-        plan = _plans.keep(
-            signature, _plan(operator, attrs, signature[4:], wanted, donated, source)
-        )
-    results: list[Any]
-    if plan is Customised:
-        results = _interpret(operator, inputs, attrs, wanted)
-    elif plan.simple and donated is None:  # nearly every call, so spelled out
-        spec = plan.simple
-        try:
-            data = plan.backend.empty(spec.storage, spec.dtype)
-            plan.execute(*arrays, data)
-        except (Failed, MemoryError) as failure:
-            raise plan.explain(failure) from None
-        results = [None] * len(plan.specs)
-        results[plan.place] = Value(data, spec)
+    if (ready := prepared.get(signature := tuple(key))) is None:
+        ready = Prepared(operator, attrs, wanted, donated, signature[4:], source)
+        prepared.keep(signature, ready)
+    if ready.plan is None:
+        results = interpret(operator, inputs, attrs, wanted)
     else:
-        given = [] if donated is None or plan.picks[0] != len(arrays) else [inputs[donated].data]  # type: ignore[union-attr]
-        outputs = zip(plan.run(arrays, given), plan.specs, strict=True)
-        results = [spec and Value(data, spec) for data, spec in outputs]
-    if mask := mask & Level.live & ~mode.paused:
-        _differentiate(operator, inputs, attrs, results, mask, cause, source)
+        ready.run(arrays)
+        results = [spec and Value(arrays[pick], spec) for pick, spec in ready.outputs]
+    if mask and (mask := mask & Level.live & ~mode.paused):
+        _differentiate(operator, inputs, attrs, results, mask, cause, source, ready.heavy)
     return results
-
-
-def _plan(
-    operator: Operator,
-    attrs: Attrs,
-    specs: Specs,
-    wanted: Wanted,
-    donated: int | None,
-    source: Source | None,
-) -> Any:
-    try:
-        with explaining(operator, attrs, specs, source):
-            overwrites = {} if donated is None else {0: sum(map(bool, specs[:donated]))}
-            return Plan(single(operator, attrs, specs, wanted), overwrites, share=True)
-    except Customised:
-        return Customised
-
-
-def _interpret(operator: Operator, inputs: Values, attrs: Attrs, wanted: Wanted) -> list[Any]:
-    """Call the kernel as the Python function that it is."""
-    specs = tuple([value and value.spec for value in inputs])
-    with entering(Mode(paused=-1)), explaining(operator, attrs, specs):
-        tensors = [value and Tensor(value.without(-1)) for value in inputs]
-        results = as_results(operator.kernel(specs)(*tensors, **attrs))
-        if len(results) != (count := operator.result_count(len(inputs), attrs)):
-            raise ValueError(f"the kernel gave {len(results)} results in place of {count}")
-    return [
-        x and x.without(-1) if wanted is None or wanted[i] else None for i, x in enumerate(results)
-    ]
 
 
 def _trace(
@@ -148,17 +104,17 @@ def _differentiate(
     mask: int,
     cause: Record | None,
     source: Source | None,
+    heavy: bool = False,
 ) -> Record | None:
     """Put the application on the tape, and carry tangents through it."""
     if not operator.differentiable:
         return None
     record = None
     if mask & Level.reverse:
-        saved = tuple([x and x.hollowed() for x in inputs] if operator.linear else inputs)
+        saved = hollowed(inputs) if operator.linear and heavy else tuple(inputs)
         specs = tuple([value and value.spec for value in results])
-        record = Record(
-            operator, attrs, saved, specs, user_line() if source is None else source, cause
-        )
+        source = user_line() if source is None else source
+        record = Record(operator, attrs, saved, specs, source, cause, heavy)
     used = False
     for index, value in enumerate(results):
         if value is not None and value.spec.floating:
@@ -190,25 +146,53 @@ def _carry_tangents(
             value.tangents = {**(value.tangents or {}), level: tangent}
 
 
-def call(operator: Operator, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
-    """`apply`, on what users pass and get."""
-    if current().trace is None:
-        inputs = [
-            x._value if type(x) is Tensor else None if x is None else as_value(x) for x in operands
-        ]
+def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
+    """`apply`, on what users pass and get.
+
+    Small tensors cost what Python's calls cost. So the usual case, an eager operator with one
+    result that at most the tape is watching, is spelled out here.
+    """
+    mode, attrs = current(), Attrs(settings) if settings else NO_ATTRS
+    inputs: list[Any] = []
+    mask, arrays, key = 0, [], [operator, attrs.key, None, None]
+    usual = mode.trace is None
+    for x in operands:
+        if x is None:
+            inputs.append(None)
+            key.append(None)
+            continue
+        value = x._value if usual and isinstance(x, Tensor) else as_value(x)
+        inputs.append(value)
+        arrays.append(value.data)
+        key.append(value.spec)
+        mask |= value.mask
+        usual = usual and type(value.data) is not Symbol
+    if mask:
+        mask &= Level.live & ~mode.paused
+    ready = prepared.get(tuple(key)) if usual and not mask & ~Level.reverse else None
+    if ready is None or (spec := ready.single) is None or operator.several:
+        results = apply(operator, inputs, attrs)
+        if operator.several:
+            return tuple([value and Tensor(value) for value in results])
+        (result,) = results
     else:
-        inputs = [None if x is None else as_value(x) for x in operands]
-    attrs = Attrs(settings) if settings else NO_ATTRS
-    results = apply(operator, inputs, attrs)
-    if operator.several:
-        return tuple([value and Tensor(value) for value in results])
-    (result,) = results
+        plan = ready.plan
+        try:
+            arrays.append(data := plan.backend.empty(spec.storage, spec.dtype))
+            plan.execute(*arrays)
+        except (Failed, MemoryError) as failure:
+            raise plan.explain(failure) from None
+        if not (mask and spec.floating and operator.differentiable):
+            return Tensor(Value(data, spec))
+        saved = hollowed(inputs) if operator.linear and ready.heavy else tuple(inputs)
+        record = Record(operator, attrs, saved, ready.specs, user_line(2), None, ready.heavy)
+        result = Value(data, spec, mask, record)
     if operator.squared and (result.mask or type(result.data) is Symbol):
         result.root_of = operator.squared, [x and x.without(0) for x in inputs], attrs
     return Tensor(result)
 
 
-Operator.call = call
+Operator.__call__ = call  # type: ignore[method-assign,assignment]
 
 
 def replay(program: Program, inputs: Values) -> list[Value | None]:

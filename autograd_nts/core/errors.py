@@ -42,9 +42,9 @@ class AxisError(np.exceptions.AxisError):
         return str(self.args[0])
 
 
-def user_line() -> Source:
-    """The innermost line outside this package that is running."""
-    frame: FrameType = sys._getframe(1)
+def user_line(depth: int = 1) -> Source:
+    """The innermost line outside this package that is running, `depth` calls up or more."""
+    frame: FrameType = sys._getframe(depth)
     while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno, _scope.get()

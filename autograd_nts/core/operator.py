@@ -47,12 +47,11 @@ class Operator:
     base: Operator | None = None  # the operator of order 0, if this is a gradient
 
     # These need tensors and the tape, which are built on this module.
-    call: ClassVar[Callable[..., Any]]
     derive_gradient: ClassVar[Callable[..., Any]]
     derive_tangent: ClassVar[Callable[..., Any]]
 
-    def __call__(self, *operands: Any, **attrs: Any) -> Any:
-        return Operator.call(self, operands, attrs)
+    def __call__(self, /, *operands: Any, **attrs: Any) -> Any:
+        raise NotImplementedError  # `dispatch` puts its `call` here
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"

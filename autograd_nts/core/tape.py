@@ -7,16 +7,16 @@ from operator import attrgetter
 from sys import getrefcount
 from typing import Any
 
-from ..names.opcodes import OpCode
 from .dispatch import apply
-from .errors import located
+from .eager import Prepared, prepared
+from .errors import Source, located
 from .expansion import as_results, explaining
-from .mode import current
-from .operator import Operator, declare, operator_named
+from .mode import Level, current
+from .operator import Operator, operator_named
 from .program import Attrs
 from .spec import Spec
 from .tensor import Tensor
-from .value import Record, Value
+from .value import Record, Symbol, Value, hollowed
 
 Cotangents = dict[Record, list[Any]]  # for each result of a record: a value, or `None` for zero
 
@@ -47,51 +47,100 @@ def fit(gradient: Value, spec: Spec) -> Value:
     return gradient
 
 
-def _added_gradient(total: Tensor, *args: Any, operator: Operator, of: Attrs) -> Tensor:
-    return total + operator.gradient(*args, **of)[0]
-
-
-# As one kernel, in place, this costs only as much as the part that the operator read.
-_accumulate = declare("accumulate", OpCode.MATH_SUM, body=_added_gradient)
-
-
 def _is_spare(slots: Sequence[Any], index: int) -> bool:
     """Whether only this list holds the value and its memory, so that it may be overwritten."""
-    held_once = getrefcount(slots[index]) == getrefcount(slots[index].data) == 2
-    return held_once and not slots[index].mask and current().trace is None
+    return getrefcount(slots[index]) == getrefcount(slots[index].data) == 2
 
 
-def _gradients(
-    record: Record, given: list[Any], wanted: tuple[bool, ...], cotangents: Cotangents
-) -> Sequence[Value | None]:
-    operator, attrs, inputs = record.operator, record.attrs, record.inputs
-    if operator is None or attrs is None:
-        return given
-    if record.released:
-        message = (
-            "its saved values were released by an earlier pass: give that one retain_graph=True"
-        )
-        specs = [value and value.spec for value in inputs]
-        raise located(RuntimeError(message), operator.title(specs, attrs))
-    if operator.inline:
-        with explaining(operator, attrs, (), record.source):
-            tensors = [value and Tensor(value) for value in (*inputs, *given)]
-            return as_results(Operator.derive_gradient(operator, *tensors, **attrs))
-    donated = None
-    if operator.touches_part and wanted[0] and (whole := inputs[0]) and whole.record:
-        totals = cotangents.get(whole.record)
-        if operator.touches_part == "writes":
-            donated = len(inputs) if _is_spare(given, 0) else None
-        elif (
-            totals and totals[whole.index] and not given[0].mask and _is_spare(totals, whole.index)
-        ):
-            args = [totals[whole.index], *(x and x.without(-1) for x in inputs), *given]
-            settings = Attrs({"operator": operator, "of": attrs})
-            (totals[whole.index],) = apply(_accumulate, args, settings, donated=0)
-            return [None] * len(inputs)
-    return apply(
-        operator.gradient, (*inputs, *given), attrs, wanted, record, record.source, donated
-    )
+class _Pass:
+    """One backward pass. `cotangents` has the totals so far."""
+
+    def __init__(self) -> None:
+        self.cotangents: Cotangents = {}
+        mode = current()
+        # The levels that differentiate this pass in turn. A trace sees everything.
+        self.traced, self.watching = mode.trace is not None, Level.live & ~mode.paused
+
+    def send(self, value: Any, gradient: Value, source: Source | None = None) -> None:
+        record, index = value.record, value.index
+        if gradient.spec is not record.specs[index]:
+            gradient = fit(gradient, record.specs[index])
+        slots = self.cotangents.setdefault(record, [None] * len(record.specs))
+        if slots[index] is not None:
+            add = operator_named("elementwise_add")
+            (gradient,) = apply(add, (slots[index], gradient), cause=record, source=source)
+        slots[index] = gradient
+
+    def step(self, record: Any, given: list[Any], wanted: tuple[bool, ...]) -> None:
+        """Send a record's cotangents on to its inputs, with operators that others can see."""
+        operator, attrs, inputs = record.operator, record.attrs, record.inputs
+        if operator is None:
+            found = given
+        elif operator.inline:
+            with explaining(operator, attrs, (), record.source):
+                tensors = [value and Tensor(value) for value in (*inputs, *given)]
+                found = as_results(Operator.derive_gradient(operator, *tensors, **attrs))
+        else:
+            args = (*inputs, *given)
+            found = apply(operator.gradient, args, attrs, wanted, record, record.source)
+        for value, is_wanted, gradient in zip(inputs, wanted, found, strict=False):
+            if is_wanted and gradient is not None:
+                self.send(value, gradient, record.source)
+
+    def quick_step(self, record: Any, given: list[Any], wanted: tuple[bool, ...]) -> bool:
+        """The same, unless something watches the pass. Tells whether it ran.
+
+        One kernel computes the gradients and adds each to its total. That saves a pass over memory,
+        and in place it lets the gradient of a part cost only as much as the part.
+        """
+        operator, inputs, cotangents = record.operator, record.inputs, self.cotangents
+        arrays, key, mask = [], [operator.gradient, record.attrs.key, wanted, None], 0
+        if operator.touches_part and wanted[0]:
+            key[3] = self._donated(record, given)
+        operands = [*inputs, *given]
+        for value, is_wanted in zip(inputs, wanted):  # noqa: B905  (keywords are slow)
+            slots = cotangents.get(value.record) if is_wanted else None
+            operands.append(slots and slots[value.index])
+        for value in operands:
+            if value is None:
+                key.append(None)
+            elif type(value.data) is Symbol:
+                return False
+            else:
+                arrays.append(value.data)
+                key.append(value.spec)
+                mask |= value.mask
+        if mask & self.watching:
+            return False
+        ready = prepared.get(signature := tuple(key)) or _prepare(signature, record)
+        if ready.plan is None:
+            return False
+        if ready.fresh:
+            ready.run(arrays)
+        for value, (pick, spec) in zip(inputs, ready.outputs):  # noqa: B905
+            if spec is not None:
+                slots = cotangents.get(value.record)
+                if slots is None:
+                    slots = cotangents[value.record] = [None] * len(value.record.specs)
+                slots[value.index] = Value(arrays[pick], spec)
+        return True
+
+    def _donated(self, record: Any, given: list[Any]) -> int | None:
+        """The place of the cotangent, or of the total, that the first gradient may overwrite."""
+        whole = record.inputs[0]
+        slots = self.cotangents.get(whole.record)
+        if slots and slots[whole.index]:
+            spare = record.operator.touches_part == "reads" and _is_spare(slots, whole.index)
+            return len(record.inputs) + 1 if spare else None
+        spare = record.operator.touches_part == "writes" and _is_spare(given, 0)
+        return len(record.inputs) if spare else None
+
+
+def _prepare(key: tuple[Any, ...], record: Any) -> Prepared:
+    operator, _, wanted, donated, *specs = key
+    operands, totals = tuple(specs[: -len(wanted)]), tuple(specs[-len(wanted) :])
+    ready = Prepared(operator, record.attrs, wanted, donated, operands, record.source, totals)
+    return prepared.keep(key, ready)
 
 
 def pull_back(
@@ -105,48 +154,40 @@ def pull_back(
     ends = set(targets)
     useful, steps = set(ends), []
     for record in records:
-        wanted = tuple(
-            [x is not None and x.record in useful and x.mask & levels != 0 for x in record.inputs]
-        )
-        if True in wanted:
+        flags, origins = [], set()
+        for x in record.inputs:
+            if x is not None and x.record in useful and x.mask & levels:
+                flags.append(True)
+                origins.add(x.record)
+            else:
+                flags.append(False)
+        if origins:
             useful.add(record)
-            steps.append((record, wanted))
-    cotangents: Cotangents = {}
-    add = operator_named("elementwise_add")
-
-    def send(value: Any, gradient: Value) -> None:
-        spec = value.record.specs[value.index]
-        if gradient.spec is not spec:
-            gradient = fit(gradient, spec)
-        slots = cotangents.get(value.record)
-        if slots is None:
-            slots = cotangents[value.record] = [None] * len(value.record.specs)
-        elif slots[value.index] is not None:
-            (gradient,) = apply(
-                add, (slots[value.index], gradient), cause=value.record, source=source
-            )
-        slots[value.index] = gradient
-
-    source = None
+            # In `x * x` both gradients go to one total, so they cannot be added at the same time.
+            steps.append((record, tuple(flags), len(origins) == flags.count(True)))
+    walk = _Pass()
     for result, seed in seeds:
         if result.record in useful and result.mask & levels:
-            send(result, seed)
-    for record, wanted in reversed(steps):
-        given = cotangents.get(record) if record in ends else cotangents.pop(record, None)
-        if given is not None:
-            source, given = record.source, list(given) if record in ends else given
-            found = list(_gradients(record, given, wanted, cotangents))
-            for index, value in enumerate(record.inputs):
-                if wanted[index] and found[index] is not None:
-                    send(value, found[index])
-            found.clear()  # so that the next step may overwrite what was sent
+            walk.send(result, seed)
+    for record, wanted, apart in reversed(steps):
+        if (given := walk.cotangents.pop(record, None)) is None:
+            continue
+        if record in ends:
+            walk.cotangents[record] = list(given)
+        operator = record.operator
+        if operator and record.released:
+            message = "an earlier pass released its saved values: give that one retain_graph=True"
+            specs = [value and value.spec for value in record.inputs]
+            raise located(RuntimeError(message), operator.title(specs, record.attrs or {}))
+        plain = apart and operator and not operator.inline and not walk.traced
+        if not (plain and walk.quick_step(record, given, wanted)):
+            walk.step(record, given, wanted)
     if release:  # last, so that a pass that fails can be made again
-        for record, _ in steps:
-            if record.operator is not None:
-                record.released = True
-                if not record.operator.linear:
-                    record.inputs = tuple([value and value.hollowed() for value in record.inputs])
-    return cotangents
+        for record, _, _ in steps:
+            record.released = record.operator is not None
+            if record.heavy:
+                record.inputs = hollowed(record.inputs)
+    return walk.cotangents
 
 
 def gradients_at(

@@ -31,8 +31,9 @@ def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """The methods for `a + b`, `b + a` and `a += b`."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
-        defers = getattr(other, "__array_ufunc__", True) is None or other is None
-        return NotImplemented if defers else FUNCTIONS[name](self, other)
+        if other is None or getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        return FUNCTIONS[name](self, other)
 
     def reflected(self: Tensor, other: Any) -> Tensor:
         return FUNCTIONS[name](other, self)
@@ -311,6 +312,8 @@ def _restore(
 
 def as_value(data: Any) -> Value:
     """The value that a tensor has here, or a new one for anything else that users may pass."""
+    if type(data) is float:
+        return value_of(data)
     if isinstance(data, Tensor):
         trace = current().trace
         if trace is None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -82,6 +83,10 @@ class Value:
         return array
 
 
+def hollowed(values: Iterable[Value | None]) -> tuple[Value | None, ...]:
+    return tuple([value and value.hollowed() for value in values])
+
+
 _serials = count()
 
 
@@ -93,7 +98,17 @@ class Record:
     """
 
     __slots__ = (
-        *("attrs", "cause", "inputs", "label", "operator", "owner", "position", "released"),
+        *(
+            "attrs",
+            "cause",
+            "heavy",
+            "inputs",
+            "label",
+            "operator",
+            "owner",
+            "position",
+            "released",
+        ),
         *("serial", "source", "specs", "trace"),
     )
 
@@ -105,9 +120,11 @@ class Record:
         specs: tuple[Spec | None, ...],
         source: Source | None = None,
         cause: Record | None = None,
+        heavy: bool = False,
     ) -> None:
         self.operator, self.attrs, self.inputs, self.specs = operator, attrs, inputs, specs
         self.source = source
+        self.heavy = heavy  # whether the inputs take enough memory to be worth dropping
         self.cause = cause  # the record that this one is the gradient of
         self.serial = next(_serials)
         self.released = False
@@ -132,13 +149,18 @@ def watched(value: Value, bit: int, owner: Callable[[], Any] | None = None) -> V
 _SCALARS = {kind: Spec((), np.dtype(kind), weak=True) for kind in (float, int, bool)}
 
 
+@lru_cache(256, typed=True)
+def _number(number: float) -> Value:
+    if type(number) is int and not -(2**63) <= number < 2**63:
+        return _number(float(number)) if number >> 64 else value_of(number, "u8")
+    spec = _SCALARS[type(number)]
+    return Value(np.array(number, spec.dtype), spec)
+
+
 def value_of(data: Any, dtype: Any = None) -> Value:
     """A value that holds a copy of a number, an array, or anything that NumPy makes one of."""
     if dtype is None and type(data) in _SCALARS:
-        spec = _SCALARS[type(data)]
-        if type(data) is not int or -(2**63) <= data < 2**63:
-            return Value(np.array(data, spec.dtype), spec)
-        return Value(np.array(float(data)), _SCALARS[float]) if data >> 64 else value_of(data, "u8")
+        return _number(data) if data else _number.__wrapped__(data)  # a cache finds −0.0 == 0.0
     if isinstance(data, np.ma.MaskedArray):
         raise located(TypeError("a masked array would lose its mask: use .filled() first"))
     array = np.array(data, dtype, order="C")
