@@ -12,7 +12,7 @@ from ..core.spec import Spec
 from ..core.tensor import FUNCTIONS, Tensor, as_value
 from ..lowering.nodes import BOOL, Builder, Node
 from ..names.opcodes import OpCode as Op
-from .declaring import ArrayLike, also, elementwise, operand_types, public, ufunc
+from .declaring import ArrayLike, also, elementwise, operand_types, public, ufunc, universal
 from .placing import accept_axis, placed_shapes
 from .primitives import surrogate
 
@@ -59,11 +59,11 @@ subtract = ufunc(
     scalar="sub",
     keeps_weak=True,
 )
-ufunc(
-    np.multiply,
+product = elementwise(
+    "elementwise_mul",
     _by_operands(Op.MATH_MULTIPLY, Op.MATH_MULTIPLYDIM, Op.MATH_MULTIPLYBROADCAST, Op.MATH_SCALE),
+    np.multiply,
     *(lambda x, y: y, lambda x, y: x),
-    name="elementwise_mul",
     scalar="mul",
     keeps_weak=True,
 )
@@ -77,7 +77,6 @@ divide = ufunc(
 )
 for _name in ("add", "sub", "mul", "div"):
     accept_axis(operator_named(f"elementwise_{_name}"))
-product = operator_named("elementwise_mul")
 negative = ufunc(np.negative, Op.MATH_NEGATE, -1, scalar="neg", keeps_weak=True)
 positive = ufunc(np.positive, Op.FUNC_IDENTITY, 1, scalar=lambda _, x: x, keeps_weak=True)
 chain = elementwise(
@@ -92,29 +91,51 @@ also(chain, "chain")
 
 def without_root(x: Any) -> Tensor | None:
     """The square of `x`, computed without a square root, if `x` came from one."""
-    root_of = as_value(x).root_of if isinstance(x, Tensor) else None
+    root_of = as_value(x).root_of if isinstance(x, Tensor) and x.spec.floating else None
     if root_of is None:
         return None
     squared, inputs, attrs = root_of
     return squared(*[value and Tensor(value) for value in inputs], **attrs)
 
 
-def multiply(x: ArrayLike, y: ArrayLike, /) -> Tensor:
-    """`numpy.multiply`, on tensors."""
-    if x is y and (smooth := without_root(x)) is not None:
-        return surrogate(product(x, y), smooth)
-    return product(x, y)
+def mended(result: Tensor, kink: Tensor, smooth: Tensor) -> Tensor:
+    """`result`, with the derivatives of `smooth` at the `kink`.
+
+    Only there: elsewhere the gradient must still pass through the root, where it may be asked for.
+    """
+    return surrogate(result, where(kink, smooth, result))
 
 
-also(multiply, "multiply")
-_square = ufunc(np.square, Op.MATH_SQUARE, lambda x: 2 * x, scalar=lambda b, x: b.map("mul", x, x))
+def _origin(x: Tensor) -> Any:
+    """What two roots have in common if they are the same function of the same values."""
+    if (root_of := as_value(x).root_of) is None:
+        return None
+    squared, inputs, attrs = root_of
+    sources = [v and (id(v.data), v.spec, v.mask, v.record, v.index, v.tangents) for v in inputs]
+    return squared, attrs.key, sources
 
 
-@public
-def square(x: ArrayLike, /) -> Tensor:
+def _multiply(x: ArrayLike, y: ArrayLike, **settings: int) -> Tensor:
+    """`numpy.multiply`, on tensors. A root times itself is differentiated as `square` does it."""
+    result = product(x, y, **settings)
+    if isinstance(x, Tensor) and x._value.root_of and isinstance(y, Tensor):
+        smooth = without_root(x) if _origin(x) == _origin(y) else None
+        return result if smooth is None else mended(result, x == 0, smooth)
+    return result
+
+
+_plain_square = elementwise(
+    "square", Op.MATH_SQUARE, np.square, lambda x: 2 * x, scalar=lambda b, x: b.map("mul", x, x)
+)
+
+
+def _square(x: ArrayLike) -> Tensor:
     """`x * x`. The square of a root or a norm has the derivatives that it has without the root."""
     smooth = without_root(x)
-    return _square(x) if smooth is None else surrogate(_square(x), smooth)
+    return _plain_square(x) if smooth is None else mended(_plain_square(x), x == 0, smooth)
+
+
+multiply, square = universal(_multiply, "multiply", 2), universal(_square, "square")
 
 
 def _sign(builder: Builder, x: Node) -> Node:
@@ -125,31 +146,42 @@ def _sign(builder: Builder, x: Node) -> Node:
 
 sign = ufunc(np.sign, Op.MATH_SIGN, scalar=_sign)
 absolute = ufunc(
-    np.absolute, Op.MATH_ABSOLUTE, sign, scalar="fabs", squared=_square, keeps_weak=True
+    np.absolute, Op.MATH_ABSOLUTE, sign, scalar="fabs", squared=_plain_square, keeps_weak=True
 )
 
 
 def _compared(nodes: Sequence[Node], weak: Sequence[bool]) -> Sequence[np.dtype]:
     """Integers are compared by value, also where one does not fit the other's dtype."""
-    if all(node.dtype.kind in "iu" for node in nodes) and len(nodes) == 2:
-        common = np.promote_types(*(node.dtype for node in nodes))
-        return common, common
-    return operand_types(np.less, nodes, weak)
+    types = operand_types(np.less, nodes, weak)
+    if any(node.dtype.kind not in "iu" for node in nodes):
+        return types
+    return operand_types(np.less, nodes, (False, False))
 
 
-def _comparison(like: np.ufunc, code: Op, scalar: Any = None) -> Any:
-    doc = f"`numpy.{like.__name__}`, on tensors."
-    return also(elementwise(like.__name__, code, _compared, scalar=scalar, doc=doc), like.__name__)
+def _compare(name: str, builder: Builder, x: Node, y: Node) -> Node:
+    if x.dtype == y.dtype:
+        return builder.map(name, x, y)
+    # No dtype holds both int64 and uint64. A negative number is below every unsigned one.
+    signed, example = (x, (-1, 0)) if x.dtype.kind == "i" else (y, (0, -1))
+    negative = builder.map("less", signed, builder.full((), 0, signed.dtype))
+    unsigned = builder.map(name, builder.cast(x, "u8"), builder.cast(y, "u8"))
+    verdict = builder.full((), getattr(np, name)(*example), BOOL)
+    return builder.map("select", negative, verdict, unsigned)
+
+
+def _comparison(like: np.ufunc, code: Op, mirror: str = "") -> Any:
+    def scalar(builder: Builder, x: Node, y: Node) -> Node:
+        return _compare(mirror, builder, y, x) if mirror else _compare(like.__name__, builder, x, y)
+
+    return ufunc(like, code, types=_compared, scalar=scalar)
 
 
 equal = _comparison(np.equal, Op.MATH_EQUAL)
 not_equal = _comparison(np.not_equal, Op.MATH_NOTEQUAL)
 less = _comparison(np.less, Op.MATH_LESS)
 less_equal = _comparison(np.less_equal, Op.MATH_LESSEQUAL)
-greater = _comparison(np.greater, Op.MATH_GREATER, lambda b, x, y: b.map("less", y, x))
-greater_equal = _comparison(
-    np.greater_equal, Op.MATH_GREATEREQUAL, lambda b, x, y: b.map("less_equal", y, x)
-)
+greater = _comparison(np.greater, Op.MATH_GREATER, mirror="less")
+greater_equal = _comparison(np.greater_equal, Op.MATH_GREATEREQUAL, mirror="less_equal")
 
 bitwise_and = ufunc(np.bitwise_and, Op.MATH_AND, scalar="and")
 bitwise_or = ufunc(np.bitwise_or, Op.MATH_OR, scalar="or")

@@ -104,11 +104,13 @@ class OutOfRange(OverflowError, ValueError):
 
 def operand_types(like: Any, operands: Sequence[Any], weak: Sequence[bool]) -> Sequence[np.dtype]:
     """The dtypes to which NumPy's ufunc `like` converts these nodes or tensors."""
+    if any(x is None for x in operands):
+        raise TypeError("None is not a number")
     if not isinstance(like, np.ufunc):
         return like(operands, weak)
     if len(operands) != like.nin:
         raise TypeError(f"takes {like.nin} operands, not {len(operands)}")
-    python = {"f": float, "i": int} if like.nin > 1 else {}
+    python = {"f": float, "i": int, "u": int} if like.nin > 1 else {}
     given = [
         python.get(x.dtype.kind, x.dtype) if w else x.dtype
         for x, w in zip(operands, weak, strict=True)
@@ -121,9 +123,10 @@ def operand_types(like: Any, operands: Sequence[Any], weak: Sequence[bool]) -> S
 
 def _in_range_of(builder: Builder, x: Node, dtype: np.dtype) -> Node:
     """The Python scalar `x`, which must not wrap round if it is to become the integer `dtype`."""
-    if x.dtype.kind != "i" or dtype.kind not in "iu" or dtype == x.dtype:
+    if x.dtype.kind not in "iu" or dtype.kind not in "iu" or dtype == x.dtype:
         return x
-    low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
+    own, other = np.iinfo(x.dtype), np.iinfo(dtype)
+    low, high = max(own.min, other.min), min(own.max, other.max)
     if x.literal is not None and low <= x.literal <= high:
         return x
     below = builder.map("less", x, builder.full((), low, x.dtype))
@@ -169,7 +172,7 @@ def elementwise(
 
     def body(*operands: Tensor, **settings: Any) -> Tensor:
         assert formula is not None
-        types = operand_types(like, operands, [x.spec.weak for x in operands])
+        types = operand_types(like, operands, [x is not None and x.spec.weak for x in operands])
         result = formula(*map(_converted, operands, types), **settings)
         narrowed = result.spec.floating and result.dtype != types[0]
         return result.astype(types[0]) if narrowed else result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,8 @@ import numpy as np
 from ..core.tensor import Tensor, as_tensor
 from ..lowering.nodes import Builder, Node
 from ..names.opcodes import OpCode as Op
-from .arithmetic import absolute, chain, positive, square, where, without_root
-from .declaring import ArrayLike, also, composite, elementwise, public, ufunc
-from .primitives import surrogate
+from .arithmetic import absolute, chain, mended, promoted, square, where, without_root
+from .declaring import ArrayLike, composite, elementwise, ufunc, universal
 
 __all__ = ["cos", "erf", "exp", "log", "log1p", "power", "sin", "sqrt", "tanh"]
 
@@ -39,14 +39,24 @@ sqrt: Any = ufunc(
 sin: Any = ufunc(np.sin, Op.MATH_SIN, lambda x: cos(x))
 cos = ufunc(np.cos, Op.MATH_COS, lambda x: -sin(x))
 tanh: Any = ufunc(np.tanh, Op.MATH_TANH, lambda x: sech2(x))
-erf = elementwise(
-    "erf",
-    Op.MATH_ERF,
-    np.exp,
-    lambda x: exp(-square(x)) * (2 / math.sqrt(math.pi)),
-    doc="The error function.",
-)
-also(erf, "erf")
+
+
+def scipy_types(operands: Sequence[Any], weak: Sequence[bool]) -> list[np.dtype]:
+    """The dtypes of `scipy.special`, which takes integers as float64. But float16 stays."""
+    return [np.result_type(dtype, 1.0) for dtype in promoted(operands, weak)]
+
+
+def special(name: str, code: Op, doc: str, *slopes: Any, **traits: Any) -> Any:
+    """Declare and publish a ufunc of `scipy.special`."""
+    declared = elementwise(name, code, scipy_types, *slopes, doc=doc, **traits)
+    return universal(declared, name, len(slopes))
+
+
+def erf_slope(x: Tensor) -> Tensor:
+    return exp(-square(x)) * (2 / math.sqrt(math.pi))
+
+
+erf = special("erf", Op.MATH_ERF, "The error function.", erf_slope)
 
 
 @composite(
@@ -73,13 +83,18 @@ def _general_power(builder: Builder, x: Node, y: Node) -> Node:
     return result
 
 
+def _base_slope(x: Tensor, y: Tensor) -> Tensor:
+    overflowed = (x == math.inf) & (y > 0) & (y < 1)  # as in `log_slope`
+    return chain(y, _power(x, y - 1)) * where(overflowed, math.nan, x.dtype.type(1))
+
+
 # At 0 the chain rule's product lets a zero factor win: x⁰ has slope 0, and so has 0ʸ.
 _power: Any = elementwise(
     "elementwise_pow",
     Op.MATH_POWER,
     np.power,
-    lambda x, y: chain(y, _power(x, y - 1)),
-    lambda x, y: chain(_power(x, y), log(x)),
+    _base_slope,
+    lambda x, y: chain(_power(x, y), log(where((x == 0) & (y == 0), 1, x))),
     scalar=_general_power,
     keeps_weak=True,
 )
@@ -103,16 +118,23 @@ def _fixed_power(x: Tensor, exponent: float) -> Tensor:
     return powers[int(exponent)] if exponent < 3 else powers[2] * powers[int(exponent) - 2]
 
 
-@public
-def power(x: ArrayLike, y: ArrayLike, /) -> Tensor:
+def _raised(x: ArrayLike, y: ArrayLike) -> Tensor:
     """`x ** y`. An even power of a root or a norm has the derivatives it has without the root."""
-    if type(y) not in (int, float) or y not in (-1, 0, 0.5, 1, 2, 3, 4):
+    number = type(y) in (int, float)
+    if not number or y not in (-1, 0, 0.5, 1, 2, 3, 4):
         result = _power(x, y)
     elif y == 0.5:
         return sqrt(as_tensor(x) * 1.0)
     else:
         result = _fixed_power(x, exponent=y)
-    even = isinstance(y, (int, float, np.number)) and y > 0 and y % 2 == 0
-    if even and (smooth := without_root(x)) is not None:
-        return surrogate(result, positive(smooth) if y == 2 else power(smooth, int(y) // 2))
-    return result
+    if (number and not _is_even(y)) or (smooth := without_root(x)) is None:
+        return result
+    y = y if number else as_tensor(y)
+    return mended(result, (x == 0) & _is_even(y), power(smooth, y / 2))
+
+
+def _is_even(y: Any) -> Any:
+    return (y > 0) & (y % 2 == 0)
+
+
+power = universal(_raised, "power", 2)

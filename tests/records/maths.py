@@ -1,4 +1,5 @@
 import numpy as np
+import scipy.special as special
 
 from . import integers, normal, positive, record, uniform
 
@@ -8,6 +9,12 @@ POSITIVE, UNIT = positive(3, 4), uniform(-0.9, 0.9, 3, 4)
 
 def each(functions, *makers, **options):
     return [record(f.__name__, f, *makers, **options) for f in functions]
+
+
+def added_at(x, values):
+    y = x.copy()
+    np.add.at(y, [0, 2, 0], values)
+    return y
 
 
 RECORDS = [
@@ -24,4 +31,13 @@ RECORDS = [
     *each((np.isnan, np.isinf, np.isfinite, np.signbit, np.logical_not), M, differentiable=False),
     *each((np.floor_divide, np.heaviside, np.isclose), WIDE, ROW, differentiable=False),
     *each((np.logical_and, np.logical_or, np.logical_xor), INTS, ROW, differentiable=False),
+    *each((special.erfc, special.ndtr, special.expit), M),
+    *each((special.gammaln, special.digamma), positive(4)),
+    record("logit", special.logit, uniform(0.05, 0.95, 3, 4)),
+    record("xlogy", special.xlogy, M, positive(4)),
+    record("float_power", np.float_power, POSITIVE, ROW),
+    record("add.at", added_at, M, M),
+    record("subtract.outer", np.subtract.outer, M, ROW),
+    record("logaddexp.reduce", lambda x: np.logaddexp.reduce(x, 1), M),
+    record("maximum.accumulate", np.maximum.accumulate, M),
 ]

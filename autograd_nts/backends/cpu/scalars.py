@@ -9,7 +9,7 @@ import numpy as np
 
 from ..steps import Scalar
 from . import maths
-from .code import BOOL, F32, Type, Value
+from .code import BOOL, F32, F64, I32, Type, Value
 from .loader import user_symbol
 
 
@@ -76,12 +76,27 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
+def _to_half(x: Value) -> Value:
+    """`x` rounded to float16, as a float32."""
+    single = x.to(F32)
+    if x.type[:2] == F64[:2]:
+        # Few processors do this in one step, and two would round twice. Rounding the first to an
+        # odd number, where it is inexact, keeps the second right.
+        back, bits = single.to(F64), single.view(I32)
+        towards_zero = bits - (_absolute(back) > _absolute(x)).to(I32)
+        single = ((back < x) | (back > x)).select(towards_zero | 1, bits).view(F32)
+    return single.to(Type("f", 16)).to(F32)
+
+
 def compute(line: Scalar, args: list[Value]) -> Value:
     """The value of any line but a load or a literal."""
-    type = register_type(line.dtype)
+    type, half = register_type(line.dtype), line.dtype == np.float16
     if line.name == "cast":
-        return (args[0].to(Type.of(line.dtype)) if line.dtype == np.float16 else args[0]).to(type)
+        return _to_half(args[0]) if half else args[0].to(type)
     if line.name == "user":
         name = f"float{type.bits}"
-        return maths.per_lane(user_symbol(line.detail, name, (name,) * len(args)), *args)
-    return INSTRUCTIONS.get(line.name, partial(maths.c_library, line.name))(*args)
+        result = maths.per_lane(user_symbol(line.detail, name, (name,) * len(args)), *args)
+    else:
+        result = INSTRUCTIONS.get(line.name, partial(maths.c_library, line.name))(*args)
+    # Rounding every line makes a result the same however the operators are fused.
+    return _to_half(result) if half else result

@@ -1,10 +1,12 @@
 """NumPy's and SciPy's other elementwise functions."""
 
 from . import calling as calling
-from . import choices, exponentials, rounding, synonyms, trigonometry
+from . import methods as methods
+from . import choices, exponentials, rounding, special, synonyms, trigonometry
 from .choices import *
 from .exponentials import *
 from .rounding import *
+from .special import *
 from .synonyms import *
 from .trigonometry import *
 
@@ -12,5 +14,6 @@ __all__: list[str] = []
 __all__ += choices.__all__
 __all__ += exponentials.__all__
 __all__ += rounding.__all__
+__all__ += special.__all__
 __all__ += synonyms.__all__
 __all__ += trigonometry.__all__

@@ -1,4 +1,4 @@
-"""The other ways to call a ufunc: with NumPy's keywords, and through its methods."""
+"""A ufunc's keywords: `out`, `where`, `dtype` and `casting`."""
 
 from __future__ import annotations
 
@@ -14,12 +14,9 @@ from ..declaring import also, delivered
 
 def _in_loop_of(name: str, operands: list[Tensor], dtype: np.dtype, casting: Any) -> list[Tensor]:
     """The operands as a ufunc converts them to give a result of `dtype`."""
-    like = getattr(np, name, None)
-    if isinstance(like, np.ufunc):
-        if all(loop.endswith("?") for loop in like.types if "O" not in loop):
-            if dtype != bool:
-                raise TypeError(f"gives bool, not {dtype}: use astype on the result")
-            return operands
+    loops = getattr(getattr(np, name, None), "types", ["d->d"])
+    if all(loop.endswith("?") for loop in loops if "O" not in loop):  # a test converts nothing
+        return operands
     for x in operands:
         fits = x.spec.weak and np.result_type(x.dtype.type(0).item(), dtype) == dtype
         if not (fits or np.can_cast(x.dtype, dtype, casting)):

@@ -12,7 +12,7 @@ from ...names.opcodes import OpCode as Op
 from ..arithmetic import absolute, chain, maximum, sign, square, where
 from ..declaring import ArrayLike, also, elementwise, public, ufunc
 from ..primitives import surrogate
-from ..transcendental import cos, sin, sqrt
+from ..transcendental import cos, scipy_types, sin, sqrt
 
 __all__ = [
     "arccos", "arcsin", "arctan", "arctan2", "deg2rad", "degrees", "hypot", "rad2deg", "radians",
@@ -99,7 +99,7 @@ def _sinc_derivative(x: Tensor, order: int) -> Tensor:
 _sinc: Any = elementwise(
     "sinc",
     Op.MATH_SINC,
-    lambda xs, _: [np.result_type(xs[0].dtype, 1.0)],
+    scipy_types,
     lambda x, order: _sinc(x, order=order + 1),
     formula=_sinc_derivative,
 )
