@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from ..lowering.schedule import schedule, storage_of
 from ..lowering.windows import Window
 from .errors import Source, located
 from .expansion import Specs, Wanted, expand, explained, lower_native
+from .instruments import connect
 from .operator import Operator
 from .program import Attrs, Instruction, Program
 from .spec import Spec, common_device
@@ -31,8 +32,8 @@ class Origin(NamedTuple):
 class _Lowering:
     """Expands operators down to nodes. An operator that a gradient computes again costs nothing."""
 
-    def __init__(self) -> None:
-        self.builder = Builder()
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
         self.done: dict[tuple[Any, ...], Nodes] = {}
 
     def operator(
@@ -101,13 +102,17 @@ class Plan:
     input's own memory.
     """
 
+    execute: Callable[..., object]  # `native`, or while one is in use an instrument's stand-in
+
     def __init__(
         self,
         program: Program,
         overwrites: Mapping[int, int | None] | None = None,
         share: bool = False,
+        builder: Builder | None = None,
     ) -> None:
-        lowering, overwrites = _Lowering(), overwrites or {}
+        self.program, self.overwrites = program, overwrites or {}
+        lowering = _Lowering(builder or Builder())
         inputs = program.specs_of(program.inputs)
         present = [spec for spec in inputs if spec]
         positions = iter(range(len(present)))
@@ -126,18 +131,16 @@ class Plan:
             if share and (source := storage_of(node)).kind == "input":
                 self.picks.append(source.detail)
                 continue
-            if i in overwrites:
-                protected[len(outputs)] = overwrites[i]
+            if i in self.overwrites:
+                protected[len(outputs)] = self.overwrites[i]
             self.picks.append(len(present) + len(outputs))
             self.fresh.append(spec)
             outputs.append(node)
         sizes = [(prod(spec.storage), spec.dtype) for spec in present]
         self.schedule: Schedule = schedule(sizes, outputs, protected)
         self.backend = backend(common_device((*inputs, *self.specs)))
-        self.execute = self.backend.prepare(self.schedule)
-        # If there is one output, and it is written: its spec, and its place among the `None`s.
-        self.place = next((i for i, spec in enumerate(self.specs) if spec), 0)
-        self.simple = self.fresh[0] if len(self.fresh) == sum(map(bool, self.specs)) == 1 else None
+        self.native = self.backend.prepare(self.schedule)
+        connect(self)
 
     def allocate(self, specs: Sequence[Spec]) -> list[Any]:
         empty = self.backend.empty
@@ -173,7 +176,7 @@ class Plan:
         return explained(failure.error, instruction.operator, instruction.attrs, specs, source)
 
 
-HERE: Source = ("", 0)  # the source of an eager operator: whatever line is running
+HERE: Source = ("", 0, ())  # the source of an eager operator: whatever line is running
 
 
 def single(operator: Operator, attrs: Attrs, specs: Specs, wanted: Wanted) -> Program:

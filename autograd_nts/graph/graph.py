@@ -6,7 +6,7 @@ from typing import Any
 
 import networkx as nx
 
-from . import listing, running
+from . import listing, running, storing
 
 
 class Graph(nx.MultiDiGraph):
@@ -49,11 +49,18 @@ class Graph(nx.MultiDiGraph):
 
     def check(self) -> None:
         """Raise if a node cannot run; else bring `shape`, `kernel` and the like up to date."""
-        running.check_ends(self)
-        checked = running.check(self, running.running_order(self))
-        running.check_ends(self, checked)
-        for node, data in running.derived(self, checked).items():
+        for node, data in running.derived(self, running.check_all(self)).items():
             self.nodes[node].update(data)
+
+    def save(self, path: storing.FilePath) -> None:
+        """Write the graph and its constants to one file. A failed save leaves the old file."""
+        storing.save(self, path)
+
+    @classmethod
+    def load(cls, path: storing.FilePath) -> Graph:
+        """The graph in a file that `save` wrote. It is checked, and none of it is run."""
+        storing.load(graph := cls(), path)
+        return graph
 
     def listing(self) -> str:
         """One line for each node, in running order, however many there are."""

@@ -96,6 +96,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def duration(seconds: float) -> str:
+    scale, unit = (
+        (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 9.995e-4 else (1e6, "µs")
+    )
+    return f"{seconds * scale:.3g} {unit}" if seconds < 999 else f"{seconds:,.0f} s"
+
+
 def _few(items: Sequence[str]) -> str:
     if len(items) <= MOST_NEIGHBOURS + 1:
         return " ".join(items)

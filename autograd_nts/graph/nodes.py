@@ -21,7 +21,7 @@ Data = dict[str, Any]  # a node's attributes
 Port = tuple[Any, int]  # a node, and which of its results
 INPUT, CONSTANT = LEAVES = ("input", "constant")
 
-_kernel_name = lru_cache(1024)(resolve)
+kernel_name = lru_cache(1024)(resolve)
 
 
 class Result(int):
@@ -61,7 +61,7 @@ def results_in(data: Data) -> list[tuple[Any, Any]]:
 
 def of_operator(operator: Operator, attrs: Mapping[str, Any], specs: Sequence[Spec | None]) -> Data:
     code = operator.code_for(specs, attrs)
-    kernel = _kernel_name(operator.name)
+    kernel = kernel_name(operator.name)
     return {"code": code, "name": op_name(code), "kernel": kernel, "order": operator.order}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -98,10 +99,13 @@ def _setting(value: Any) -> Any:
     return Attrs({k: _setting(v) for k, v in value.items()}) if type(value) is dict else value
 
 
-def _constant(data: Data) -> Value:
+def constant(data: Data, device: str | None = None) -> Value:
     if data.get("value") is None:
         raise ValueError("a constant needs a value")
-    layout, device = Layout.parse(data.get("layout", Layout.ANY)), data.get("device", "cpu")
+    layout, device = (
+        Layout.parse(data.get("layout", Layout.ANY)),
+        device or data.get("device", "cpu"),
+    )
     if isinstance(data["value"], Tensor) or not (layout or device != "cpu"):
         return as_value(data["value"])
     return as_value(FUNCTIONS["tensor"](data["value"], device=device, layout=layout))
@@ -118,7 +122,7 @@ def _leaf_spec(data: Data) -> Spec:
     value = data.get("value")
     if type(value) is np.ndarray:
         return Spec(value.shape, value.dtype, layout, device)
-    return _constant(data).spec
+    return constant(data).spec
 
 
 def _spec_at(port: Port, checked: Mapping[Any, Checked]) -> Spec:
@@ -169,12 +173,20 @@ def check_ends(graph: Graph, checked: Mapping[Any, Checked] | None = None) -> No
             if node not in graph:
                 raise ValueError(f"node {node} is among the {name}, but is not in the graph")
     if checked is not None:
-        inputs = set(graph.inputs)
+        listings = Counter(graph.inputs)
         for node in checked:
-            if graph.nodes[node]["op"] == INPUT and node not in inputs:
-                raise fault(graph, node, "it is not listed in the graph's inputs")
+            if listings[node] != (graph.nodes[node]["op"] == INPUT):
+                raise fault(graph, node, "g.inputs must list each input once, and no other node")
         for port in ports:
             _spec_at(port, checked)
+
+
+def check_all(graph: Graph) -> dict[Any, Checked]:
+    order = running_order(graph)
+    check_ends(graph)
+    checked = check(graph, order)
+    check_ends(graph, checked)
+    return checked
 
 
 def derived(graph: Graph, checked: Mapping[Any, Checked]) -> dict[Any, Data]:
@@ -259,7 +271,7 @@ def run(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
                 error.args = (f"{_title(graph, node)}: {error}",)
                 raise
         elif data["op"] == CONSTANT:
-            results = [_constant(data)]
+            results = [constant(data)]
         else:
             results = [_input(graph, node, specs[0], given[node])]  # type: ignore[arg-type]
         values.update({(node, i): value for i, value in enumerate(results)})

@@ -1,0 +1,49 @@
+"""Which line of the user's program, and which pass, a running instruction belongs to."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+from ..core.dispatch import apply
+from ..core.errors import Source, user_line
+from ..core.plan import HERE, Plan
+from ..core.program import Instruction
+from ..core.tape import pull_back
+
+
+class Place(NamedTuple):
+    """For a gradient, `source` is the line of the forward operator."""
+
+    source: Source
+    backward: bool
+
+    def of(self, instruction: Instruction) -> Place:
+        """The place of an instruction that runs here."""
+        operator, _, _, _, source, cause = instruction
+        backward = self.backward or cause is not None or bool(operator and operator.order)
+        return Place(source if source and source != HERE else self.source, backward)
+
+
+def is_eager(plan: Plan) -> bool:
+    """Whether the plan is one operator's, and not a compiled function's."""
+    return any(each.source == HERE for each in plan.program.instructions[:1])
+
+
+def current_place() -> Place:
+    """Where the running kernel was asked for.
+
+    Eager kernels are shared by all lines. To pass the line along would cost every call, so it is
+    read from the stack, as a debugger would.
+    """
+    frame: FrameType | None = sys._getframe()
+    source = None
+    while frame:
+        if frame.f_code is apply.__code__:
+            source = source or frame.f_locals["source"]
+        elif frame.f_code is pull_back.__code__:
+            record = frame.f_locals.get("record")
+            return Place(source or (record and record.source) or user_line(), True)
+        frame = frame.f_back
+    return Place(source or user_line(), False)

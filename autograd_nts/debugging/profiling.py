@@ -1,0 +1,202 @@
+"""Time, calls, FLOPs and bytes for each kernel and line, inside compiled functions too."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from time import perf_counter_ns
+from typing import Any, NamedTuple
+
+from ..backends.steps import Host, Step
+from ..core.instruments import Instrument, using
+from ..core.plan import Origin, Plan
+from ..graph.costs import Cost, cost_of
+from ..graph.listing import counted, duration, table
+from ..graph.nodes import kernel_name, of_source
+from ..graph.storing import write_whole
+from .places import Place, current_place
+
+MOST_EVENTS = 1_000_000  # in the Chrome trace; the totals go on counting
+MOST_ROWS = 20
+MOST_NAMED = 4  # operators in a fused kernel's name
+
+
+class Part(NamedTuple):
+    """One of the operators that a kernel computes."""
+
+    kernel: str
+    source: str
+    module: str
+
+
+class Site(NamedTuple):
+    """A kernel at its place in the user's program."""
+
+    parts: tuple[Part, ...]
+    cost: Cost
+
+    @property
+    def name(self) -> str:
+        names = list(dict.fromkeys(part.kernel for part in self.parts))
+        more = [f"{len(names) - MOST_NAMED} more"] * (len(names) > MOST_NAMED)
+        return " + ".join([*names[:MOST_NAMED], *more]) or self.cost.kind
+
+
+class Row(NamedTuple):
+    """The totals for one kernel, line or module."""
+
+    name: str
+    seconds: float
+    calls: int
+    flops: int
+    bytes: int
+
+
+def _part(origin: Origin, place: Place) -> Part:
+    operator = origin.instruction.operator
+    assert operator is not None
+    return Part(kernel_name(operator.name), **of_source(place.of(origin.instruction).source))
+
+
+class _Timed:
+    """A plan's own steps, with a look at the clock between each two."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.steps = plan.schedule.steps
+        self.sites: dict[Place, list[Site]] = {}
+        self.ticks: list[int] = []
+        tick = Host(lambda ticks=self.ticks: ticks.append(perf_counter_ns()) or (), (), ())
+        # The first ticks have nothing between them, and so measure what a tick costs.
+        steps: list[Step] = [tick, tick, tick, *(x for step in self.steps for x in (step, tick))]
+        self.execute = plan.backend.prepare(plan.schedule._replace(steps=steps))
+
+    def run(self, arrays: Sequence[Any], place: Place) -> list[tuple[Site, int, int]]:
+        """Each kernel, with its start and its duration in nanoseconds."""
+        if place not in self.sites:
+            self.sites[place] = [
+                Site(tuple(_part(x, place) for x in step.origins if x), cost_of(step))
+                for step in self.steps
+            ]
+        self.ticks.clear()
+        self.execute(*arrays)
+        idle, spans = self.ticks[2] - self.ticks[1], pairwise(self.ticks[2:])
+        pairs = zip(self.sites[place], spans, strict=True)
+        return [(site, start, max(stop - start - idle, 1)) for site, (start, stop) in pairs]
+
+
+def _scaled(number: float, unit: str = "") -> str:
+    power = min((len(str(int(number))) - 1) // 3, 5)
+    return f"{number / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}".strip() if number else "0"
+
+
+class profile(Instrument):
+    """A block whose kernels are timed. Print it afterwards, or export it as a Chrome trace."""
+
+    rank = 1  # it runs the kernels itself, so it comes last
+
+    def __init__(self) -> None:
+        self._calls: Counter[Site] = Counter()
+        self._time: Counter[Site] = Counter()
+        self._events: list[tuple[Site, int, int, int]] = []
+        self._timed: dict[tuple[Plan, int], _Timed] = {}
+        self._blocks: list[tuple[Any, int]] = []
+        self._wall = 0
+
+    def __enter__(self) -> profile:
+        if self._blocks:
+            raise RuntimeError("this profile is running already: make another")
+        self._blocks.append((block := using(self), perf_counter_ns()))
+        block.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        block, start = self._blocks.pop()
+        self._wall += perf_counter_ns() - start
+        self._timed.clear()
+        block.__exit__(None, None, None)
+
+    def execute(self, plan: Plan, arrays: Sequence[Any], rest: Sequence[Instrument]) -> None:
+        thread = threading.get_ident()
+        if (timed := self._timed.get((plan, thread))) is None:
+            timed = self._timed[plan, thread] = _Timed(plan)
+        spans = timed.run(arrays, current_place())
+        for each in (self, *rest):
+            assert isinstance(each, profile)
+            for site, start, length in spans:
+                each._calls[site] += 1
+                each._time[site] += length
+                if len(each._events) < MOST_EVENTS:
+                    each._events.append((site, start, length, thread))
+
+    def rows(self, by: str = "kernel") -> list[Row]:
+        """The totals by `"kernel"`, `"source"` line or `"module"`, the slowest first.
+
+        A kernel that was fused from several lines or modules is shared equally among them.
+        """
+        if by not in Part._fields:
+            raise ValueError(f"by must be 'kernel', 'source' or 'module', not {by!r}")
+        totals: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0, 0])
+        for site, calls in self._calls.items():
+            names = {site.name} if by == "kernel" else {getattr(x, by) for x in site.parts} or {""}
+            for name in names:
+                total = totals[name]
+                total[0] += self._time[site] / 1e9 / len(names)
+                total[1] += calls
+                total[2] += calls * site.cost.flops / len(names)
+                total[3] += calls * site.cost.bytes / len(names)
+        rows = [Row(name, time, *map(round, rest)) for name, (time, *rest) in totals.items()]
+        return sorted(rows, key=lambda row: -row.seconds)
+
+    def seconds(self) -> dict[Part, float]:
+        """The time of each (kernel, source, module). Drawings are coloured by it."""
+        found: dict[Part, float] = defaultdict(float)
+        for site, time in self._time.items():
+            for part in site.parts:
+                found[part] += time / 1e9 / len(site.parts)
+        return dict(found)
+
+    def table(self, by: str = "kernel", most: int | None = MOST_ROWS) -> str:
+        """The `most` slowest of `rows(by)`, as text."""
+        rows, whole = self.rows(by), self._time.total() / 1e9
+        cells = [
+            (
+                *(duration(row.seconds), f"{row.seconds / whole:.1%}", f"{row.calls:,}"),
+                *(_scaled(row.flops), _scaled(row.bytes, "B")),
+                (os.path.basename(row.name) if by == "source" else row.name) or "(none)",
+            )
+            for row in rows[:most]
+        ]
+        more = f"\n... and {len(rows) - len(cells):,} more" * (len(rows) > len(cells))
+        return table(("time", "share", "calls", "FLOPs", "bytes", by), cells, range(5)) + more
+
+    def __str__(self) -> str:
+        calls, time = counted(self._calls.total(), "kernel call"), self._time.total() / 1e9
+        head = f"Profile: {calls} took {duration(time)}"
+        head += f", of {duration(self._wall / 1e9)} in all" * (not self._blocks)
+        layered = any(part.module for site in self._calls for part in site.parts)
+        return "\n\n".join([head, *map(self.table, Part._fields[: 2 + layered])]).strip()
+
+    __repr__ = __str__
+
+    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write each kernel call in the Trace Event format, which Perfetto and Chrome show."""
+        zero = min((start for _, start, _, _ in self._events), default=0)
+        fixed = {
+            site: {
+                **{"name": site.name, "cat": site.cost.kind, "ph": "X", "pid": os.getpid()},
+                "args": {
+                    **{"flops": site.cost.flops, "bytes": site.cost.bytes},
+                    **{by: sorted({getattr(x, by) for x in site.parts}) for by in Part._fields},
+                },
+            }
+            for site in self._calls
+        }
+        events = [
+            {**fixed[site], "ts": (start - zero) / 1e3, "dur": length / 1e3, "tid": thread}
+            for site, start, length, thread in self._events
+        ]
+        write_whole(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}).encode())

@@ -1,0 +1,264 @@
+"""Graph files: safetensors for the constants, with the graph as JSON in the header's metadata."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ..core.spec import Spec
+from ..core.trees import Tree, flatten
+from ..names.opcodes import OpCode
+from . import nodes, running
+from .nodes import CONSTANT, INPUT, LEAVES, Data, as_output, as_port
+from .settings import decode, encode, expect, operator_from, spec_from, spec_parts
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+FORMAT, VERSION = "autograd_nts.graph", 1
+MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
+MOST_BYTES = 2**34
+FilePath = str | os.PathLike[str]
+
+# Attributes that the file holds in another form, or that follow from the others.
+_IMPLIED = {"op", "attrs", "absent", "value", "device", "weak"}
+_IMPLIED |= {"code", "name", "kernel", "order", "shape", "dtype", "layout"}
+_NODE, _NONE = (int, str), type(None)
+_NOTES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("source", "module"), (str,)),
+    **dict.fromkeys(("updates", "fused"), (tuple,)),
+    "label": (str, _NONE),
+    "gradient_of": (*_NODE, _NONE),
+}
+
+
+def write_whole(path: FilePath, content: bytes) -> None:
+    """Write a file so that, whatever happens, it is either as it was or complete."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with open(draft, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _plain_containers(tree: Tree) -> Tree:
+    """Named tuples as tuples and dataclasses as dicts, since a file names no class."""
+    kind = tree.kind
+    if kind not in (None, _NONE):
+        kind = next((base for base in (list, tuple) if issubclass(kind, base)), dict)
+    return Tree(kind, tree.keys, tuple(map(_plain_containers, tree.children)))
+
+
+def _graph_notes(graph: Graph) -> Data:
+    notes = {key: value for key, value in graph.graph.items() if key not in ("inputs", "outputs")}
+    for key in ("arguments", "results"):
+        if key in notes:
+            leaves, structure = flatten(notes[key])
+            notes[key] = _plain_containers(structure).build(leaves)
+            try:
+                encode(notes[key])
+            except ValueError:  # an object was passed or returned: the tensors go by position
+                del notes[key]
+    return {key: encode(value) for key, value in notes.items()}
+
+
+def _entry(node: Any, data: Data, checked: running.Checked, derived: Data) -> Data:
+    if checked.operator:
+        operator_from(data["op"])  # what cannot be loaded is not saved
+    given = [dtype is not None for _, dtype in nodes.results_in(derived)]
+    return {
+        "id": expect(node, "a node's id", *_NODE),
+        "op": data["op"],
+        "attrs": {key: encode(value) for key, value in checked.attrs.items()},
+        "operands": [port and (port[0], int(port[1])) for port in checked.operands],
+        "results": [
+            spec_parts(spec) if spec and is_given else None
+            for spec, is_given in zip(checked.results, given, strict=True)
+        ],
+        "notes": {
+            key: encode(expect(value, key, *_NOTES.get(key, [type(value)])))
+            for key, value in data.items()
+            if key not in _IMPLIED
+        },
+    }
+
+
+def save(graph: Graph, path: FilePath) -> None:
+    checked = running.check_all(graph)
+    derived, entries, arrays = running.derived(graph, checked), [], {}
+    for place, node in enumerate(checked):
+        data = graph.nodes[node]
+        try:
+            entries.append(_entry(node, data, checked[node], derived[node]))
+        except ValueError as error:
+            custom = derived[node]["code"] == OpCode.FUNC_CUSTOM or "custom_vjp" in str(error)
+            hint = ". A custom_vjp is Python code: write it with operators" * custom
+            raise running.fault(graph, node, f"cannot be saved: {error}{hint}") from None
+        if data["op"] == CONSTANT:
+            arrays[str(place)] = np.asarray(running.constant(data, "cpu").array(), order="C")
+    document = {
+        "nodes": entries,
+        "inputs": graph.inputs,
+        "outputs": [*map(as_port, graph.outputs)],
+        "notes": _graph_notes(graph),
+    }
+    text = json.dumps(document, separators=(",", ":"), allow_nan=False)
+    _refuse_oversized(
+        len(json.dumps(text)) + 120 * len(arrays), sum(x.nbytes for x in arrays.values())
+    )
+    metadata = {"format": FORMAT, "version": str(VERSION), "graph": text}
+    write_whole(path, safetensors.numpy.save(arrays, metadata))
+
+
+def _refuse_oversized(header: int, arrays: int) -> None:
+    if header > MOST_HEADER_BYTES:
+        raise ValueError(
+            f"the graph is too large: {header:,} bytes of header, over the limit of {MOST_HEADER_BYTES:,}"
+        )
+    if header + arrays > MOST_BYTES:
+        raise ValueError(
+            f"the file is too large: {header + arrays:,} bytes, over the limit of {MOST_BYTES:,}"
+        )
+
+
+def _field(entry: Any, key: str, *kinds: type) -> Any:
+    if key not in expect(entry, "an entry", dict):
+        raise ValueError(f"the field {key!r} is missing")
+    return expect(entry[key], key, *kinds)
+
+
+def _decoded(entry: Any, key: str) -> Data:
+    return {name: decode(value) for name, value in _field(entry, key, dict).items()}
+
+
+def _port(graph: Graph, pair: Any) -> nodes.Port:
+    node, output = expect(pair, "an operand", list)
+    if expect(node, "a node's id", *_NODE) not in graph:
+        raise ValueError(f"node {node} is used before it is defined: it is missing, or on a cycle")
+    return node, expect(output, "a result's number", int)
+
+
+def _constant(file: Any, key: str, spec: Spec) -> Any:
+    array = file.get_tensor(key)
+    if (array.shape, array.dtype) != (spec.shape, spec.dtype):
+        raise ValueError(f"its array is {array.dtype} of shape {array.shape}, not {spec}")
+    if array.dtype == bool:
+        array = np.asarray(array.view(np.uint8) != 0)
+    return array.item() if spec.weak else array
+
+
+def _add_node(graph: Graph, entry: Any, file: Any) -> list[Spec | None]:
+    """Add one node, and give the specs that the file claims for its results."""
+    node, op, notes = entry["id"], _field(entry, "op", str), _decoded(entry, "notes")
+    if node in graph:
+        raise ValueError("it is defined twice")
+    for key, value in notes.items():
+        expect(
+            value,
+            f"the note {key!r}",
+            *([_NONE] if key in _IMPLIED else _NOTES.get(key, [type(value)])),
+        )
+    specs = [None if x is None else spec_from(decode(x)) for x in _field(entry, "results", list)]
+    ports = [None if x is None else _port(graph, x) for x in _field(entry, "operands", list)]
+    data = {key: value for key, value in notes.items() if key not in _IMPLIED}
+    data |= {"op": op, "attrs": _decoded(entry, "attrs"), **nodes.of_results(specs)}
+    if op in LEAVES:
+        if len(specs) != 1 or not (spec := specs[0]) or spec.hollow or (spec.weak and spec.shape):
+            raise ValueError("an input or a constant has exactly one plain result")
+        data["device"] = spec.device
+        data |= (
+            {"weak": spec.weak}
+            if op == INPUT
+            else {"value": _constant(file, str(len(graph)), spec)}
+        )
+    else:
+        operator_from(op)
+        data["absent"] = tuple([key for key, port in enumerate(ports) if port is None])
+    graph.add_nodes_from([(node, data)])
+    for key, port in enumerate(ports):
+        if port:
+            graph.add_edge(port[0], node, key, output=port[1])
+    return specs
+
+
+def _document(metadata: Mapping[str, str]) -> Any:
+    if metadata.get("format") != FORMAT:
+        raise ValueError("it holds no graph; for plain arrays use nts.load")
+    version = metadata.get("version", "")
+    if version != str(VERSION):
+        age = "newer" if version.isdecimal() and version.strip("0") else "unknown"
+        raise ValueError(
+            f"its format has the {age} version {version[:20]!r}; this release reads {VERSION}"
+        )
+    return json.loads(metadata.get("graph", ""))
+
+
+def _read(graph: Graph, file: Any) -> None:
+    document, claimed = _document(file.metadata() or {}), {}
+    for entry in _field(document, "nodes", list):
+        node = _field(entry, "id", *_NODE)
+        try:
+            claimed[node] = _add_node(graph, entry, file)
+        except Exception as error:
+            raise ValueError(f"node {node}: {error}") from error
+    graph.graph.update(_decoded(document, "notes"))
+    expect(graph.graph.get("kernels", []), "the list of kernels", list)
+    graph.inputs = [_port(graph, [node, 0])[0] for node in _field(document, "inputs", list)]
+    ends = [_port(graph, pair) for pair in _field(document, "outputs", list)]
+    graph.outputs = [as_output(port) if type(port[0]) is int else port for port in ends]
+    checked = running.check_all(graph)
+    for node, specs in claimed.items():
+        found = checked[node].results
+        if len(specs) != len(found) or any(
+            a and a is not b for a, b in zip(specs, found, strict=True)
+        ):
+            raise running.fault(
+                graph, node, f"the file gives it the shapes {specs}, but it has {list(found)}"
+            )
+    for node, data in running.derived(graph, checked).items():
+        graph.nodes[node].update(data)
+
+
+def load(graph: Graph, path: FilePath) -> None:
+    """Fill an empty graph from a file."""
+    name = os.path.expanduser(path)
+    status = os.stat(name)
+    try:
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        with open(name, "rb") as raw:
+            start = raw.read(9)
+        header = int.from_bytes(start[:8], "little")
+        if start[8:] != b"{":
+            raise ValueError("it is truncated, or is not a graph file")
+        _refuse_oversized(header, status.st_size - header)
+        try:
+            file = safetensors.safe_open(name, "numpy")
+        except safetensors.SafetensorError as error:
+            raise ValueError(f"it is truncated or malformed ({error})") from None
+        with file:
+            _read(graph, file)
+    except OSError:
+        raise
+    except Exception as error:  # whatever a malformed file provokes, callers catch one kind
+        cause = error if type(error) is ValueError else f"it is malformed ({error!r})"
+        raise ValueError(f"cannot load the graph {os.fspath(path)!r}: {cause}") from error
