@@ -12,7 +12,7 @@ from .expansion import Wanted, expand, explaining
 from .mode import Level, Mode, current, entering
 from .operator import Operator
 from .program import NO_ATTRS, Attrs, Program, Variable
-from .tensor import Tensor, as_value
+from .tensor import FUNCTIONS, Tensor, as_value
 from .trace import Trace
 from .value import Record, Symbol, Value, hollowed
 
@@ -161,7 +161,12 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
             inputs.append(None)
             key.append(None)
             continue
-        value = x._value if usual and isinstance(x, Tensor) else as_value(x)
+        if isinstance(x, Tensor):
+            value = x._value if usual else as_value(x)
+        elif type(x) is not float and hasattr(x, "tocoo"):
+            return FUNCTIONS["on_sparse"](operator, operands, settings)
+        else:
+            value = as_value(x)
         inputs.append(value)
         arrays.append(value.data)
         key.append(value.spec)
@@ -187,8 +192,10 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
         saved = hollowed(inputs) if operator.linear and ready.heavy else tuple(inputs)
         record = Record(operator, attrs, saved, ready.specs, user_line(2), None, ready.heavy)
         result = Value(data, spec, mask, record)
-    if operator.squared and (result.mask or type(result.data) is Symbol):
-        result.root_of = operator.squared, [x and x.without(0) for x in inputs], attrs
+    if operator.squared and (
+        result.mask or (type(result.data) is Symbol and not result.data.frozen)
+    ):
+        result.root_of = operator.squared, [x and x.without(~result.mask) for x in inputs], attrs
     return Tensor(result)
 
 

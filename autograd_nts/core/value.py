@@ -152,8 +152,11 @@ _SCALARS = {kind: Spec((), np.dtype(kind), weak=True) for kind in (float, int, b
 @lru_cache(256, typed=True)
 def _number(number: float) -> Value:
     if type(number) is int and not -(2**63) <= number < 2**63:
-        return _number(float(number)) if number >> 64 else value_of(number, "u8")
-    spec = _SCALARS[type(number)]
+        if number >> 64:
+            return _number(float(number))
+        spec = Spec((), np.dtype(np.uint64), weak=True)
+    else:
+        spec = _SCALARS[type(number)]
     return Value(np.array(number, spec.dtype), spec)
 
 
@@ -163,6 +166,9 @@ def value_of(data: Any, dtype: Any = None) -> Value:
         return _number(data) if data else _number.__wrapped__(data)  # a cache finds −0.0 == 0.0
     if isinstance(data, np.ma.MaskedArray):
         raise located(TypeError("a masked array would lose its mask: use .filled() first"))
+    if hasattr(data, "tocoo"):
+        message = "a sparse matrix is not supported here: convert it with nts.tensor(s).to_dense()"
+        raise located(TypeError(message))
     array = np.array(data, dtype, order="C")
     if array.dtype == object and hasattr(data, "to_numpy"):  # mixed or nullable pandas columns
         array = np.array(data.to_numpy(float, na_value=np.nan), order="C")

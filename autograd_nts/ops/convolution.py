@@ -56,6 +56,8 @@ def _transfer_layout(x: Tensor, layout: Layout) -> Tensor:
 def to_layout(x: ArrayLike, layout: Layout | str) -> Tensor:
     """`x`, rearranged into another layout. A plain tensor with 4 axes counts as NCHW."""
     layout = Layout.parse(layout)
+    if hasattr(x, "tocoo"):
+        return (x if hasattr(x, "to_layout") else FUNCTIONS["tensor"](x)).to_layout(layout)
     if layout in (Layout.SPARSE_COO, Layout.SPARSE_CSR):
         return FUNCTIONS["to_sparse"](x, layout)
     return _transfer_layout(x, layout=layout)

@@ -135,6 +135,14 @@ class Value:
             name = "fptoui" if target[:2] == ("u", 64) else "fptosi"
             whole = self._convert(name, middle)
             return self.function.emit(whole.type, f"freeze {whole}").to(target)
+        if source[:2] == F64[:2] and target.bits == 16:
+            # Few processors do this in one step, and two would round twice. Rounding the first to
+            # an odd number, where it is inexact, keeps the second right.
+            single = self.to(F32)
+            back, bits = single.to(F64), single.view(I32)
+            towards_zero = bits - (back.intrinsic("fabs") > self.intrinsic("fabs")).to(I32)
+            inexact = (back < self) | (back > self)
+            return inexact.select(towards_zero | 1, bits).view(F32).to(element)
         if source.kind == "f":
             return self._convert("fpext" if source.bits < target.bits else "fptrunc", target)
         if target.kind == "f":

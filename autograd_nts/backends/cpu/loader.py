@@ -89,6 +89,8 @@ _addresses: dict[str, int] = {}
 
 def load(source: str) -> int:
     """The address of the function `@main` of `source`, which is LLVM assembly."""
+    if "-f16c" in host().features and " half" in source:
+        raise RuntimeError("this processor has no instructions for float16: use float32")
     digest = hashlib.sha256(f"{host()}{llvmlite.__version__}{source}".encode()).hexdigest()[:32]
     with _lock:
         if digest not in _addresses:
