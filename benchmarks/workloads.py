@@ -171,3 +171,15 @@ VARIANTS = {
 
 def build(name, variant="standard"):
     return WORKLOADS[name](Maker(**VARIANTS[variant]))
+
+
+def step_flops(name):
+    """The arithmetic of one train step, as the profiler counts it."""
+    import autograd_nts as nts
+
+    from .engines import Nts
+
+    step = Nts().train_step(build(name))
+    with nts.profile() as profile:
+        step()
+    return profile.flops

@@ -142,6 +142,8 @@ def watched(value: Value, bit: int, owner: Callable[[], Any] | None = None) -> V
     result = value.without(0)
     result.record = Record(None, None, (value.hollowed(),) if result.mask else (), (value.spec,))
     result.record.owner, result.index = owner, 0
+    if type(symbol := value.data) is Symbol:
+        result.record.trace, result.record.position = symbol.trace.identity, symbol.number
     result.mask |= bit
     return result
 
