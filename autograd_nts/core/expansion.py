@@ -104,6 +104,21 @@ def _primitive(operator: Operator, attrs: Attrs, specs: Specs) -> Expansion:
     return Expansion(tuple([node and spec_of(node) for node in results]))
 
 
+def _placed(operator: Operator, specs: Specs, program: Program) -> Specs:
+    """A kernel's results. What it makes from nothing follows its operands to their device."""
+    results = program.specs_of(program.outputs)
+    used = (each.operator.name for each in program.instructions if each.operator)
+    if any(name.startswith("to_device") for name in used):
+        return tuple(results)
+    device = common_device((*specs, *results))
+    # A gradient lies where its input does.
+    homes = specs if operator.order else [None] * len(results)
+    return tuple(
+        x and x.replace(device=home.device if home else device, weak=x.weak)
+        for x, home in zip(results, homes, strict=False)
+    )
+
+
 def _composite(operator: Operator, attrs: Attrs, specs: Specs, for_eager: bool) -> Expansion:
     trace = Trace(f"the kernel of {operator.name}", Mode(nested=True))
     trace.kernel, trace.for_eager = True, for_eager
@@ -120,11 +135,8 @@ def _composite(operator: Operator, attrs: Attrs, specs: Specs, for_eager: bool) 
         if any(cell.after is not cell.before for cell in trace.cells.values()):
             raise RuntimeError("a kernel may not draw random numbers or change outer tensors")
         constants = tuple(value for *_, value in trace.captures)
-        device = attrs.get("device") or common_device(specs)
-        results = [
-            x and x.replace(device=device, weak=x.weak) for x in program.specs_of(program.outputs)
-        ]
-        return Expansion(tuple(results), program.pruned(), constants, trace.customised)
+        results = _placed(operator, specs, program)
+        return Expansion(results, program.pruned(), constants, trace.customised)
     finally:
         trace.close()
 

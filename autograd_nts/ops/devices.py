@@ -6,7 +6,8 @@ from typing import Any
 
 from ..backends import backend
 from ..core.errors import located
-from ..core.tensor import Tensor, as_tensor
+from ..core.placement import pin
+from ..core.tensor import Tensor, as_tensor, as_value
 from ..lowering.nodes import Builder, Node
 from ..names.opcodes import OpCode
 from .declaring import ArrayLike, also, primitive
@@ -49,7 +50,10 @@ def _move(builder: Builder, x: Node, device: str, weak: Any) -> Node:
 def to_device(x: ArrayLike, device: object) -> Tensor:
     """`x` on `device`, "cpu" or "cuda". Its gradient comes back to where `x` is."""
     x, name = as_tensor(x), device_named(device)
-    return x if x.device == name else _move(x, device=name)
+    moved = x if x.device == name else _move(x, device=name)
+    if name == "cpu":
+        pin(as_value(moved))
+    return moved
 
 
 def cuda_array_interface(x: Tensor) -> dict[str, Any]:
