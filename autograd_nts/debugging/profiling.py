@@ -12,12 +12,12 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from ..backends.steps import Host, Step
+from ..core.files import FilePath, write_whole
 from ..core.instruments import Instrument, using
 from ..core.plan import Origin, Plan
 from ..graph.costs import Cost, cost_of
 from ..graph.listing import counted, duration, table
 from ..graph.nodes import kernel_name, of_source
-from ..graph.storing import write_whole
 from .places import Place, current_place
 
 MOST_EVENTS = 1_000_000  # in the Chrome trace; the totals go on counting
@@ -182,7 +182,7 @@ class profile(Instrument):
 
     __repr__ = __str__
 
-    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+    def export_chrome_trace(self, path: FilePath) -> None:
         """Write each kernel call in the Trace Event format, which Perfetto and Chrome show."""
         zero = min((start for _, start, _, _ in self._events), default=0)
         fixed = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import networkx as nx
 
+from ..core.files import FilePath
 from . import listing, running, storing
 
 
@@ -52,12 +53,12 @@ class Graph(nx.MultiDiGraph):
         for node, data in running.derived(self, running.check_all(self)).items():
             self.nodes[node].update(data)
 
-    def save(self, path: storing.FilePath) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the graph and its constants to one file. A failed save leaves the old file."""
         storing.save(self, path)
 
     @classmethod
-    def load(cls, path: storing.FilePath) -> Graph:
+    def load(cls, path: FilePath) -> Graph:
         """The graph in a file that `save` wrote. It is checked, and none of it is run."""
         storing.load(graph := cls(), path)
         return graph

@@ -5,16 +5,14 @@ from __future__ import annotations
 import json
 import os
 import stat
-import uuid
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ..core.files import FilePath, write_whole
 from ..core.spec import Spec
 from ..core.trees import Tree, flatten
 from ..names.opcodes import OpCode
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
 FORMAT, VERSION = "autograd_nts.graph", 1
 MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
 MOST_BYTES = 2**34
-FilePath = str | os.PathLike[str]
 
 # Attributes that the file holds in another form, or that follow from the others.
 _IMPLIED = {"op", "attrs", "absent", "value", "device", "weak"}
@@ -40,24 +37,6 @@ _NOTES: dict[str, tuple[type, ...]] = {
     "label": (str, _NONE),
     "gradient_of": (*_NODE, _NONE),
 }
-
-
-def write_whole(path: FilePath, content: bytes) -> None:
-    """Write a file so that, whatever happens, it is either as it was or complete."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with open(draft, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _plain_containers(tree: Tree) -> Tree:
