@@ -30,10 +30,5 @@ class Backend(Protocol):
 
 @cache
 def backend(device: str) -> Backend:
-    """The back end of `device`, or a `RuntimeError` that says why it cannot be used."""
-    try:
-        return import_module(f"{__name__}.{device}")
-    except ImportError as error:
-        if device == "cpu":
-            raise
-        raise RuntimeError(f"CUDA is not available: {error}") from None
+    """The back end of `device`."""
+    return import_module(f"{__name__}.{device}")

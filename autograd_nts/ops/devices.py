@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
+
+import numpy as np
 
 from ..backends import backend
 from ..core.errors import located
+from ..core.mode import Level
 from ..core.placement import pin
 from ..core.tensor import Tensor, as_tensor, as_value
+from ..core.value import Symbol
 from ..lowering.nodes import Builder, Node
 from ..names.opcodes import OpCode
 from .declaring import ArrayLike, also, primitive
@@ -15,6 +20,7 @@ from .declaring import ArrayLike, also, primitive
 __all__: list[str] = []
 
 _NAMES = {"cpu": "cpu", "cpu:0": "cpu", "cuda": "cuda", "cuda:0": "cuda", "gpu": "cuda"}
+_lent: dict[tuple[int, int], Any] = {}
 
 
 def device_named(name: object) -> str:
@@ -28,8 +34,10 @@ def device_named(name: object) -> str:
         )
         raise located(ValueError(f"there is no device {name!r}: {cure}"))
     if _NAMES[text] != "cpu":
+        from ..backends import cuda
+
         try:
-            backend(_NAMES[text])
+            cuda.connect()
         except RuntimeError as error:
             raise located(error) from None
     return _NAMES[text]
@@ -58,7 +66,25 @@ def to_device(x: ArrayLike, device: object) -> Tensor:
 
 def cuda_array_interface(x: Tensor) -> dict[str, Any]:
     """Lends the memory to CuPy, Numba and their like, for reading."""
-    raise AttributeError(f"a tensor on {x.device} has no __cuda_array_interface__")
+    if x.device != "cuda":
+        raise AttributeError(f"a tensor on {x.device} has no __cuda_array_interface__")
+    value = as_value(x)
+    if value.mask & Level.live or type(value.data) is Symbol or x.spec.storage != x.shape:
+        value = as_value(x._detached("__cuda_array_interface__"))
+    if isinstance(data := value.data, np.ndarray):
+        data = backend("cuda").upload(data)
+    # The borrower holds only the tensor, whose value may change: the memory must last as long.
+    if (key := (id(x), id(data))) not in _lent:
+        _lent[key] = data
+        weakref.finalize(x, _lent.pop, key)
+    return {
+        "version": 3,
+        "shape": x.shape,
+        "typestr": x.dtype.str,
+        "strides": None,
+        "data": (data.address if x.size else 0, True),
+        "stream": 1,  # the default one
+    }
 
 
 also(to_device, "to_device")

@@ -1,0 +1,134 @@
+"""From a kernel's source to PTX, and from that to a cubin. Neither needs a GPU or its driver.
+
+The names that kernels use, beyond Python's, are defined here and again in `simulator.py`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import nvjitlink
+from llvmlite import ir
+from numba import cuda
+from numba.cuda import libdevice, types
+from numba.cuda.extending import intrinsic
+
+from .launches import Kernel
+
+_GLOBAL_MEMORY = 1
+_Typed = tuple[Any, Callable[..., Any]]  # a signature, and what emits the instructions
+
+
+def _assembly(builder: Any, result: Any, text: str, registers: str, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.asm(signature, text, registers, args, side_effect=result == ir.VoidType())
+
+
+@intrinsic
+def pointer(_: Any, address: Any, element: Any) -> _Typed:
+    """The `element`s at an address in global memory."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = context.get_data_type(element.instance_type)
+        known = builder.inttoptr(args[0], stored.as_pointer(_GLOBAL_MEMORY))
+        return builder.addrspacecast(known, stored.as_pointer())
+
+    return types.CPointer(element.instance_type)(types.int64, element), emit
+
+
+@intrinsic
+def select(_: Any, condition: Any, yes: Any, no: Any) -> _Typed | None:
+    """`yes if condition else no`, without a branch. Both have one type."""
+    kind = types.unliteral(yes)
+    if kind != types.unliteral(no):
+        return None
+    return kind(types.boolean, kind, kind), lambda _, builder, __, args: builder.select(*args)
+
+
+@intrinsic
+def divide(_: Any, a: Any, b: Any) -> _Typed:
+    """Integer division towards zero, with no checks."""
+    kind = types.unliteral(a)
+    name = "sdiv" if kind.signed else "udiv"
+    return kind(kind, kind), lambda _, builder, __, args: getattr(builder, name)(*args)
+
+
+@intrinsic
+def from_half(_: Any, bits: Any) -> _Typed:
+    """The float32 that equals the float16 with these bits."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _assembly(builder, ir.FloatType(), "cvt.f32.f16 $0, $1;", "=f,h", *args)
+
+    return types.float32(types.uint16), emit
+
+
+@intrinsic
+def to_half(_: Any, x: Any) -> _Typed:
+    """The bits of the nearest float16."""
+    text, registers = f"cvt.rn.f16.f{x.bitwidth} $0, $1;", "=h,f" if x.bitwidth == 32 else "=h,d"
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _assembly(builder, ir.IntType(16), text, registers, *args)
+
+    return types.uint16(x), emit
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, value: Any) -> _Typed:
+    """`array[index] += value`, as one indivisible step, for 32 and 64 bits."""
+    element = array.dtype
+    kind = f"{'f' if isinstance(element, types.Float) else 'u'}{element.bitwidth}"
+    registers = "l," + {"f32": "f", "f64": "d", "u32": "r", "u64": "l"}[kind]
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        place = builder.ptrtoint(builder.gep(args[0], [args[1]]), ir.IntType(64))
+        _assembly(builder, ir.VoidType(), f"red.add.{kind} [$0], $1;", registers, place, args[2])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, element), emit
+
+
+_NAMES = {
+    "cuda": cuda,
+    "libdevice": libdevice,
+    "device": cuda.jit(device=True),
+    **{f.__name__: f for f in (pointer, select, divide, from_half, to_half, atomic_add)},
+}
+
+
+def to_ptx(kernel: Kernel, architecture: int) -> str:
+    """The kernel as PTX for `sm_<architecture>` and later."""
+    function = kernel.define(_NAMES, cuda.jit(device=True))
+    table = types.CPointer(types.int64)
+    ptx, _ = cuda.compile_ptx(
+        function, (table, table), cc=divmod(architecture, 10), launch_bounds=kernel.threads
+    )
+    return ptx
+
+
+def entry_of(ptx: str) -> str:
+    """The name of the kernel in `ptx`."""
+    (name,) = re.findall(r"\.entry\s+([\w$]+)", ptx)
+    return name
+
+
+def assemble(ptx: str, architecture: int) -> tuple[bytes, str]:
+    """The cubin, and ptxas's report on its registers and spills."""
+    options, text = (
+        [f"-arch=sm_{architecture}", "-Xptxas=-v", "-verbose", "-no-cache"],
+        ptx.encode(),
+    )
+    linker = nvjitlink.create(len(options), options)
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel")
+        nvjitlink.complete(linker)
+        code = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, code)
+        report = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_info_log(linker, report)
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(code), report.decode()

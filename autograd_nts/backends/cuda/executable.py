@@ -1,0 +1,208 @@
+"""Turns a schedule into launches, and runs them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import groupby
+from math import prod
+
+import numpy as np
+
+from ..steps import (
+    Access,
+    Check,
+    Contract,
+    Failed,
+    Host,
+    Loop,
+    Routine,
+    Schedule,
+    Step,
+    dense_strides,
+)
+from . import contract, loops, routines
+from .launches import ARENA, ARGUMENTS, CONSTANTS, FAILED, WITNESS, Launch, Workspace, aligned
+from .machines import Call, Machine, lock, machine
+from .memory import Array, pool_of, upload
+
+BYTE = np.dtype(np.uint8)
+SMALL = 64  # bytes; a host array up to this size travels in the same copy as the frame
+Operand = Array | np.ndarray
+
+
+def _launches(step: Step, number: int, workspace: Workspace) -> list[Launch]:
+    workspace.next_step()
+    if isinstance(step, Loop):
+        return loops.launches(step, workspace)
+    if isinstance(step, Contract):
+        return contract.launches(step, workspace)
+    if isinstance(step, Routine):
+        return routines.launches(step, workspace)
+    assert isinstance(step, Check)
+    return routines.check(step, number, workspace)
+
+
+@cache
+def _warn_once() -> None:
+    message = "some operators, such as LAPACK's, run on the CPU: their CUDA operands are copied"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+class _Queued:
+    """A run of kernels. From its second time on it is a CUDA graph."""
+
+    def __init__(self, device: Machine, calls: list[Call], checks: bool) -> None:
+        self.device, self.calls, self.checks = device, calls, checks
+        self.runs, self.queue = 0, partial(device.launch, calls)
+
+    def __call__(self) -> None:
+        self.runs += 1
+        if self.runs == 2 and len(self.calls) > 1:
+            self.queue = self.device.record(self.calls)
+        self.queue()
+
+
+class Executable:
+    """A schedule on the device. Any of a call's arrays may be NumPy's, and is copied there and back."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.device = device = machine()
+        self.steps, self.arguments = schedule.steps, schedule.arguments
+        self.workspace = workspace = Workspace(schedule.arena, device.geometry)
+        self.written = {x.buffer.argument for step in self.steps for x in step.writes}
+        self.used = self.written | {x.buffer.argument for step in self.steps for x in step.reads}
+        self.header = aligned(8 * (ARGUMENTS + self.arguments))
+        self.frame = Array(device, self.header + SMALL * self.arguments, BYTE)
+        numbered = list(enumerate(self.steps, 1))
+        planned = {
+            step: [
+                (x, workspace.keep(np.array(x.table, np.int64)))
+                for x in _launches(step, n, workspace)
+            ]
+            for n, step in numbered
+            if not isinstance(step, Host)
+        }
+        for step in self.steps:
+            if isinstance(step, Host):
+                workspace.pointers(*step.reads)  # so that its constants are uploaded too
+        self.constants = upload(np.frombuffer(bytes(workspace.constants), BYTE))
+        self.parts: list[_Queued | Step] = []
+        for queued, group in groupby(self.steps, planned.__contains__):
+            steps = list(group)
+            if not queued:
+                self.parts += steps
+                continue
+            calls = [
+                Call(
+                    device.load(x.kernel), x.blocks, self.constants.address + at, self.frame.address
+                )
+                for step in steps
+                for x, at in planned[step]
+            ]
+            self.parts.append(_Queued(device, calls, any(isinstance(x, Check) for x in steps)))
+
+    def __call__(self, *arrays: Operand) -> None:
+        if len(arrays) != self.arguments:
+            raise TypeError("a compiled program was given the wrong number of arrays")
+        with lock:
+            pool = pool_of(self.device)
+            arena, pool.arena = pool.arena, None  # a host step may run a program of its own
+            if arena is None or arena.size < self.workspace.arena:
+                arena = None
+                arena = Array(self.device, self.workspace.arena, BYTE)
+            try:
+                self._run(arena, arrays)
+            finally:
+                pool.arena = arena
+
+    def _run(self, arena: Array, arrays: Sequence[Operand]) -> None:
+        frame = [0] * ARGUMENTS
+        frame[ARENA], frame[CONSTANTS] = arena.address, self.constants.address
+        # State is passed twice, to be read and to be written, and must be one array here too.
+        guests: dict[int, int] = {}
+        small, large, returning = bytearray(), [], []
+        for i, array in enumerate(arrays):
+            if isinstance(array, Array):
+                frame.append(array.address)
+                continue
+            if id(array) not in guests and i in self.used:
+                if array.nbytes <= SMALL:
+                    guests[id(array)] = self.frame.address + self.header + len(small)
+                    small += array.tobytes().ljust(SMALL, b"\0")
+                else:
+                    large.append(upload(array))
+                    guests[id(array)] = large[-1].address
+            frame.append(guests.get(id(array), 0))
+            if i in self.written:
+                returning.append(array)
+        header = np.array(frame, np.int64).tobytes().ljust(self.header, b"\0")
+        self.device.write(self.frame.address, np.frombuffer(header + small, BYTE))
+        for part in self.parts:
+            if isinstance(part, Host):
+                self._on_host(part, frame)
+            elif isinstance(part, _Queued):
+                part()
+                if part.checks:
+                    self._raise_if_failed()
+        for array in returning:
+            self.device.read(guests[id(array)], array)
+
+    def _raise_if_failed(self) -> None:
+        status = np.empty(WITNESS + 1, np.int64)
+        self.device.read(self.frame.address, status)
+        if status[FAILED]:
+            step = self.steps[status[FAILED] - 1]
+            assert isinstance(step, Check)
+            witness = status[WITNESS:].view(step.witness.buffer.dtype)[0].item()
+            raise Failed(step, step.error(step.message.format(witness)))
+
+    def _on_host(self, step: Host, frame: list[int]) -> None:
+        def address(access: Access) -> int:
+            base, offset = self.workspace.pointers(access)
+            return frame[base] + offset
+
+        _warn_once()
+        operands = [np.empty(shape, access.buffer.dtype) for access, shape in step.operands]
+        for access, array in zip(step.reads, operands, strict=True):
+            if array.size:
+                self.device.read(address(access), array)
+        try:
+            with np.errstate(all="ignore"):
+                results = step.function(*operands)
+        except (ValueError, ArithmeticError) as error:
+            raise Failed(step, error) from None
+        for (access, shape), result in zip(step.results, results, strict=True):
+            array = np.empty(shape, access.buffer.dtype)
+            array[...] = result
+            if array.size:
+                self.device.write(address(access), array)
+
+
+def _is_transfer(schedule: Schedule) -> bool:
+    """Whether all that the schedule does is to copy the first of two arrays to the second."""
+    if schedule.arguments != 2 or len(schedule.steps) != 1:
+        return False
+    (step,) = schedule.steps
+    if not isinstance(step, Loop) or step.reduced or len(step.body) != 1:
+        return False
+    found = [(x.buffer.argument, x.buffer.size, *x[1:]) for x in (*step.reads, *step.writes)]
+    return found == [(i, prod(step.shape), 0, dense_strides(step.shape)) for i in range(2)]
+
+
+def _transfer(source: Operand, target: Operand) -> None:
+    if isinstance(target, np.ndarray):
+        if isinstance(source, np.ndarray):
+            target[...] = source.reshape(target.shape)
+        else:
+            source.machine.read(source.address, target)
+    elif isinstance(source, np.ndarray):
+        target.machine.write(target.address, np.ascontiguousarray(source))
+    else:
+        target.machine.copy(target.address, source.address, source.nbytes)
+
+
+def prepare(schedule: Schedule) -> Callable[..., object]:
+    """A function that runs the steps on the call's arrays, or raises `Failed`."""
+    return _transfer if _is_transfer(schedule) else Executable(schedule)

@@ -1,0 +1,102 @@
+"""Arrays on the device. Their memory is pooled, as the driver's allocation waits for the GPU.
+
+There is one queue, so memory may be handed out again while kernels that use it are still in it.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from ..steps import Shape
+from .machines import Machine, machine
+
+SMALLEST_BLOCK = 512
+
+
+class Pool:
+    """The spare blocks of one machine, by size."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.spare: defaultdict[int, list[int]] = defaultdict(list)
+        self.arena: Array | None = None  # shared by all programs, and as large as any has needed
+
+    def take(self, size: int) -> int:
+        with suppress(IndexError):
+            return self.spare[size].pop()
+        with suppress(MemoryError):
+            return self.machine.allocate(size)
+        self.release()
+        return self.machine.allocate(size)
+
+    def release(self) -> None:
+        """Give the driver all that no array is using."""
+        self.arena = None
+        gc.collect()
+        for addresses in list(self.spare.values()):
+            with suppress(IndexError):
+                while True:
+                    self.machine.free(addresses.pop())
+
+
+pool_of = cache(Pool)
+
+
+class Array:
+    """`size` contiguous elements at `address`."""
+
+    __slots__ = ("_home", "address", "dtype", "machine", "nbytes", "size")
+
+    def __init__(self, machine: Machine, size: int, dtype: np.dtype) -> None:
+        self._home: list[int] | None = None
+        self.machine, self.size, self.dtype = machine, size, dtype
+        self.nbytes = size * dtype.itemsize
+        # Eight sizes to each doubling: similar arrays share blocks, and at most an eighth is lost.
+        unit = max(SMALLEST_BLOCK, 1 << self.nbytes.bit_length() >> 4)
+        block, pool = max(1, -(-self.nbytes // unit)) * unit, pool_of(machine)
+        self.address = pool.take(block)
+        self._home = pool.spare[block]
+
+    def __del__(self) -> None:
+        if self._home is not None:
+            self._home.append(self.address)
+
+    def copy(self) -> Array:
+        twin = Array(self.machine, self.size, self.dtype)
+        if self.size:
+            self.machine.copy(twin.address, self.address, self.nbytes)
+        return twin
+
+    __copy__ = copy  # two owners of one block would both return it
+
+    def __deepcopy__(self, _: object) -> Array:
+        return self.copy()
+
+
+def empty(shape: Shape, dtype: np.dtype) -> Array:
+    """New memory."""
+    return Array(machine(), prod(shape), np.dtype(dtype))
+
+
+def upload(array: np.ndarray) -> Array:
+    """A copy of the elements on the device."""
+    result = empty(array.shape, array.dtype)
+    if array.size:
+        result.machine.write(result.address, np.ascontiguousarray(array))
+    return result
+
+
+def download(array: Array | np.ndarray) -> np.ndarray:
+    """The elements on the host. A program's constants are there already."""
+    if isinstance(array, np.ndarray):
+        return array
+    result = np.empty(array.size, array.dtype)
+    if array.size:
+        array.machine.read(array.address, result)
+    return result
