@@ -40,7 +40,7 @@ def mixes_devices(specs: Iterable[Spec | None]) -> bool:
 def refuse_mixing(operator: Operator, inputs: Sequence[Value | None]) -> None:
     """Raise if one of these operands, some of which are on the GPU, is bound to the CPU."""
     # Derivatives take seeds from anywhere, and the operators in a program were checked when traced.
-    if operator.order or operator.name.endswith(("_jvp", "program")):
+    if operator.order or operator.name.endswith("_jvp") or operator.name == "call":
         return
     for value in filter(None, inputs):
         known = value.data.constant if type(value.data) is Symbol else value

@@ -162,8 +162,10 @@ def expression(line: Scalar, body: Sequence[Scalar], writer: Writer) -> str:
         return _cast(args[0], body[line.args[0]].dtype, line.dtype)
     if line.name == "user":
         writer.functions.append(line.detail)
-        return f"{dtype}(user{len(writer.functions) - 1}({', '.join(args)}))"
-    if line.name in _CIRCULAR and dtype == SINGLE:
+        value = f"{dtype}(user{len(writer.functions) - 1}({', '.join(args)}))"
+    elif line.name in _CIRCULAR and dtype == SINGLE:
         writer.helpers[_SINE] = None
-        return _CIRCULAR[line.name].format(*args)
-    return instruction(line.name, dtype, *args)
+        value = _CIRCULAR[line.name].format(*args)
+    else:
+        value = instruction(line.name, dtype, *args)
+    return _cast(value, dtype, HALF) if line.dtype == HALF else value
