@@ -51,9 +51,10 @@ def test_mixed_layouts_are_right_or_refused(run):
     cube = RANDOM.normal(size=(3, 3, 3, 3))
     planar, last, blocked = (nts.tensor(cube).to_layout(x) for x in ("nchw", "nhwc", "mkldnn"))
     np.testing.assert_allclose(run(nts.add)(planar, blocked).numpy(), 2 * cube)
-    for f in (nts.add, nts.conv2d):
+    np.testing.assert_allclose(run(nts.conv2d)(planar, last).numpy(), convolve(cube, cube))
+    for f, first in ((nts.add, planar), (nts.conv2d, cube)):
         with pytest.raises(ValueError, match="to_layout"):
-            run(f)(planar, last)
+            run(f)(first, last)
 
 
 def test_the_first_of_a_tie_takes_the_gradient_of_a_pool(run):
