@@ -128,7 +128,8 @@ class Plan:
                 self.picks.append(None)
                 continue
             node = lowering.output(node, spec)
-            if share and (source := storage_of(node)).kind == "input":
+            source = storage_of(node)
+            if share and source.kind == "input" and present[source.detail].device == spec.device:
                 self.picks.append(source.detail)
                 continue
             if i in self.overwrites:
@@ -138,14 +139,14 @@ class Plan:
             outputs.append(node)
         sizes = [(prod(spec.storage), spec.dtype) for spec in present]
         self.schedule: Schedule = schedule(sizes, outputs, protected)
-        self.backend = backend(common_device((*inputs, *self.specs)))
+        self.device = common_device((*inputs, *self.specs))
+        self.backend = backend(self.device)
         self.native = self.backend.prepare(self.schedule)
         connect(self)
 
     def allocate(self, specs: Sequence[Spec]) -> list[Any]:
-        empty = self.backend.empty
         try:
-            return [empty(spec.storage, spec.dtype) for spec in specs]
+            return [backend(spec.device).empty(spec.storage, spec.dtype) for spec in specs]
         except MemoryError:
             raise self.too_large() from None
 
@@ -154,7 +155,8 @@ class Plan:
         steps = (origin for step in self.schedule.steps for origin in step.origins if origin)
         inner = (x.shape for p, i, _ in steps for x in p.specs_of(i.outputs) if x)
         shape = max([*shapes, *inner], key=prod, default=())
-        return located(MemoryError(f"there is not enough memory for a result of shape {shape}"))
+        memory = "memory" if self.device == "cpu" else f"memory on {self.device}"
+        return located(MemoryError(f"there is not enough {memory} for a result of shape {shape}"))
 
     def run(self, arrays: list[Any], given: Sequence[Any] = ()) -> list[Any]:
         """The outputs for the inputs `arrays`. The first outputs are written to those `given`."""

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from ..core.files import FilePath
-from . import listing, running, storing
+from . import drawing, listing, running, storing
 
 
 class Graph(nx.MultiDiGraph):
@@ -70,6 +70,27 @@ class Graph(nx.MultiDiGraph):
     def summary(self) -> str:
         """The number of nodes by operator and by module."""
         return listing.summary(self)
+
+    def to_dot(self, **options: Any) -> str:
+        """The drawing in Graphviz's language. The options are those of `draw`."""
+        return drawing.to_dot(self, **options)
+
+    def to_mermaid(self, **options: Any) -> str:
+        """The drawing as a Mermaid flowchart. The options are those of `draw`."""
+        return drawing.to_mermaid(self, **options)
+
+    def draw(
+        self, path: FilePath, *, fold: int | None = None, profile: Any = None, across: bool = False
+    ) -> None:
+        """Write a picture: `.svg`, `.png` or `.pdf` through Graphviz, `.html`, `.dot` or `.mmd`.
+
+        With `fold`, only that many levels of modules stay open. With a `profile`, nodes are
+        coloured by their time. `across` makes the forward pass run from left to right.
+        """
+        drawing.draw(self, path, fold=fold, profile=profile, across=across)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return drawing.for_notebook(self)
 
     def __str__(self) -> str:
         return self.listing() if len(self) <= listing.MOST_LISTED else self.summary()

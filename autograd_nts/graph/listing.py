@@ -27,21 +27,23 @@ _DEFAULTS = {"op": "?", "name": "?", "kernel": "", "order": 0, "source": "", "mo
 def described(graph: Graph) -> dict[Any, Data]:
     """Copies of the nodes' attributes in running order, true to any edits, with their `operands`.
 
-    A graph that cannot run can still be shown: where an edit broke it, the old attributes stand.
+    A graph that cannot run can still be shown: where an edit broke it, the old shapes stand.
+    `saved` is how many of a gradient's operands are not cotangents.
     """
     try:
         order = running_order(graph)
     except ValueError:
         order = list(graph)
-    fresh = derived(graph, check(graph, order, strict=False))
+    checked = check(graph, order, strict=False)
+    fresh = derived(graph, checked)
     found = {node: {**_DEFAULTS, **graph.nodes[node], **fresh.get(node, {})} for node in order}
     for node, data in found.items():
-        edges = sorted(edges_into(graph, node), key=lambda e: e[0] if type(e[0]) is int else -1)
-        data["operands"] = (
-            dict(edges) if len(dict(edges)) == len(edges) else dict(enumerate(x for _, x in edges))
-        )
-        if node not in fresh and data["op"] not in LEAVES and data["kernel"] == "":
-            data["kernel"] = str(data["op"])
+        data["operands"] = dict(edges_into(graph, node))
+        if node not in checked:
+            data["kernel"] = f"{data['op']} (cannot run)"
+        elif (operator := checked[node].operator) and operator.order:
+            # A gradient's first operands are those of the node that it differentiates.
+            data["saved"] = operator.counts(len(checked[node].operands), checked[node].attrs)[-2]
     for node, data in found.items():
         if data["op"] in LEAVES and not data["module"]:  # a parameter belongs where it is used
             users = [found[user]["module"].split(".") for user in graph.succ[node]]

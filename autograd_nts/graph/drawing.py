@@ -1,0 +1,193 @@
+"""Pictures of a graph: DOT, Mermaid, Graphviz's images, and a notebook's cell."""
+
+from __future__ import annotations
+
+import html
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.files import FilePath, write_whole
+from .page import to_html
+from .picture import KINDS, Arrow, Box, Picture, picture_of
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+MOST_DRAWN = 2000  # boxes; Graphviz takes minutes for more, and nobody could read the picture
+MOST_SECONDS = 120
+MOST_IN_CELL, MOST_IN_NOTEBOOK = 80, 5000  # nodes in a still picture, and in the page
+_FONT = "Helvetica,Arial,sans-serif"
+_INK, _FAINT = "#1D2330", "#5C6470"
+
+
+def _nested(
+    boxes: Sequence[Box],
+    opening: Callable[[int, str], str],
+    closing: str,
+    line: Callable[[Box], str],
+) -> Iterator[str]:
+    """A line for each box, inside a block for each module."""
+    numbers = count()
+
+    def level(members: Sequence[Box], depth: int) -> Iterator[str]:
+        inner: dict[str, list[Box]] = {}
+        for box in members:
+            if len(box.module) == depth:
+                yield "  " * (depth + 1) + line(box)
+            else:
+                inner.setdefault(box.module[depth], []).append(box)
+        for held in inner.values():
+            yield "  " * (depth + 1) + opening(next(numbers), ".".join(held[0].module[: depth + 1]))
+            yield from level(held, depth + 1)
+            yield "  " * (depth + 1) + closing
+
+    return level(boxes, 0)
+
+
+def _dot_text(text: str) -> str:
+    """Graphviz reads entities and backslashes, in quoted strings and in markup alike."""
+    return html.escape(text).replace("&#x27;", "&#39;").replace("\\", "\\\\")
+
+
+def _dot_box(box: Box) -> str:
+    title, *rest = map(_dot_text, box.lines)
+    rows = [title if box.kind == "number" else f"<b>{title}</b>"]
+    rows += [f'<font point-size="9" color="{_FAINT}">{line}</font>' for line in rest if line]
+    cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
+    label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
+    tooltip = "&#10;".join(_dot_text(f"{key}: {text}") for key, text in box.details.items())
+    looks = f'fillcolor="{box.fill}", color="{KINDS[box.kind][1]}"'
+    looks += ", penwidth=2.2" * box.returned + ", fontsize=9, margin=0.03" * (box.kind == "number")
+    return f'{box.id} [label=<{label}>, {looks}, tooltip="{tooltip}"];'
+
+
+def _dot_arrow(arrow: Arrow, rows: dict[str, str]) -> str:
+    tail, head, kind, saved, upward = arrow
+    looks = [f'color="{KINDS[kind][1]}"', "weight=8"]
+    if saved:
+        looks = ['color="#A9B0BA"', "style=dashed", "penwidth=0.6", "arrowsize=0.4", "weight=0"]
+    if rows[tail] == rows[head] or (saved and upward):
+        looks.append("constraint=false")
+    elif upward:
+        tail, head = head, tail
+        looks.append("dir=back")
+    return f"  {tail} -> {head} [{', '.join(looks)}];"
+
+
+def _dot(picture: Picture, across: bool) -> str:
+    def opening(number: int, name: str) -> str:
+        return (
+            f'subgraph cluster_{number} {{ label="{_dot_text(name)}"; tooltip="{_dot_text(name)}";'
+        )
+
+    rows = {box.id: box.beside or box.id for box in picture.boxes}
+    abreast: dict[str, list[str]] = {}
+    for box, row in rows.items():
+        abreast.setdefault(row, []).append(box)
+    lines = [
+        "digraph nts {",
+        f"  graph [rankdir={'LR' if across else 'TB'}, newrank=true, nodesep=0.25, ranksep=0.3, "
+        f'pad=0.1, fontname="{_FONT}", fontsize=10, fontcolor="{_FAINT}", labeljust=l, '
+        f'style="rounded,filled", fillcolor="#55627A0D", pencolor="#C5CAD3", tooltip="{_dot_text(picture.title)}"];',
+        f'  node [shape=box, style="rounded,filled", fontname="{_FONT}", fontsize=11, '
+        f'fontcolor="{_INK}", margin="0.09,0.04", width=0.25, height=0.2];',
+        "  edge [arrowsize=0.6, penwidth=1.1];",
+        *_nested(picture.boxes, opening, "}", _dot_box),
+        *(f"  {{ rank=same; {'; '.join(row)}; }}" for row in abreast.values() if len(row) > 1),
+        *(_dot_arrow(arrow, rows) for arrow in picture.arrows),
+    ]
+    return "\n".join([*lines, "}\n"])
+
+
+def to_dot(graph: Graph, across: bool = False, **options: Any) -> str:
+    return _dot(picture_of(graph, **options), across)
+
+
+def _mermaid_text(text: str) -> str:
+    """Mermaid reads HTML, Markdown, formulas and icons in a label, so punctuation goes as entities."""
+    return re.sub(
+        r"[^\w ,.\[\]\x80-\U0010ffff]|(?<![^\W_])_|_(?![^\W_])", lambda m: f"#{ord(m[0])};", text
+    )
+
+
+def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
+    picture = picture_of(graph, **options)
+
+    def line(box: Box) -> str:
+        names = [box.details["operator"]] if box.details.get("kernel") else []
+        text = "<br>".join(map(_mermaid_text, [box.lines[0], *names, *box.lines[1:]]))
+        return f'{box.id}("{text}"):::{box.kind}'
+
+    lines = [
+        f"flowchart {'LR' if across else 'TB'}",
+        *_nested(
+            picture.boxes, lambda n, name: f'subgraph s{n} ["{_mermaid_text(name)}"]', "end", line
+        ),
+        *(f"  {x.tail} {'-.->' if x.saved else '-->'} {x.head}" for x in picture.arrows),
+        *(
+            f"  classDef {k} fill:{fill},stroke:{pen},color:{_INK}"
+            for k, (fill, pen, _) in KINDS.items()
+        ),
+        *(f"  style {x.id} fill:{x.fill}" for x in picture.boxes if x.fill != KINDS[x.kind][0]),
+        *(f"  style {x.id} stroke-width:3px" for x in picture.boxes if x.returned),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _image(graph: Graph, kind: str, across: bool = False, **options: Any) -> bytes:
+    way_out = 'draw("graph.html") needs only a browser'
+    if (program := shutil.which("dot")) is None:
+        raise RuntimeError(
+            f"drawing {kind.upper()} needs Graphviz, and its `dot` is not on the PATH: install it "
+            f"(apt install graphviz, brew install graphviz); {way_out}"
+        )
+    picture = picture_of(graph, **options)
+    if len(picture.boxes) > MOST_DRAWN:
+        raise ValueError(
+            f"{len(picture.boxes):,} nodes are too many for one picture, whose limit is "
+            f"{MOST_DRAWN:,}: fold modules with fold=0; {way_out}, and has no limit"
+        )
+    command = [program, f"-T{kind}", *["-Gdpi=144"] * (kind == "png")]
+    try:
+        done = subprocess.run(
+            command, input=_dot(picture, across).encode(), capture_output=True, timeout=MOST_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise RuntimeError(f"Graphviz did not finish in {MOST_SECONDS} s; {way_out}") from None
+    if done.returncode or not done.stdout:
+        raise RuntimeError(
+            f"Graphviz failed ({done.stderr.decode(errors='replace').strip()}); {way_out}"
+        )
+    return done.stdout
+
+
+def draw(graph: Graph, path: FilePath, **options: Any) -> None:
+    kind = Path(path).suffix.lower().removeprefix(".")
+    texts: dict[str, Callable[..., str]] = {"html": to_html, "dot": to_dot, "mmd": to_mermaid}
+    if kind in texts:
+        write_whole(path, texts[kind](graph, **options).encode())
+    elif kind in ("svg", "png", "pdf"):
+        write_whole(path, _image(graph, kind, **options))
+    else:
+        raise ValueError(
+            f"cannot draw {str(path)!r}: end it with .svg, .png, .pdf, .html, .dot or .mmd"
+        )
+
+
+def for_notebook(graph: Graph) -> dict[str, str]:
+    """A small graph shows as a picture, a larger one as the page, and a huge one as a summary."""
+    shown = {"text/plain": str(graph) if len(graph) <= MOST_IN_CELL else graph.summary()}
+    if len(graph) <= MOST_IN_CELL and shutil.which("dot"):
+        shown["image/svg+xml"] = _image(graph, "svg").decode()
+    elif len(graph) <= MOST_IN_NOTEBOOK:
+        looks = "width:100%;height:560px;border:1px solid #C5CAD3"
+        page = html.escape(to_html(graph))
+        shown["text/html"] = (
+            f'<iframe sandbox="allow-scripts" style="{looks}" srcdoc="{page}"></iframe>'
+        )
+    return shown

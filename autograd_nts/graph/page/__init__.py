@@ -1,0 +1,38 @@
+"""A graph as one web page that needs nothing else. dagre lays it out, in the browser."""
+
+from __future__ import annotations
+
+import html
+import json
+from importlib.resources import files
+from string import Template
+from typing import TYPE_CHECKING, Any
+
+from ..listing import headline
+from ..picture import KINDS, picture_of
+
+if TYPE_CHECKING:
+    from ..graph import Graph
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")
+
+
+def to_html(
+    graph: Graph, fold: int | None = None, profile: Any = None, across: bool = False
+) -> str:
+    picture = picture_of(graph, profile=profile)
+    data = {
+        "boxes": [box._asdict() for box in picture.boxes],
+        "arrows": picture.arrows,
+        **{"kinds": KINDS, "fold": fold, "across": across},
+    }
+    return Template(_asset("page.html")).substitute(
+        title=html.escape(headline(graph)),
+        # With no `<` in it, users' text cannot end the element that holds it.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        style=_asset("page.css"),
+        dagre=f"/* {_asset('dagre-licence.txt')}*/\n{_asset('dagre.min.js')}",
+        script=_asset("page.js"),
+    )

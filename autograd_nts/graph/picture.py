@@ -1,0 +1,213 @@
+"""What every drawing shows: boxes, arrows, and which way each arrow runs on the page.
+
+The forward pass runs down the page. A gradient sits beside the node that it differentiates, so the
+backward pass runs up again, and the gradient of that runs down.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .listing import counted, described, duration, plain, role, scalar, short_source, types
+from .nodes import CONSTANT, INPUT, LEAVES, Data, as_port
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+MOST_CHARACTERS = 48  # on a line of a box; details show the rest
+MOST_LEVELS = 16  # of modules within modules
+
+# Each kind of box: its fill, its outline, and its name in a legend. Colour-blind eyes part them too.
+KINDS = {
+    "input": ("#DFF3EA", "#1B8A66", "input"),
+    "constant": ("#F4F4F2", "#8C8C87", "constant"),
+    "number": ("#FFFFFF", "#C9C9C4", "number"),
+    "forward": ("#E1EDF9", "#2F6FAD", "forward"),
+    "gradient": ("#FDEBD7", "#CF7019", "gradient"),
+    "higher": ("#F1E3F5", "#8E4BA3", "higher gradient"),
+}
+_HOT = (244, 109, 67)
+
+
+class Box(NamedTuple):
+    """`beside` is the box on whose row it belongs. `lines[0]` is the title."""
+
+    id: str
+    kind: str
+    lines: list[str]
+    module: tuple[str, ...]
+    details: dict[str, str]
+    fill: str
+    beside: str | None = None
+    returned: bool = False
+    seconds: float = 0
+
+
+class Arrow(NamedTuple):
+    """A `saved` arrow brings a gradient a value of an earlier pass. An `upward` one runs back."""
+
+    tail: str
+    head: str
+    kind: str
+    saved: bool
+    upward: bool
+
+
+class Picture(NamedTuple):
+    title: str
+    boxes: list[Box]
+    arrows: list[Arrow]
+
+
+def _short(text: object) -> str:
+    line = plain(text)
+    return line if len(line) <= MOST_CHARACTERS else line[: MOST_CHARACTERS - 1] + "…"
+
+
+def _kind(data: Data) -> str:
+    if data["op"] in LEAVES:
+        return "number" if scalar(data) and not data.get("label") else data["op"]
+    if data["order"] > 1:
+        return "higher"
+    return "gradient" if data["order"] or data.get("gradient_of") is not None else "forward"
+
+
+def _lines(data: Data, kind: str, module: str) -> list[str]:
+    if kind == "number":
+        return [scalar(data)]
+    brief = (x.replace("float", "f").replace("uint", "u").replace("int", "i") for x in types(data))
+    result, label = " ".join(x for x in brief if x != "-"), str(data.get("label") or "")
+    if kind in LEAVES:
+        return [label.removeprefix(f"{module}.") or kind, scalar(data) or result]
+    kernels = " ".join(f"k{number}" for number in data.get("fused", ()))
+    notes = [label and f"“{label}”", *(f"→ {x}" for x in data.get("updates", ()))]
+    return [data["kernel"].removesuffix("_raw"), result, *filter(None, [*notes, kernels])]
+
+
+def _details(node: Any, data: Data) -> dict[str, str]:
+    settings = dict(data.get("attrs") or {})
+    details = {
+        **{"node": node, "operator": data["name"], "op": data["op"], "kernel": data["kernel"]},
+        "role": role(data),
+        "result": " ".join(types(data)),
+        "settings": ", ".join(f"{key}={value!r}" for key, value in settings.items()),
+        "value": scalar(data),
+        "label": data.get("label"),
+        "updates": ", ".join(map(str, data.get("updates", ()))),
+        "fused in": " ".join(f"k{number}" for number in data.get("fused", ())),
+        **{"module": data["module"], "source": short_source(data)},
+    }
+    return {key: plain(value)[:1000] for key, value in details.items() if value not in (None, "")}
+
+
+def _rows(found: dict[Any, Data]) -> tuple[dict[Any, float], dict[Any, Any], set[Any]]:
+    """Each node's height, the node that it sits beside, and the nodes whose results flow upward."""
+    heights: dict[Any, float] = {}
+    beside: dict[Any, Any] = {}
+    rising: set[Any] = set()
+    for place, (node, data) in enumerate(found.items()):
+        operands = [source for source, _ in data["operands"].values()]
+        if (of := data.get("gradient_of")) in heights:
+            heights[node], beside[node] = heights[of], beside.get(of, of)
+            if of not in rising:
+                rising.add(node)
+        elif below := [heights[x] for x in operands if x in rising]:
+            heights[node] = min(below) - 0.5
+            rising.add(node)
+        else:
+            heights[node] = place
+    return heights, beside, rising
+
+
+def _times(found: dict[Any, Data], profile: Any) -> dict[Any, float]:
+    """Nodes that have the same kernel, line and module share their time equally."""
+    if profile is None:
+        return {}
+    seconds = profile.seconds()
+    keys = {node: (x["kernel"], x["source"], x["module"]) for node, x in found.items()}
+    counts = Counter(keys.values())
+    times = {node: seconds[key] / counts[key] for node, key in keys.items() if key in seconds}
+    if not times:
+        raise ValueError("the profile has timed none of this graph's lines: run its function in it")
+    return times
+
+
+def _heated(boxes: list[Box]) -> list[Box]:
+    """The boxes with their times, and the redder the slower."""
+    most = max((box.seconds for box in boxes), default=0)
+
+    def heated(box: Box) -> Box:
+        fill = "#" + "".join(f"{round(255 + (c - 255) * box.seconds / most):02X}" for c in _HOT)
+        time = {"time": duration(box.seconds)} if box.seconds else {}
+        return box._replace(
+            fill=fill, lines=[*box.lines, *time.values()], details=box.details | time
+        )
+
+    return [*map(heated, boxes)] if most else boxes
+
+
+def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box], list[Arrow]]:
+    """Each module that lies `depth` levels inside others becomes one box for each pass."""
+    groups: dict[tuple[tuple[str, ...], str], list[Box]] = {}
+    kept = [box for box in boxes if len(box.module) <= depth]
+    for box in boxes:
+        if len(box.module) > depth:
+            kind = box.kind if box.kind in ("gradient", "higher") else "forward"
+            groups.setdefault((box.module[: depth + 1], kind), []).append(box)
+    homes = {box.id: f"m{i}" for i, members in enumerate(groups.values()) for box in members}
+    for (path, kind), members in groups.items():
+        size, forward = counted(len(members), "node"), groups.get((path, "forward"), members)
+        kept.append(
+            Box(
+                *(homes[members[0].id], kind, [_short(".".join(path)), size], path[:-1]),
+                {"module": ".".join(path), "holds": size},
+                KINDS[kind][0],
+                None if forward is members else homes[forward[0].id],
+                any(box.returned for box in members),
+                sum(box.seconds for box in members),
+            )
+        )
+    joined: dict[tuple[str, str], Arrow] = {}
+    for arrow in sorted(arrows, key=lambda each: each.saved):
+        tail, head = (homes.get(end, end) for end in arrow[:2])
+        if tail != head:
+            joined.setdefault((tail, head), arrow._replace(tail=tail, head=head))
+    order = {homes.get(box.id, box.id): place for place, box in enumerate(boxes)}
+    kept = [box._replace(beside=homes.get(box.beside or "", box.beside)) for box in kept]
+    return sorted(kept, key=lambda box: order[box.id]), list(joined.values())
+
+
+def picture_of(graph: Graph, fold: int | None = None, profile: Any = None) -> Picture:
+    if fold is not None and (type(fold) is not int or fold < 0):
+        raise ValueError(f"fold is how many levels of modules stay open, such as 0, not {fold!r}")
+    found = described(graph)
+    ids = {
+        node: f"n{node}" if type(node) is int and node >= 0 else f"x{i}"
+        for i, node in enumerate(found)
+    }
+    (heights, beside, rising), times = _rows(found), _times(found, profile)
+    returned = {as_port(output)[0] for output in graph.outputs}
+    kinds = {node: _kind(data) for node, data in found.items()}
+    boxes, arrows = [], []
+    for node, data in found.items():
+        kind, module = kinds[node], "" if data["op"] == INPUT else data["module"]
+        boxes.append(
+            Box(
+                *(ids[node], kind, [*map(_short, _lines(data, kind, module))]),
+                tuple(map(plain, module.split(".", MOST_LEVELS - 1))) if module else (),
+                *(_details(node, data), KINDS[kind][0], ids.get(beside.get(node))),
+                *(node in returned, times.get(node, 0)),
+            )
+        )
+        for key, (source, _) in data["operands"].items():
+            saved = type(key) is int and key < data.get("saved", 0)
+            upward = heights[source] > heights[node]
+            if found[source]["op"] == CONSTANT and not saved:
+                upward = all(user in rising for user in graph.succ[source])
+            flow = kinds[source] if kinds[source] in ("gradient", "higher") else "forward"
+            flow = kind if data["order"] and flow == "forward" and not saved else flow
+            arrows.append(Arrow(ids[source], ids[node], flow, saved, upward))
+    if fold is not None:
+        boxes, arrows = _folded(boxes, arrows, fold)
+    return Picture(plain(graph.name), _heated(boxes), arrows)
