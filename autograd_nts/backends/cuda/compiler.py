@@ -18,6 +18,7 @@ from numba.cuda.extending import intrinsic
 from .launches import Kernel
 
 _GLOBAL_MEMORY = 1
+_inlined = cuda.jit(device=True, inline="always")  # compiling one alone would ask for a GPU
 _Typed = tuple[Any, Callable[..., Any]]  # a signature, and what emits the instructions
 
 
@@ -94,14 +95,14 @@ def atomic_add(_: Any, array: Any, index: Any, value: Any) -> _Typed:
 _NAMES = {
     "cuda": cuda,
     "libdevice": libdevice,
-    "device": cuda.jit(device=True),
+    "device": _inlined,
     **{f.__name__: f for f in (pointer, select, divide, from_half, to_half, atomic_add)},
 }
 
 
 def to_ptx(kernel: Kernel, architecture: int) -> str:
     """The kernel as PTX for `sm_<architecture>` and later."""
-    function = kernel.define(_NAMES, cuda.jit(device=True))
+    function = kernel.define(_NAMES, _inlined)
     table = types.CPointer(types.int64)
     ptx, _ = cuda.compile_ptx(
         function, (table, table), cc=divmod(architecture, 10), launch_bounds=kernel.threads
