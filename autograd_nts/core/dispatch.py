@@ -11,6 +11,7 @@ from .errors import Source, user_line
 from .expansion import Wanted, expand, explaining
 from .mode import Level, Mode, current, entering
 from .operator import Operator
+from .placement import mixes_devices, refuse_mixing
 from .program import NO_ATTRS, Attrs, Program, Variable
 from .tensor import FUNCTIONS, Tensor, as_value
 from .trace import Trace
@@ -47,8 +48,12 @@ def apply(
             key.append(value.spec)
             mask |= value.mask
     if (ready := prepared.get(signature := tuple(key))) is None:
-        ready = Prepared(operator, attrs, wanted, donated, signature[4:], source)
-        prepared.keep(signature, ready)
+        if mixes_devices(specs := signature[4:]):
+            refuse_mixing(operator, inputs)
+            signature += ("mixed",)  # so that the next call is checked too
+        ready = prepared.get(signature) or prepared.keep(
+            signature, Prepared(operator, attrs, wanted, donated, specs, source)
+        )
     if ready.plan is None:
         results = interpret(operator, inputs, attrs, wanted)
     else:
@@ -71,6 +76,8 @@ def _trace(
 ) -> list[Any]:
     inputs = [value and trace.lift(value) for value in inputs]
     specs = tuple([value and value.spec for value in inputs])
+    if not trace.kernel and mixes_devices(specs):
+        refuse_mixing(operator, inputs)
     if trace.kernel and not source:  # errors will name the operator that the user called
         expansion = expand(operator, attrs, specs, trace.for_eager)
     else:
