@@ -41,7 +41,7 @@ def _kernel(dtype: np.dtype, each: int, threads: int) -> Kernel:
     tile = side * each
     writer.helpers[_LOCATE] = None
     writer.numbers("b_axes", "m_axes", "n_axes", "k_axes", "rows", "columns", "depth")
-    writer.numbers("tasks", "down", "along", "parts", "span", "size", "adds")
+    writer.numbers("down", "along", "parts", "span", "size", "adds")
     writer.numbers("left_by_k", "right_by_k")
     for name in _OPERANDS:
         writer.pointer(name, dtype.name)
@@ -54,31 +54,30 @@ def _kernel(dtype: np.dtype, each: int, threads: int) -> Kernel:
         sums = cuda.local.array(({each}, {each}), {dtype})
         y, x = thread >> {side.bit_length() - 1}, thread & {side - 1}
         task = int64(cuda.blockIdx.x)
-        while task < tasks:
-            strip = divide(task, along)
-            sheet = divide(strip, down)
-            batch = divide(sheet, parts)
-            part = sheet - batch * parts
-            top, first = (strip - sheet * down) * {tile}, (task - strip * along) * {tile}
+        strip = divide(task, along)
+        sheet = divide(strip, down)
+        batch = divide(sheet, parts)
+        part = sheet - batch * parts
+        top, first = (strip - sheet * down) * {tile}, (task - strip * along) * {tile}
+        at = thread
+        while at < {4 * tile}:
+            operand, line = at & 3, at >> 2
+            start = locate(table, b_axes, batch, operand)
+            m_at[operand, line] = locate(table, m_axes, top + line, operand) + start
+            n_at[operand, line] = locate(table, n_axes, first + line, operand) + start * (operand == 1)
+            at += {threads}
+        for i in range({each}):
+            for j in range({each}):
+                sums[i, j] = {dtype}(0)
+        step, stop = part * span, min(depth, (part + 1) * span)
+        while step < stop:
             at = thread
-            while at < {4 * tile}:
-                operand, line = at & 3, at >> 2
-                start = locate(table, b_axes, batch, operand)
-                m_at[operand, line] = locate(table, m_axes, top + line, operand) + start
-                n_at[operand, line] = locate(table, n_axes, first + line, operand) + start * (operand == 1)
+            while at < {2 * DEPTH}:
+                k_at[at & 1, at >> 1] = locate(table, k_axes, step + (at >> 1), at & 1)
                 at += {threads}
-            for i in range({each}):
-                for j in range({each}):
-                    sums[i, j] = {dtype}(0)
-            step, stop = part * span, min(depth, (part + 1) * span)
-            while step < stop:
-                at = thread
-                while at < {2 * DEPTH}:
-                    k_at[at & 1, at >> 1] = locate(table, k_axes, step + (at >> 1), at & 1)
-                    at += {threads}
-                cuda.syncthreads()
-                for turn in range({tile * DEPTH // threads}):
-                    at = thread + turn * {threads}
+            cuda.syncthreads()
+            for turn in range({tile * DEPTH // threads}):
+                at = thread + turn * {threads}
     """)
     # Neighbouring threads fetch along whichever way the operand is contiguous.
     sides = (("left", "m", "top", "rows"), ("right", "n", "first", "columns"))
@@ -88,7 +87,7 @@ def _kernel(dtype: np.dtype, each: int, threads: int) -> Kernel:
             line = select({name}_by_k != 0, at >> {DEPTH.bit_length() - 1}, at & {tile - 1})
             inside = (step + k < stop) & ({start} + line < {limit})
             {name}s[k, line] = {name}[{role}_at[{i}, line] + k_at[{i}, k]] if inside else {dtype}(0)
-        """, 3)  # fmt: skip
+        """, 2)  # fmt: skip
     writer.add(f"""
             cuda.syncthreads()
             for k in range({DEPTH}):
@@ -104,9 +103,7 @@ def _kernel(dtype: np.dtype, each: int, threads: int) -> Kernel:
                     if (adds != 0) & (part == 0):
                         total += addend[m_at[3, m] + n_at[3, n]]
                     out[part * size + m_at[2, m] + n_at[2, n]] = total
-        cuda.syncthreads()
-        task += int64(cuda.gridDim.x)
-    """, 1)  # fmt: skip
+    """)
     return writer.kernel()
 
 
@@ -147,11 +144,10 @@ def launches(step: Contract, workspace: Workspace) -> list[Launch]:
     accesses = (step.left, step.right, out, step.addend or out)
     roles = {role: _role(step, role, [x.strides for x in accesses]) for role in "bmnk"}
     by_k = [abs(roles["k"][1][i][-1]) < abs(roles[role][1][i][-1]) for i, role in enumerate("mn")]
-    tasks = tiles * parts
-    table = [0, 0, 0, 0, rows, columns, depth, tasks, down, along, parts, span, size]
+    table = [0, 0, 0, 0, rows, columns, depth, down, along, parts, span, size]
     table += [step.addend is not None, *by_k, *workspace.pointers(*accesses)]
     for i, (lengths, strides) in enumerate(roles.values()):
         table[i] = len(table)
         axes = reversed(list(zip(lengths, *strides, strict=True)))
         table += [len(lengths), *(number for axis in axes for number in axis)]
-    return [Launch(_kernel(dtype, each, threads), min(tasks, 2**31 - 1, 4 * blocks), table), *after]
+    return [Launch(_kernel(dtype, each, threads), tiles * parts, table), *after]

@@ -163,7 +163,9 @@ class Executable:
             base, offset = self.workspace.pointers(access)
             return frame[base] + offset
 
-        _warn_once()
+        self.device.wait()
+        if step.operands and step.results:  # the profiler's and the debugger's steps only look
+            _warn_once()
         operands = [np.empty(shape, access.buffer.dtype) for access, shape in step.operands]
         for access, array in zip(step.reads, operands, strict=True):
             if array.size:

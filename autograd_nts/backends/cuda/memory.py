@@ -51,7 +51,7 @@ pool_of = cache(Pool)
 class Array:
     """`size` contiguous elements at `address`."""
 
-    __slots__ = ("_home", "address", "dtype", "machine", "nbytes", "size")
+    __slots__ = ("__weakref__", "_home", "address", "dtype", "machine", "nbytes", "size")
 
     def __init__(self, machine: Machine, size: int, dtype: np.dtype) -> None:
         self._home: list[int] | None = None
