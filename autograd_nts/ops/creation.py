@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from ..core.spec import supported
 from ..core.tensor import FUNCTIONS, Tensor, as_tensor, as_value, wrap
+from ..core.trace import TracingError
 from ..core.value import value_of
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
@@ -46,6 +47,16 @@ def common_dtype(tensors: Iterable[Tensor]) -> np.dtype:
 def inexact(x: Tensor) -> Tensor:
     """Integers and bools as float64."""
     return x if x.spec.floating else astype(x, float)
+
+
+def known(x: ArrayLike, instead: str) -> np.ndarray:
+    """The elements of an argument that decides a result's shape. `instead` is the way out."""
+    try:
+        return as_tensor(x).numpy()
+    except TracingError:
+        raise TracingError(
+            f"the result's shape depends on the data, which is not known while tracing: {instead}"
+        ) from None
 
 
 def _converted(data: ArrayLike, dtype: np.dtype | None) -> Tensor:

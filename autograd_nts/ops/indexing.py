@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import partial
 from math import prod
 from sys import getrefcount
 from typing import Any
@@ -19,13 +18,14 @@ import numpy as np
 from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.mode import current
+from ..core.operator import Operator
 from ..core.program import Attrs
 from ..core.tensor import Tensor, View, as_tensor, as_value, overwrite, refuse_leaf
-from ..core.trace import TracingError
 from ..lowering.nodes import broadcast_shapes
 from ..lowering.windows import Move, Window
 from ..names.opcodes import OpCode
 from .arithmetic import where
+from .creation import common_dtype, known
 from .declaring import ArrayLike, also, composite, public
 from .primitives import (
     Shape,
@@ -35,11 +35,11 @@ from .primitives import (
     in_range,
     iota,
     regroup,
-    relabel,
     scatter,
     update,
     view,
 )
+from .views import Place, assign_strided, fitted, is_view, shaped_like, twin_of, viewed
 
 __all__ = ["copyto"]
 
@@ -72,29 +72,34 @@ def _rows(shape: Shape, key: Key, indices: Sequence[Tensor], place: int) -> tupl
     """The tensor's shape as a table whose rows the key takes whole, and the rows that it takes.
 
     The axes of the indices, broadcast together, come after `place` other axes of the result.
+    An index beyond those that the key names stands for a 0-d mask, and only broadcasts.
     """
     lead = len(shape)
-    while key[-1] == (0, shape[lead - 1], 1):
+    while len(key) > place and lead and key[-1] == (0, shape[lead - 1], 1):
         key, lead = key[:-1], lead - 1
-    together = broadcast_shapes(*(index.shape for index in indices))
+    try:
+        together = broadcast_shapes(*(index.shape for index in indices))
+    except ValueError as error:
+        raise IndexError(f"the indices do not fit each other: {error}") from None
     window = _window(key)
     after = (1,) * (len(window.shape) - place)
     entries = [entry for entry in key if entry is not None]
     picked = [axis for axis, entry in enumerate(entries) if isinstance(entry, str)]
     result = (*window.shape[:place], *together, *window.shape[place:])
-    terms = []
-    for axis, index in zip(picked, indices, strict=True):
-        if entries[axis] == "array":
+    terms = [as_tensor(np.int64(0))]
+    for axis, index in zip(picked, indices, strict=False):
+        if entries[axis] == "array" and 0 not in together:
+            if not shape[axis]:
+                raise IndexError(f"cannot take an element of axis {axis}, which is empty")
             index = wrapped(index, shape[axis], axis)
-        terms.append(regroup(index * prod(shape[axis + 1 : lead]), shape=index.shape + after))
+        rows = cast(index, dtype="int64") * prod(shape[axis + 1 : lead])
+        terms.append(regroup(rows, shape=index.shape + after))
     if len(picked) < lead and 0 not in shape[:lead]:
         numbers = view(
             regroup(iota(length=prod(shape[:lead])), shape=shape[:lead]), **window._asdict()
         )
         spaced = (*window.shape[:place], *[1] * len(together), *window.shape[place:])
         terms.append(regroup(numbers, shape=spaced))
-    if 0 in [shape[axis] for axis in picked] and 0 not in together:
-        raise IndexError("cannot take an element of an empty axis")
     return (prod(shape[:lead]), *shape[lead:]), broadcast(sum(terms[1:], terms[0]), result)
 
 
@@ -110,13 +115,6 @@ def _index(x: Tensor, *indices: Tensor, key: Key, place: int = 0) -> Tensor:
     return gather(regroup(x, shape=table), rows)
 
 
-def _spread(values: Tensor, shape: Shape, like: Tensor) -> Tensor:
-    spare = max(0, values.ndim - len(shape))
-    if spare and prod(values.shape[:spare]) == 1:
-        values = regroup(values, shape=values.shape[spare:])
-    return broadcast(cast(values, dtype=like.dtype.name), shape)
-
-
 @composite("assign", OpCode.GETANDSET_ASSIGN, linear=True, touches_part="writes")
 def assign(
     x: Tensor, values: Tensor, *indices: Tensor, key: Key, place: int = 0, add: bool = False
@@ -124,13 +122,14 @@ def assign(
     """`x`, with `values` written, or added, at a key."""
     if indices:
         table, rows = _rows(x.shape, key, indices, place)
-        values = _spread(values, rows.shape + table[1:], x)
-        changed = scatter(regroup(x, shape=table), rows, values, add=add, unique="array" not in key)
-        result = regroup(changed, shape=x.shape)
-    else:
-        window = _window(key)
-        result = update(x, _spread(values, window.shape, x), add=add, **window._asdict())
-    return relabel(result, layout=x.layout) if x.layout else result
+        values = fitted(values, rows.shape + table[1:], x)
+        unique = "array" not in key
+        return shaped_like(
+            x, scatter(regroup(x, shape=table), rows, values, add=add, unique=unique)
+        )
+    window = _window(key)
+    changed = update(x, fitted(values, window.shape, x), add=add, **window._asdict())
+    return shaped_like(x, changed)
 
 
 def _item(item: Any) -> Any:
@@ -139,60 +138,62 @@ def _item(item: Any) -> Any:
         return item
     if isinstance(item, np.integer):
         return int(item)
+    if isinstance(item, (str, bytes)):
+        raise IndexError(f"an index must be integer or bool, not {item!r}")
     index = as_tensor(list(item) if isinstance(item, range) else item)
     if index.dtype == bool:
-        try:
-            return index.numpy()
-        except TracingError:
-            message = "a traced mask would give a shape that depends on the data: use nts.where"
-            raise TracingError(message) from None
+        return known(index, "choose with nts.where in place of a mask")
     if index.spec.floating and (index.size or isinstance(item, (Tensor, np.ndarray))):
         raise IndexError(f"an index must be integer or bool, not {index.dtype}")
     return index if index.size else cast(index, dtype="int64")
 
 
-def parse_key(shape: Shape, key: Any) -> tuple[list[Any], dict[str, Any]]:
-    """The operands and settings with which `index` and `assign` do what NumPy does for `key`."""
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+def _spare_axes(items: Sequence[Any], shape: Shape) -> int:
+    """How many axes an ellipsis stands for."""
     used = sum(
         x.ndim if isinstance(x, np.ndarray) else x is not None and x is not ... for x in items
     )
-    ellipses = sum(item is ... for item in items)
-    if used > len(shape) or ellipses > 1:
-        raise IndexError(
-            f"too many indices for shape {shape}"
-            if ellipses < 2
-            else "only one ... may stand in an index"
-        )
+    if used > len(shape):
+        raise IndexError(f"too many indices for shape {shape}")
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("only one ... may stand in an index")
+    return len(shape) - used
+
+
+def parse_key(shape: Shape, key: Any) -> tuple[list[Any], dict[str, Any]]:
+    """The operands and settings with which `index` and `assign` do what NumPy does for `key`."""
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = _spare_axes(items, shape)
     fancy = [n for n, item in enumerate(items) if isinstance(item, (int, Tensor, np.ndarray))]
     arrays = any(not isinstance(items[n], int) for n in fancy)
+    # Indices that stand side by side keep their place among the result's axes.
+    anchor = fancy[0] if arrays and fancy[-1] - fancy[0] < len(fancy) else None
     entries: list[Any] = []
     operands: list[Any] = []
+    flags: list[np.ndarray] = []
     axis = place = 0
-    for n, item in enumerate([*items, *[...] * (not ellipses)]):
-        if (
-            fancy and n == fancy[0] and fancy[-1] - n < len(fancy)
-        ):  # side by side, they stay in place
+    for n, item in enumerate(items):
+        if n == anchor:
             place = len(entries)
         if item is None:
             entries.append(None)
         elif item is ...:
-            entries += [(0, length, 1) for length in shape[axis : axis + len(shape) - used]]
-            axis += len(shape) - used
+            entries += [(0, length, 1) for length in shape[axis : axis + spare]]
+            axis += spare
         elif isinstance(item, np.ndarray):
-            if item.shape != shape[axis : axis + item.ndim] or not item.ndim:
-                raise IndexError(
-                    f"a mask of shape {item.shape} does not fit {shape} at axis {axis}"
-                )
+            if item.shape != shape[axis : axis + item.ndim]:
+                message = f"a mask of shape {item.shape} does not fit {shape} at axis {axis}"
+                raise IndexError(message)
+            (operands if item.ndim else flags).extend(np.atleast_1d(item).nonzero())
             entries += ["array"] * item.ndim
-            operands += item.nonzero()
             axis += item.ndim
         else:
             entry, operand = _entry(item, axis, shape[axis], arrays or current().trace is not None)
             entries.append(entry)
             operands += operand
             axis += 1
-    return operands, {"key": tuple(entries), **({"place": place} if place and arrays else {})}
+    entries += [(0, length, 1) for length in shape[axis:]]
+    return operands + flags, {"key": tuple(entries), **({"place": place} if place else {})}
 
 
 def _entry(item: Any, axis: int, length: int, static: bool) -> tuple[Any, list[Any]]:
@@ -206,65 +207,99 @@ def _entry(item: Any, axis: int, length: int, static: bool) -> tuple[Any, list[A
     return (item % length, []) if static else ("int", [item % length])
 
 
-def _parsed(x: Tensor, key: Any) -> tuple[list[Any], dict[str, Any]]:
+def _parsed(x: Tensor, key: Any) -> tuple[list[Any], dict[str, Any], Key | None]:
+    """`parse_key`, and if NumPy takes a view or one element there, the key that takes the view."""
+    shape = twin_of(x).shape if is_view(x) else x.shape  # a view may be out of date: leave it so
     try:
-        return parse_key(x.shape, key)
+        operands, settings = parse_key(shape, key)
     except (IndexError, TypeError, ValueError) as error:
-        raise located(error, f"G_SELECT of {x.shape}") from None
+        raise located(error, f"G_SELECT of {shape}") from None
+    if operands and "int" not in settings["key"]:
+        return operands, settings, None
+    items = key if isinstance(key, tuple) else (key,)
+    return operands, settings, items if ... in items else (*items, ...)
 
 
-def _take(operands: Sequence[Any], settings: dict[str, Any], x: Tensor) -> Tensor:
-    return _index(x, *operands, **settings)
+def _lags(x: Any) -> bool:
+    """Whether this is a view whose base has changed, so that reading it takes all of it anew."""
+    eager = is_view(x) and x._mode == current() and x._mode.trace is None
+    return eager and x._seen is not x._base._value
 
 
-def getitem(x: Tensor, key: Any) -> Tensor:
-    operands, settings = _parsed(x, key)
-    result = _index(x, *operands, **settings)
-    whole_key = key if isinstance(key, tuple) else (key,)
-    if "array" in settings["key"] or not (result.ndim or ... in whole_key):
-        return result
-    return View(result._value, x, partial(_take, operands, settings))
+def getitem(x: Any, key: Any) -> Tensor:
+    operands, settings, plain = _parsed(x, key)
+    if plain is None:
+        return _index(x, *operands, **settings)
+    result = Place(twin_of(x)[plain])(x._base) if _lags(x) else _index(x, *operands, **settings)
+    if result.ndim or plain is key or key is ...:
+        return viewed(result, x, operator.getitem, plain)
+    return result
 
 
-def _write(x: Tensor, values: Any, operands: Sequence[Any], settings: dict[str, Any]) -> None:
-    if type(x) is View and x._base is not None:
-        copyto(x, assign(x, values, *operands, **settings))
-        return
+def _write(
+    writer: Operator,
+    x: Tensor,
+    values: Any,
+    operands: Sequence[Any],
+    settings: dict[str, Any],
+    through: Any = None,
+) -> None:
+    """Change a tensor that owns its elements: in place, unless something else can see them."""
     inputs = [as_value(each) for each in (values, *operands)]
-    if type(values) is View:
-        values._seen = None  # it may be what keeps `x` from being written in place
+    for each in (values, through):
+        if type(each) is View:
+            each._seen = None  # it may be what keeps `x` from being written in place
     alone = current().trace is None and getrefcount(x._value) == getrefcount(x._value.data) == 2
     refuse_leaf(whole := as_value(x))
     # The tape and tangents keep all but intermediate values, and would see the change.
     kept = whole.mask and (whole.record is None or whole.record.operator is None or whole.tangents)
     seen = not whole.mask and any(each.mask for each in inputs)
     donated = 0 if alone and not kept and not seen else None
-    overwrite(x, apply(assign, [whole, *inputs], Attrs(settings), donated=donated)[0])
+    overwrite(x, apply(writer, [whole, *inputs], Attrs(settings), donated=donated)[0])
 
 
-def setitem(x: Tensor, key: Any, values: ArrayLike) -> None:
+def _write_through(x: Any, twin: np.ndarray, values: Any) -> None:
+    """Write to the part of the view `x` that `twin` places."""
+    if not twin.flags.writeable:
+        raise located(ValueError("this view is read-only, as NumPy's is: write to a .copy()"))
+    _write(assign_strided, x._base, values, *Place(twin).arguments(), through=x)
+
+
+def _accepted(x: Any, values: ArrayLike) -> ArrayLike:
+    """`values`, unless the dtype of `x` would lose their gradient or cannot hold a number."""
+    dtype = (x._base if is_view(x) else x).dtype
     if (
-        isinstance(key, (Tensor, np.ndarray))
-        and key.dtype == bool
-        and key.shape == x.shape[: key.ndim]
+        dtype.kind != "f"
+        and not isinstance(values, (int, float))
+        and as_tensor(values).requires_grad
     ):
-        values = as_tensor(values)
-        if (
-            values.ndim <= x.ndim - key.ndim
-        ):  # the same for each place, so the count does not matter
-            mask = regroup(key, shape=key.shape + (1,) * (x.ndim - key.ndim))
-            copyto(x, where(mask, cast(values, dtype=x.dtype.name), x))
-            return
-    _refuse_lost_gradient(x, values)
-    _write(x, values, *_parsed(x, key))
-
-
-def _refuse_lost_gradient(x: Tensor, values: Any) -> None:
-    if isinstance(values, Tensor) and not x.spec.floating and values.requires_grad:
-        message = (
-            f"writing into a tensor of {x.dtype} would drop the gradient: make it a float tensor"
-        )
+        message = f"writing into a tensor of {dtype} would drop the gradient: make it a float one"
         raise located(TypeError(message))
+    return (
+        np.asarray(values, dtype) if dtype.kind in "iu" and type(values) in (int, float) else values
+    )
+
+
+def setitem(x: Tensor, key: Any, values: ArrayLike, add: bool = False) -> None:
+    """`x[key] = values`; with `add`, `np.add.at`, in which a repeated index counts each time."""
+    values = _accepted(x, values)
+    masked = isinstance(key, (Tensor, np.ndarray)) and key.dtype == bool
+    if masked and not add and key.shape == x.shape[: key.ndim]:
+        values, rest = as_tensor(values), x.shape[key.ndim :]
+        if values.shape[: -len(rest) or None] in ((), (1,)):
+            # All places get the same, so their number does not matter, and the mask may be traced.
+            mask = regroup(key, shape=key.shape + (1,) * len(rest))
+            copyto(x, where(mask, fitted(values, rest, x), x))
+            return
+    operands, settings, plain = _parsed(x, key)
+    if add:
+        settings["add"] = True
+    if not is_view(x):
+        _write(assign, x, values, operands, settings)
+    elif plain is None or add:
+        _write_through(x, twin_of(x), assign(x, values, *operands, **settings))
+    else:
+        _write_through(x, twin_of(x)[plain], values)
 
 
 @public
@@ -274,22 +309,16 @@ def copyto(x: Tensor, values: ArrayLike, casting: Any = "same_kind") -> Tensor:
         np.copyto(x, np.asarray(values), casting)
         return x
     values = as_tensor(values)
-    if values.spec is not x.spec:
-        if not values.spec.weak and not np.can_cast(values.dtype, x.dtype, casting):
-            raise TypeError(f"cannot write {values.dtype} into a tensor of {x.dtype} in place")
-        values = assign(x, values, key=tuple((0, length, 1) for length in x.shape))
-    if type(x) is not View or x._base is None:
+    if values.spec is x.spec and not is_view(x):
         overwrite(x, as_value(values))
-    elif isinstance(take := x._take, partial) and take.func is _take:
-        x._seen = None
-        _write(x._base, values, *take.args)
-    else:
-        base = x._base
-        places = take(regroup(iota(length=base.size), shape=base.shape))
-        flat = assign(regroup(base, shape=(base.size,)), values, places, key=("array",))
-        copyto(base, regroup(flat, shape=base.shape))
+        return x
+    dtype = common_dtype([x, values]) if values.spec.weak else values.dtype
+    if not np.can_cast(dtype, x.dtype, casting):
+        raise TypeError(f"cannot write {dtype} into a tensor of {x.dtype} in place")
+    setitem(x, ..., values)
     return x
 
 
+also(lambda x, value: setitem(x, ..., value), "Tensor.fill")
 also(getitem, "getitem")
 also(setitem, "setitem")

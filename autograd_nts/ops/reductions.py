@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.spec import Spec
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, as_tensor
 from ..names.opcodes import OpCode
-from .arithmetic import where
-from .creation import astype
+from .arithmetic import maximum, minimum, where
+from .creation import asarray, astype, full
 from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, public
-from .primitives import argsort_rows, cumsum_rows, iota, reduce, regroup
+from .primitives import argsort_rows, arrange, cumsum_rows, iota, reduce, regroup
 from .shapes import flatten, swapaxes
 
 __all__ = [
@@ -25,12 +25,20 @@ __all__ = [
 
 def reduced(x: Tensor, combine: str, axis: Axes, keepdims: bool) -> Tensor:
     """The primitive `reduce`, with NumPy's arguments."""
-    axes = axes_of(axis, x.ndim)
+    axes = () if not x.ndim and axis in (0, -1) else axes_of(axis, x.ndim)
     if combine in ("maximum", "minimum") and 0 in [x.shape[n] for n in axes]:
         raise ValueError(f"there is no {combine} along an empty axis")
     result = reduce(x, combine=combine, axes=axes)
     shape = tuple(length for n, length in enumerate(x.shape) if n not in axes)
     return result if keepdims else regroup(result, shape=shape)
+
+
+def as_rows(x: Tensor, axis: Axes) -> Tensor:
+    """`x` with the axes `axis` moved to the end, and joined there."""
+    axes = axes_of(axis, x.ndim)
+    kept = [n for n in range(x.ndim) if n not in axes]
+    shape = (*(x.shape[n] for n in kept), prod(x.shape[n] for n in axes))
+    return regroup(arrange(x, [*kept, *axes]), shape=shape)
 
 
 def widened(x: Tensor) -> Tensor:
@@ -87,16 +95,31 @@ def mean(
     return reduce_mean(x if dtype is None else astype(x, dtype), axis=axis, keepdims=keepdims)
 
 
-@public
-def max(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The largest element over `axis`. Ties share the gradient equally."""
-    return reduce_max(x, axis=axis, keepdims=keepdims)
+def _extreme(
+    over: Any, of_two: Any, x: ArrayLike, axis: Axes, keepdims: bool, initial: Any
+) -> Tensor:
+    if initial is None:
+        return over(x, axis=axis, keepdims=keepdims)
+    x = as_tensor(x)
+    if not x.size:
+        return full(reduce_sum(x, axis=axis, keepdims=keepdims).shape, initial, x.dtype)
+    return of_two(over(x, axis=axis, keepdims=keepdims), astype(initial, x.dtype))
 
 
 @public
-def min(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The smallest element over `axis`. Ties share the gradient equally."""
-    return reduce_min(x, axis=axis, keepdims=keepdims)
+def max(
+    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: ArrayLike = None
+) -> Tensor:
+    """The largest element over `axis`, or `initial` if larger. Ties share the gradient equally."""
+    return _extreme(reduce_max, maximum, x, axis, keepdims, initial)
+
+
+@public
+def min(
+    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: ArrayLike = None
+) -> Tensor:
+    """The least element over `axis`, or `initial` if less. Ties share the gradient equally."""
+    return _extreme(reduce_min, minimum, x, axis, keepdims, initial)
 
 
 amax, amin = also(max, "amax"), also(min, "amin")
@@ -125,7 +148,7 @@ def all(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 
 def _first_extreme(x: Tensor, combine: str, axis: int | None, keepdims: bool) -> Tensor:
-    if axis is None:
+    if axis is None or (not x.ndim and axis in (0, -1)):
         return regroup(
             _first_extreme(flatten(x), combine, 0, False), shape=(1,) * (x.ndim * keepdims)
         )
@@ -172,11 +195,7 @@ def _cumsum(x: Tensor, axis: int | None) -> Tensor:
 @public
 def cumsum(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Running sums along `axis`."""
-    return (
-        _cumsum(x, axis=axis)
-        if dtype is None
-        else astype(_cumsum(astype(x, dtype), axis=axis), dtype)
-    )
+    return asarray(_cumsum(asarray(x, dtype), axis=axis), dtype)
 
 
 def _descending_rows(x: Tensor) -> Tensor:

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from math import prod
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import user_line
-from ..core.tensor import Tensor, View, as_tensor
+from ..core.tensor import Tensor, as_tensor
 from ..lowering.windows import Window
 from ..names.opcodes import OpCode
 from .creation import asarray, common_dtype
 from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, integers, public
 from .primitives import Shape, arrange, broadcast, cast, reduce, regroup, update, view
+from .views import is_view, reshaped, twin_of, viewed
 
 __all__ = [
     "broadcast_to", "concatenate", "expand_dims", "flatten", "moveaxis", "ravel", "reshape",
     "squeeze", "stack", "swapaxes", "transpose",
 ]  # fmt: skip
-
-
-def viewing(x: ArrayLike, take: Callable[[Tensor], Tensor]) -> Tensor:
-    """`take(x)`, for an operator that in NumPy gives a view of `x`."""
-    result = take(x)
-    return View(result._value, x, take) if isinstance(x, Tensor) else result
 
 
 @composite("reshape2", OpCode.SHAPE_RESHAPE, linear=True)
@@ -37,14 +33,23 @@ def reshape2(x: Tensor, shape: Shape) -> Tensor:
     return regroup(x, shape=shape)
 
 
-@public
-def reshape(x: ArrayLike, /, shape: int | Sequence[int], order: str = "C") -> Tensor:
-    """The same elements in another shape. One length may be −1."""
-    if order == "F":
-        return transpose(reshape(transpose(x), integers(shape)[::-1]))
-    if order != "C":
+def _is_fortran(order: str) -> bool:
+    if str(order).upper() not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-    return viewing(x, partial(reshape2, shape=integers(shape)))
+    return order.upper() == "F"
+
+
+@public
+def reshape(
+    x: ArrayLike, /, shape: int | Sequence[int], order: str = "C", *, copy: bool | None = None
+) -> Tensor:
+    """The same elements in another shape. One length may be −1."""
+    if order != "C" and _is_fortran(order):
+        return transpose(reshape(transpose(x), integers(shape)[::-1], copy=copy))
+    result = reshape2(x, shape=integers(shape))
+    if not copy and not is_view(result := reshaped(result, x)) and copy is False:
+        raise ValueError(f"the shape {result.shape} needs a copy of these elements")
+    return result
 
 
 @composite("flatten_contiguous_range", OpCode.SHAPE_FLATTEN, linear=True)
@@ -58,15 +63,22 @@ def flatten_contiguous_range(x: Tensor, start_axis: int, stop_axis: int) -> Tens
 
 
 @public
-def flatten(x: ArrayLike, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
+def flatten(
+    x: ArrayLike, start_axis: int | str = 0, stop_axis: int = -1, *, order: str = "C"
+) -> Tensor:
     """Joins the axes from `start_axis` to `stop_axis`, both included; by default all."""
+    if isinstance(start_axis, str):  # NumPy's `x.flatten("F")`
+        start_axis, order = 0, start_axis
+    if _is_fortran(order):
+        return transpose(flatten(transpose(x), ~stop_axis, ~start_axis))
     return flatten_contiguous_range(x, start_axis=start_axis, stop_axis=stop_axis)
 
 
 @public
 def ravel(x: ArrayLike, order: str = "C") -> Tensor:
-    """All elements along one axis."""
-    return reshape(x, -1, order)
+    """All elements along one axis. It is a view if they lie side by side."""
+    flat = reshape(x, -1, order)
+    return flat if flat.size < 2 or twin_of(flat).strides == (1,) else flatten(flat)
 
 
 def _transpose_code(*_: Any, axes: Shape | None) -> OpCode:
@@ -85,7 +97,8 @@ def _transpose(x: Tensor, axes: Shape | None) -> Tensor:
 @public
 def transpose(x: ArrayLike, axes: Sequence[int] | None = None) -> Tensor:
     """`x` with its axes in the order `axes`; by default reversed."""
-    return viewing(x, partial(_transpose, axes=None if axes is None else integers(axes)))
+    axes = None if axes is None else integers(axes)
+    return viewed(_transpose(x, axes=axes), x, np.ndarray.transpose, axes)
 
 
 @public
@@ -110,7 +123,7 @@ def _warn_of_idle_transpose() -> None:
     message = (
         "t.transpose(0, 1) is NumPy's, and leaves a matrix as it is: use t.T or t.swapaxes(0, 1)"
     )
-    warnings.warn_explicit(message, UserWarning, *user_line())
+    warnings.warn_explicit(message, UserWarning, *user_line()[:2])
 
 
 def _transpose_method(x: Tensor, *axes: Any) -> Tensor:
@@ -138,7 +151,7 @@ def _squeeze(x: Tensor, axis: Axes) -> Tensor:
 @public
 def squeeze(x: ArrayLike, axis: Axes = None) -> Tensor:
     """`x` without these axes of length 1; by default without all such."""
-    return viewing(x, partial(_squeeze, axis=axis))
+    return reshaped(_squeeze(x, axis=axis), x)
 
 
 @composite("unsqueeze", OpCode.SHAPE_UNSQUEEZE, linear=True)
@@ -150,7 +163,7 @@ def _unsqueeze(x: Tensor, axis: Shape) -> Tensor:
 @public
 def expand_dims(x: ArrayLike, axis: int | Sequence[int]) -> Tensor:
     """`x` with new axes of length 1 at these places."""
-    return viewing(x, partial(_unsqueeze, axis=integers(axis)))
+    return reshaped(_unsqueeze(x, axis=integers(axis)), x)
 
 
 _broadcast = composite("broadcast_to", OpCode.SHAPE_BROADCAST, linear=True)(broadcast)
@@ -158,8 +171,9 @@ _broadcast = composite("broadcast_to", OpCode.SHAPE_BROADCAST, linear=True)(broa
 
 @public
 def broadcast_to(x: ArrayLike, shape: int | Sequence[int]) -> Tensor:
-    """`x`, repeated to `shape`."""
-    return _broadcast(x, shape=integers(shape))
+    """`x`, repeated to `shape`, as a read-only view."""
+    result = _broadcast(x, shape=integers(shape))
+    return viewed(result, x, np.broadcast_to, result.shape)
 
 
 @composite("sum_to", OpCode.REDUCE_REDUCESUM, linear=True)

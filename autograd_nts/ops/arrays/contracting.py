@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import combinations
 from math import prod
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
@@ -20,6 +22,7 @@ from ..declaring import ArrayLike, axes_of, composite, integers, public
 from ..primitives import Shape, arrange, contract, regroup, view
 from ..reductions import reduced
 from ..shapes import flatten, moveaxis, stack
+from ..views import viewed
 
 __all__ = [
     "cross", "dot", "einsum", "inner", "kron", "matvec", "outer", "tensordot", "vdot", "vecdot",
@@ -38,7 +41,7 @@ class Factor(NamedTuple):
 
 
 def _plain(factor: Factor, sizes: dict[int, int], needed: set[int]) -> Factor:
-    """The factor with each label once, without those it only broadcasts, summed over the unneeded."""
+    """The factor with each label once, less those that it only broadcasts or that nothing needs."""
     x, labels = factor
     own = [*dict.fromkeys(n for n, size in zip(labels, x.shape, strict=True) if size == sizes[n])]
     moves = [tuple((axis, 1) for axis, n in enumerate(labels) if n == label) for label in own]
@@ -123,6 +126,12 @@ def _einsum(*operands: Tensor, equation: str) -> Tensor:
     return contracted(factors, out)
 
 
+def _only_moves(equation: str) -> bool:
+    """Whether the equation of one operand sums over nothing."""
+    term, arrow, output = equation.replace(".", "").partition("->")
+    return len(set(term)) == len(output if arrow else term)
+
+
 def _spelled(sublist: Iterable[Any]) -> str:
     labels = [*sublist]
     if not all(n is ... or 0 <= n < len(LETTERS) for n in labels):
@@ -132,16 +141,18 @@ def _spelled(sublist: Iterable[Any]) -> str:
 
 @public
 def einsum(*args: Any, dtype: DTypeLike | None = None, optimize: Any = True) -> Tensor:
-    """Einstein's sum, in either of NumPy's notations. It always chooses the order of the products."""
+    """Einstein's sum, in either of NumPy's notations. It chooses the order of the products."""
     if args and isinstance(args[0], str):
         equation, operands = args[0].replace(" ", ""), args[1:]
     else:
         equation, operands = ",".join(map(_spelled, args[1::2])), args[:-1:2]
         if len(args) % 2:
             equation += f"->{_spelled(args[-1])}"
-    return _einsum(
-        *(x if dtype is None else asarray(x, dtype) for x in operands), equation=equation
-    )
+    operands = operands if dtype is None else tuple(asarray(x, dtype) for x in operands)
+    result = _einsum(*operands, equation=equation)
+    if len(operands) == 1 and dtype is None and result.ndim and _only_moves(equation):
+        return viewed(result, operands[0], partial(np.einsum, equation))
+    return result
 
 
 def _paired(x: Tensor, y: Tensor, first: Shape, second: Shape) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
-from ..creation import asarray
+from ..creation import asarray, full
 from ..declaring import ArrayLike, Axes, also, axes_of, public
 
 __all__ = ["array_equal", "can_cast", "finfo", "iinfo", "ndim", "result_type", "shape", "size"]
@@ -73,5 +73,16 @@ def array_equal(x: ArrayLike, y: ArrayLike, equal_nan: bool = False) -> Tensor:
     return ((x == y) | ((x != x) & (y != y)) if equal_nan else x == y).all()
 
 
+def _array_equiv(x: ArrayLike, y: ArrayLike) -> Tensor:
+    try:
+        np.broadcast_shapes(shape(x), shape(y))
+    except ValueError:
+        return asarray(False)
+    return (as_tensor(x) == y).all()
+
+
+also(_array_equiv, "array_equiv")
+also(lambda x: full(shape(x), False), "iscomplex")
+also(lambda x: full(shape(x), True), "isreal")
 also(lambda x: False, "iscomplexobj")
 also(lambda x: True, "isrealobj")

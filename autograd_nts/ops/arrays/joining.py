@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
 from ...lowering.nodes import broadcast_shapes
+from ..creation import known
 from ..declaring import ArrayLike, also, axis_of, public
 from ..primitives import Shape
 from ..shapes import broadcast_to, concatenate, flatten, moveaxis, reshape
-from .ranges import known
 from .selecting import take
 
 __all__ = [

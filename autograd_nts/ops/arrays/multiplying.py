@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..arithmetic import chain
 from ..creation import asarray, copy
 from ..declaring import ArrayLike, Axes, also, composite, primitive, public
 from ..primitives import Shape, arrange, regroup
-from ..reductions import along, cumsum, reduced, widened
+from ..reductions import along, as_rows, cumsum, reduced, widened
 from .rearranging import pad
 
 __all__ = ["cumprod", "cumulative_prod", "cumulative_sum", "prod"]
@@ -56,12 +55,10 @@ def cumprod_rows(builder: Builder, x: Node) -> Node:
 
 def product_of_others(x: Tensor, axes: Shape) -> Tensor:
     """For each element, the product of all the others along `axes`."""
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    moved = arrange(x, order := [*kept, *axes])
-    length = math.prod(moved.shape[len(kept) :])
-    rows = regroup(moved, shape=(*moved.shape[: len(kept)], length))
+    order, rows = sorted(range(x.ndim), key=axes.__contains__), as_rows(x, sorted(axes))
     others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
-    return arrange(regroup(others, shape=moved.shape), [*map(order.index, range(x.ndim))])
+    others = regroup(others, shape=tuple(x.shape[axis] for axis in order))
+    return arrange(others, [*map(order.index, range(x.ndim))])
 
 
 also(product_of_others, "product_of_others")

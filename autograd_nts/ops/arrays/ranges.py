@@ -8,32 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
-from ...core.trace import TracingError
 from ...names.opcodes import OpCode
 from ..arithmetic import where
-from ..creation import asarray, astype, inexact, placed
+from ..creation import asarray, astype, inexact, known, placed
 from ..declaring import ArrayLike, composite, integers, public
 from ..primitives import broadcast, iota, regroup
 from ..shapes import moveaxis
+from ..views import positions
 
 __all__ = ["arange", "eye", "identity", "linspace", "logspace", "meshgrid", "tri"]
-
-
-def known(x: ArrayLike, instead: str) -> np.ndarray:
-    """The elements of an argument that decides a result's shape. `instead` is the way out."""
-    try:
-        return x.numpy() if isinstance(x, Tensor) else as_tensor(x).numpy()
-    except TracingError:
-        raise TracingError(
-            f"the result's shape depends on the data, which is not known while tracing: {instead}"
-        ) from None
-
-
-def positions(length: int, after: int = 0) -> Tensor:
-    """0, 1, 2 ... along an axis that `after` axes of length 1 follow."""
-    if length < 0:
-        raise ValueError(f"a length cannot be negative, as {length} is")
-    return regroup(iota(length=length), shape=(length, *[1] * after))
 
 
 @public

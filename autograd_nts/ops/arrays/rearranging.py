@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,11 +11,12 @@ import numpy as np
 from ...core.tensor import FUNCTIONS, Tensor, as_tensor
 from ...lowering.windows import Window
 from ...names.opcodes import OpCode
-from ..creation import astype, full
+from ..creation import astype, full, known
 from ..declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, integers, public
 from ..primitives import Shape, broadcast, regroup, update, view
-from ..shapes import concatenate, flatten, moveaxis, swapaxes, transpose, viewing
-from .ranges import known, linspace
+from ..shapes import concatenate, flatten, moveaxis, swapaxes, transpose
+from ..views import viewed
+from .ranges import linspace
 from .selecting import take
 
 __all__ = [
@@ -55,7 +55,9 @@ def _flip(x: Tensor, axis: Axes) -> Tensor:
 @public
 def flip(x: ArrayLike, axis: Axes = None) -> Tensor:
     """`x` in reverse order along `axis`; by default along all."""
-    return viewing(x, partial(_flip, axis=None if axis is None else integers(axis)))
+    axis = None if axis is None else integers(axis)
+    result = _flip(x, axis=axis)
+    return viewed(result, x, np.flip, axis) if result.ndim else result
 
 
 @public
@@ -145,7 +147,7 @@ def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
 def sliding_window_view(
     x: ArrayLike, window_shape: int | Sequence[int], axis: Axes = None
 ) -> Tensor:
-    """Every window of `x`. The windows' own axes come last. It is a copy, though `jit` makes none."""
+    """Every window of `x`, with the windows' own axes last. Only eager mode stores them all."""
     x, sizes = as_tensor(x), integers(window_shape)
     axes = range(x.ndim) if axis is None else [axis_of(n, x.ndim) for n in integers(axis)]
     if len(axes) != len(sizes):
@@ -156,7 +158,8 @@ def sliding_window_view(
             raise ValueError(f"windows of shape {sizes} do not fit in shape {x.shape}")
         shape[n] -= size - 1
     moves = [((n, 1),) for n in (*range(x.ndim), *axes)]
-    return view(x, **Window.of((*shape, *sizes), [0] * x.ndim, moves)._asdict())
+    windows = view(x, **Window.of((*shape, *sizes), [0] * x.ndim, moves)._asdict())
+    return viewed(windows, x, np.lib.stride_tricks.sliding_window_view, sizes, axis)
 
 
 also(sliding_window_view, "lib.stride_tricks.sliding_window_view")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -14,13 +13,14 @@ from ...lowering.nodes import broadcast_shapes
 from ...lowering.windows import Window
 from ...names.opcodes import OpCode
 from ..arithmetic import maximum, minimum, where
-from ..creation import asarray, astype, zeros
+from ..creation import asarray, astype, known, zeros
 from ..declaring import ArrayLike, axes_of, axis_of, composite, integers, public
 from ..indexing import wrapped
 from ..primitives import Shape, gather, update, view
 from ..reductions import sum as total
-from ..shapes import flatten, ravel, viewing
-from .ranges import known, offsets, positions
+from ..shapes import flatten
+from ..views import positions, viewed
+from .ranges import offsets
 
 __all__ = [
     "argwhere", "compress", "diag", "diagflat", "diagonal", "fill_diagonal", "flatnonzero",
@@ -81,7 +81,7 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> 
     return _take_along_axis(flatten(x) if axis is None else x, indices, axis=axis or 0)
 
 
-def _writable(x: ArrayLike) -> Tensor:
+def writable(x: ArrayLike) -> Tensor:
     if not isinstance(x, Tensor):
         raise TypeError("cannot write tensors into an array: make it a tensor, with nts.asarray")
     return x
@@ -90,8 +90,9 @@ def _writable(x: ArrayLike) -> Tensor:
 @public
 def put_along_axis(x: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Write `values` where `take_along_axis` would read."""
-    shape = (x.size,) if axis is None else x.shape
-    ravel(_writable(x))[_checked_places(shape, as_tensor(indices), axis or 0)] = values
+    shape, flat = (x.size,) if axis is None else x.shape, flatten(writable(x))
+    flat[_checked_places(shape, as_tensor(indices), axis or 0)] = values
+    x[...] = flat.reshape(x.shape)
 
 
 @public
@@ -152,7 +153,8 @@ def _diagonal(x: Tensor, offset: int, axes: Shape) -> Tensor:
 @public
 def diagonal(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A diagonal of the matrices that two axes span, as the last axis of the result."""
-    return viewing(x, partial(_diagonal, offset=integers(offset)[0], axes=integers((axis1, axis2))))
+    result = _diagonal(x, offset=integers(offset)[0], axes=integers((axis1, axis2)))
+    return viewed(result, x, np.diagonal, offset, axis1, axis2)
 
 
 @composite("diag_embed", OpCode.MOVEMENT_DIAGONAL, linear=True)
@@ -181,7 +183,7 @@ def diagflat(x: ArrayLike, k: int = 0) -> Tensor:
 @public
 def fill_diagonal(x: Tensor, values: ArrayLike) -> None:
     """Write `values`, repeated as needed, at `x[i, i, ...]`."""
-    if _writable(x).ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+    if writable(x).ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
         raise ValueError(f"needs a matrix, or axes of one length, not shape {x.shape}")
     line, values = np.arange(min(x.shape)), flatten(values)
     x[(line,) * x.ndim] = values[line % max(values.size, 1)]

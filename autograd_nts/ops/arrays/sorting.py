@@ -9,13 +9,12 @@ import numpy as np
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arithmetic import minimum, where
-from ..creation import asarray, zeros
+from ..creation import asarray, known, zeros
 from ..declaring import ArrayLike, also, axis_of, composite, integers, public
 from ..indexing import copyto
 from ..primitives import gather
 from ..reductions import argsort
 from ..shapes import flatten
-from .ranges import known
 from .selecting import picked, take
 
 __all__ = [
