@@ -1,0 +1,130 @@
+"""PyTorch's initialisers. Each fills a tensor in place, and returns it.
+
+The numbers are drawn by NumPy, seeded from `nts.seed`'s generator, so building a model compiles
+nothing, and gives the same weights on every device.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import located
+from ..core.mode import no_grad
+from ..core.tensor import Tensor
+from ..ops import copyto
+from .state import converted, host_generator
+
+__all__ = [
+    "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",
+    "ones_", "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_",
+    "zeros_",
+]  # fmt: skip
+
+
+def _fill(tensor: Tensor, values: Any) -> Tensor:
+    if not isinstance(tensor, Tensor):
+        raise located(TypeError(f"an initialiser fills a tensor, not {type(tensor)}"))
+    new = converted(np.broadcast_to(values, tensor.shape), tensor.dtype, tensor.device)
+    with no_grad():
+        return copyto(tensor, new)
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    return _fill(tensor, val)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    return _fill(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    return _fill(tensor, 1)
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    rows, columns = tensor.shape
+    return _fill(tensor, np.eye(rows, columns))
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    return _fill(tensor, host_generator().uniform(a, b, tensor.shape))
+
+
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    return _fill(tensor, host_generator().normal(mean, std, tensor.shape))
+
+
+def trunc_normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Tensor:
+    """A normal distribution cut to the values from `a` to `b`."""
+    from scipy.stats import truncnorm
+
+    bounds = (a - mean) / std, (b - mean) / std
+    return _fill(tensor, truncnorm.rvs(*bounds, mean, std, tensor.shape, host_generator()))
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that keeps the variance through an activation. `param` is leaky_relu's slope."""
+    slope = 0.01 if param is None else param
+    gains = {
+        **dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0),
+        **{"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75},
+        "leaky_relu": math.sqrt(2 / (1 + slope**2)),
+    }
+    if nonlinearity.lower() not in gains:
+        raise located(ValueError(f"{nonlinearity!r} is not one of {', '.join(gains)}"))
+    return gains[nonlinearity.lower()]
+
+
+def _fans(tensor: Tensor) -> dict[str, int]:
+    if tensor.ndim < 2:
+        raise located(ValueError(f"a weight has two axes or more, not shape {tensor.shape}"))
+    outputs, inputs, *window = tensor.shape
+    size = math.prod(window)
+    return {"fan_in": max(inputs * size, 1), "fan_out": max(outputs * size, 1)}
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / sum(_fans(tensor).values()))
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    if (fan := _fans(tensor).get(mode.lower())) is None:
+        raise located(ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}"))
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan)
+
+
+def _uniform_with_std(tensor: Tensor, std: float) -> Tensor:
+    return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std)
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    return _uniform_with_std(tensor, _xavier_std(tensor, gain))
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    return normal_(tensor, 0, _xavier_std(tensor, gain))
+
+
+def kaiming_uniform_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity))
+
+
+def kaiming_normal_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity))
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
+    """Orthonormal rows, or columns if there are fewer of those. Later axes count as one."""
+    shape = (len(tensor), _fans(tensor)["fan_in"])
+    q, r = np.linalg.qr(host_generator().normal(size=(max(shape), min(shape))))
+    q *= gain * np.sign(np.diagonal(r))  # without the signs, not all would be equally likely
+    return _fill(tensor, (q if q.shape == shape else q.T).reshape(tensor.shape))

@@ -1,0 +1,52 @@
+"""What the built-in layers share: settings that print themselves, and new parameters."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.errors import located
+from ..core.tensor import Tensor
+from ..ops import asarray
+from ..ops.declaring import integers
+from .module import Module, Parameter
+from .state import lasting
+
+
+class Layer(Module):
+    """A module that keeps its constructor's arguments as attributes of the same names."""
+
+    def extra_repr(self) -> str:
+        built_in = next(x for x in type(self).__mro__ if x.__module__.startswith(__package__))
+        shown = []
+        for name, argument in inspect.signature(built_in.__init__).parameters.items():  # type: ignore[misc]
+            value = vars(self).get(name, argument.default)
+            if self._kinds.get(name) == "parameter":
+                value = value is not None
+            if name not in self._kinds or isinstance(value, bool):
+                plain = not callable(value) or isinstance(value, np.dtype)
+                if plain and value != argument.default:
+                    shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+
+def parameter(
+    shape: int | Sequence[int], device: str | None, dtype: DTypeLike | None, fill: float = 0.0
+) -> Parameter:
+    """A new parameter, in float32 unless `dtype` says otherwise."""
+    try:
+        values = np.full(integers(shape), fill, np.float32 if dtype is None else dtype)
+    except (TypeError, ValueError) as error:
+        raise located(error, f"a parameter of shape {shape}") from None
+    return Parameter(lasting(values, device=device))
+
+
+def like(x: Any, weight: Tensor | None) -> Tensor:
+    """A layer's input, in the dtype of its weights."""
+    if isinstance(x, Tensor) and (weight is None or x.dtype == weight.dtype):
+        return x
+    return asarray(x, None if weight is None else weight.dtype)

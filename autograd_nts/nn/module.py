@@ -1,0 +1,353 @@
+"""`Module`: a tree of layers, with its parameters and buffers."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.errors import located, scope
+from ..core.mode import current
+from ..core.tensor import Tensor, as_value, rebind
+from ..ops import astype
+from .state import clear_gradients, converted, fitted, replace, snapshot
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains. It holds a copy of `data`."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
+        super().__init__(as_value(data).without(-1))
+        if self.spec.weak:
+            self._value = as_value(astype(self, self.dtype))
+        self.requires_grad_(requires_grad)
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class StateMismatch(RuntimeError, ValueError):
+    """A state that does not fit the module."""
+
+
+class Hook(NamedTuple):
+    """What registering a hook returns."""
+
+    remove: Callable[[], None]
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix and name else prefix or name
+
+
+class Module:
+    """The base of layers and models. Assign parameters and modules to it, and define `forward`.
+
+    Members are ordinary attributes. `_kinds` says, in order, which are part of the state.
+    """
+
+    training: bool
+    _kinds: dict[str, str]  # "parameter", "buffer", "transient" (an unsaved buffer) or "module"
+    _scope: str  # the name under which a parent holds it
+    _version: object  # replaced on each change, which makes compiled functions trace again
+    _hooks: tuple[Callable[..., Any], ...] = ()
+    _pre_hooks: tuple[Callable[..., Any], ...] = ()
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        self = super().__new__(cls)
+        vars(self).update(training=True, _kinds={}, _scope="", _version=object())
+        return self
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise located(NotImplementedError(f"{type(self).__name__} does not define forward()"))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._guard()
+        for hook in self._pre_hooks:
+            if (changed := hook(self, args)) is not None:
+                args = changed if isinstance(changed, tuple) else (changed,)
+        if self._scope:
+            with scope(self._scope):
+                result = self.forward(*args, **kwargs)
+        else:
+            result = self.forward(*args, **kwargs)
+        for hook in self._hooks:
+            if (changed := hook(self, args, result)) is not None:
+                result = changed
+        return result
+
+    def _guard(self) -> None:
+        if (trace := current().trace) is not None:
+            name, read = self._scope or type(self).__name__, vars(self).get
+            trace.guard((f"an attribute of {name}", id(self)), partial(read, "_version"))
+            trace.guard((f"{name}.training", id(self)), partial(read, "training"))
+
+    # Members
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = self._kinds.get(name)
+        if isinstance(value, (Parameter, Module)):
+            self._register(name, value, "module" if isinstance(value, Module) else "parameter")
+        elif kind is None:
+            self._set(name, value)
+        elif value is None:
+            self._register(name, None, kind)
+        elif kind in ("buffer", "transient"):
+            self._set_buffer(name, value, kind)
+        else:
+            message = f"{name} is a {kind}: assign an nn.{kind.title()} or None, not {type(value)}"
+            raise located(TypeError(message))
+
+    def _set(self, name: str, value: Any) -> None:
+        # What a traced `forward` assigns is a side effect, and must not undo other traces.
+        changed = getattr(self, name, value) is not value and name != "training"
+        object.__setattr__(self, name, value)
+        if changed and current().trace is None:
+            vars(self)["_version"] = object()
+
+    def _set_buffer(self, name: str, value: Any, kind: str) -> None:
+        """A buffer keeps its tensor where it can, so that `self.n = self.n + 1` compiles."""
+        old, new = vars(self)[name], as_value(value)
+        if old is not None and current().trace is not None:
+            rebind(old, new)
+        else:
+            self._register(name, value if isinstance(value, Tensor) else Tensor(new), kind)
+
+    def _register(self, name: str, value: Any, kind: str) -> None:
+        if not isinstance(name, str) or not name or "." in name:
+            raise located(ValueError(f"a member's name is a string without dots, not {name!r}"))
+        if hasattr(type(self), name) and callable(getattr(type(self), name)):
+            raise located(ValueError(f"{name!r} is a method of {type(self).__name__}: rename it"))
+        vars(self).update({name: value, "_version": object()})
+        self._kinds[name] = kind
+        if isinstance(value, Module):
+            vars(value)["_scope"] = name
+            for path, tensor in value._tensors(name, "parameter", "buffer", "transient"):
+                tensor._name = path
+        elif value is not None:
+            value._name = name
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._kinds.pop(name, None)
+        vars(self)["_version"] = object()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _kinds=dict(self._kinds))
+        return twin
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if param is not None and not isinstance(param, Parameter):
+            raise located(TypeError(f"{name} must be an nn.Parameter, not {type(param)}"))
+        self._register(name, param, "parameter")
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Add state that is not trained. If `persistent`, it is part of `state_dict`."""
+        held = tensor if tensor is None or type(tensor) is Tensor else snapshot(tensor)
+        self._register(name, held, "buffer" if persistent else "transient")
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        if module is not None and not isinstance(module, Module):
+            hint = f": write {module.__name__}()" if isinstance(module, type) else ""
+            raise located(TypeError(f"{module!r} is not an nn.Module{hint}"))
+        self._register(name, module, "module")
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, args, result)` after `forward`. It may return another result."""
+        return self._hooked("_hooks", hook)
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, args)` before `forward`. It may return other arguments."""
+        return self._hooked("_pre_hooks", hook)
+
+    def _hooked(self, where: str, hook: Callable[..., Any]) -> Hook:
+        own = partial(hook)  # tells two registrations of one function apart
+        self._set(where, (*getattr(self, where), own))
+        return Hook(lambda: self._set(where, tuple(x for x in getattr(self, where) if x is not own)))
+
+    # Walking the tree
+
+    def _members(self, *kinds: str) -> list[tuple[str, Any]]:
+        self._guard()
+        own = vars(self)
+        return [(x, own[x]) for x, kind in self._kinds.items() if kind in kinds and own[x] is not None]
+
+    def _tensors(self, prefix: str, *kinds: str, recurse: bool = True) -> list[tuple[str, Any]]:
+        """Every path to a tensor, so a shared one comes several times."""
+        modules = self.named_modules(prefix=prefix, remove_duplicate=False)
+        return [
+            (_joined(path, name), tensor)
+            for path, module in (modules if recurse else [(prefix, self)])
+            for kind in kinds
+            for name, tensor in module._members(kind)
+        ]
+
+    def named_modules(
+        self, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all below it, each before its children."""
+        pending: list[tuple[str, Module, frozenset[int]]] = [(prefix, self, frozenset())]
+        found = []
+        while pending:
+            path, module, above = pending.pop()
+            if id(module) not in above:  # a layer may keep a reference to its model
+                found.append((path, module))
+                children, above = module._members("module")[::-1], above | {id(module)}
+                pending += [(_joined(path, name), child, above) for name, child in children]
+        return _distinct(found, remove_duplicate)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _distinct(self._members("module"))
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return _distinct(self._tensors(prefix, "parameter", recurse=recurse), remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        found = self._tensors(prefix, "buffer", "transient", recurse=recurse)
+        return _distinct(found, remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def children(self) -> Iterator[Module]:
+        return (module for _, module in self.named_children())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (tensor for _, tensor in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (tensor for _, tensor in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a dotted path."""
+        return dict(self.named_modules(remove_duplicate=False))[target]
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on each module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Changing all of it
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch statistics on, or off."""
+        self.training = bool(mode)
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
+
+    def to(self, *targets: Any, device: str | None = None, dtype: DTypeLike | None = None) -> Self:
+        """Move the state to a device, or its floats to a dtype, in place."""
+        for target in targets:
+            if isinstance(target, str) and target.lower().startswith(("cpu", "cuda", "gpu")):
+                device = target
+            else:
+                dtype = target
+        if dtype is not None and np.dtype(dtype).kind != "f":
+            raise located(TypeError(f"a module holds floats, not {np.dtype(dtype)}"))
+        tensors = [*self.parameters(), *self.buffers()]
+        moved = [converted(x, dtype if x.spec.floating else None, device) for x in tensors]
+        for tensor, new in zip(tensors, moved, strict=True):
+            if new.spec is not tensor.spec:
+                trained, gradient = tensor.requires_grad, tensor.grad
+                rebind(tensor, as_value(new))
+                tensor.requires_grad_(trained)
+                tensor.grad = None if gradient is None else converted(gradient, dtype, device)
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        return self.to("cuda")
+
+    def half(self) -> Self:
+        return self.to(np.float16)
+
+    def float(self) -> Self:
+        return self.to(np.float32)
+
+    def double(self) -> Self:
+        return self.to(np.float64)
+
+    # State
+
+    def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
+        """The parameters and buffers by path, as they are now: training does not change them."""
+        return {prefix + path: snapshot(x) for path, x in self._tensors("", "parameter", "buffer")}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy values in, in each tensor's own dtype. After an error, nothing has changed."""
+        if not isinstance(state_dict, Mapping):
+            raise located(TypeError(f"a state is a dict, not {type(state_dict)}: use nts.load"))
+        own = dict(self._tensors("", "parameter", "buffer"))
+        # A tensor that several layers share needs only one of its keys.
+        given = {id(tensor) for path, tensor in own.items() if path in state_dict}
+        keys = IncompatibleKeys(
+            [path for path, tensor in own.items() if id(tensor) not in given],
+            [path for path in state_dict if path not in own],
+        )
+        faults = [
+            f"{name.replace('_', ' ')}: {', '.join(map(repr, paths))}"
+            for name, paths in keys._asdict().items()
+            if strict and paths
+        ]
+        loaded = []
+        for path in filter(state_dict.__contains__, own):
+            try:
+                loaded.append((own[path], fitted(state_dict[path], own[path])))
+            except (TypeError, ValueError) as error:
+                faults.append(f"{path}: {str(error).splitlines()[0]}")
+        if faults:
+            message = "\n  ".join([f"the state does not fit {type(self).__name__}", *faults])
+            raise located(StateMismatch(message))
+        for tensor, new in loaded:
+            replace(tensor, new)
+        return keys
+
+    def extra_repr(self) -> str:
+        """The settings that `print` shows."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child!r}" for name, child in self._members("module")]
+        inside = self.extra_repr()
+        if lines:
+            inside = f"\n{textwrap.indent(chr(10).join(filter(None, [inside, *lines])), '  ')}\n"
+        return f"{type(self).__name__}({inside})"
+
+
+def _distinct(pairs: Iterable[tuple[str, Any]], remove: bool = True) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, member in pairs:
+        if not remove or id(member) not in seen:
+            seen.add(id(member))
+            yield name, member

@@ -1,0 +1,62 @@
+"""Reading and changing the tensors that modules and optimisers hold. None of it compiles a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.mode import Mode, entering, no_grad
+from ..core.spec import supported
+from ..core.tensor import Tensor, as_value, overwrite, wrap
+from ..core.value import Symbol, value_of
+from ..ops import astype, generator, zeros_like
+
+
+def snapshot(data: Any) -> Tensor:
+    """The present value, without history. Values never change, so this copies nothing."""
+    return wrap(as_value(data).without(-1))
+
+
+def converted(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """A snapshot in another dtype, or on another device."""
+    x = snapshot(data)
+    dtype, device = x.dtype if dtype is None else supported(dtype), device or x.device
+    if x.dtype != dtype or x.spec.weak:
+        traced = type(x._value.data) is Symbol
+        x = astype(x, dtype) if traced else Tensor(value_of(x._value.array(), dtype))
+    return x if x.device == device else x.to(device)
+
+
+def lasting(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """A new tensor of state, which outlives any trace that is running."""
+    with entering(Mode()):
+        return converted(data, dtype, device)
+
+
+def fitted(data: Any, like: Tensor) -> Tensor:
+    """`data` as the next value of `like`."""
+    x = converted(data, like.dtype, like.device)
+    if x.shape != like.shape:
+        raise ValueError(f"shape {x.shape} was given for shape {like.shape}")
+    return x
+
+
+def replace(tensor: Tensor, new: Tensor) -> None:
+    """Change a tensor in place, whether or not it requires a gradient."""
+    with no_grad():
+        overwrite(tensor, as_value(new).without(-1))
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for each in parameters:
+        each.grad = None if set_to_none or each.grad is None else zeros_like(each)
+
+
+def host_generator() -> np.random.Generator:
+    """A NumPy generator that counts as one draw from the one that `nts.seed` seeds."""
+    seed, draws = generator.get_state().tolist()
+    generator.set_state([seed, (draws + 1) % 2**64])
+    return np.random.default_rng([seed, draws])

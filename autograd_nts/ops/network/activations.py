@@ -1,0 +1,112 @@
+"""Activations. None overflows, and each has the right limit and slope at ±∞."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...core.tensor import Tensor
+from ...names.opcodes import OpCode
+from ..arithmetic import absolute, chain, maximum, where
+from ..creation import astype
+from ..declaring import ArrayLike, also, composite, public
+from ..transcendental import erf, exp, log1p, sech2
+
+
+def floating(x: Tensor) -> Tensor:
+    """Integers as the floats that NumPy's `exp` would make of them."""
+    return x if x.spec.floating else astype(x, np.promote_types(x.dtype, "f2"))
+
+
+@composite("relu", OpCode.FUNC_RECTIFY, rule=lambda x, dy: where(x <= 0, 0, dy), elementwise=True)
+def relu(x: Tensor) -> Tensor:
+    """`max(x, 0)`. Its slope at 0 is 0."""
+    return maximum(x, 0)
+
+
+@composite(
+    "sigmoid",
+    OpCode.FUNC_SIGMOID,
+    rule=lambda x, dy: chain(dy, sech2(x * 0.5) * 0.25),
+    elementwise=True,
+)
+def sigmoid(x: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`, without overflow."""
+    small = exp(-absolute(floating(x)))
+    return where(x < 0, small, 1) / (1 + small)
+
+
+@composite(
+    "softplus", OpCode.FUNC_SOFTPLUS, rule=lambda x, dy: chain(dy, sigmoid(x)), elementwise=True
+)
+def softplus(x: Tensor) -> Tensor:
+    """`log(1 + exp(x))`, without overflow."""
+    x = floating(x)
+    return maximum(x, 0) + log1p(exp(-absolute(x)))
+
+
+@composite("silu", OpCode.FUNC_SILU, elementwise=True)
+def silu(x: Tensor) -> Tensor:
+    """`x * sigmoid(x)`."""
+    return chain(x, sigmoid(x))
+
+
+also(relu, "relu")
+also(sigmoid, "sigmoid", "expit")
+also(softplus, "softplus")
+also(silu, "silu")
+
+
+@composite(
+    "normal_cdf",
+    OpCode.MATH_NDTR,
+    rule=lambda x, dy: chain(dy, exp(x * x * -0.5) * (2 * math.pi) ** -0.5),
+    elementwise=True,
+)
+def _normal_cdf(x: Tensor) -> Tensor:
+    return 0.5 + 0.5 * erf(x * 0.5**0.5)
+
+
+@composite("gelu", OpCode.FUNC_GELU, elementwise=True)
+def _gelu(x: Tensor, approximate: str) -> Tensor:
+    x = floating(x)
+    if approximate == "none":
+        return chain(x, _normal_cdf(x))
+    if approximate != "tanh":
+        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    scale = math.sqrt(8 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel
+    return chain(x, sigmoid(x * (scale + scale * 0.044715 * (x * x))))
+
+
+@public
+def gelu(x: ArrayLike, approximate: str = "none") -> Tensor:
+    """`x` times the normal distribution function, or with "tanh" GPT-2's approximation of it."""
+    return _gelu(x, approximate=str(approximate).lower())
+
+
+@composite("leaky_relu", OpCode.FUNC_LEAKYRELU, elementwise=True)
+def leaky_relu(x: Tensor, negative_slope: float) -> Tensor:
+    return where(x > 0, x, x * negative_slope)
+
+
+@composite(
+    "elu",
+    OpCode.FUNC_ELU,
+    rule=lambda x, dy, alpha: chain(dy, where(x > 0, 1, alpha * exp(x))),
+    elementwise=True,
+)
+def elu(x: Tensor, alpha: float) -> Tensor:
+    x = floating(x)
+    return where(x > 0, x, alpha * np.expm1(x))
+
+
+@composite(
+    "bounded_relu",
+    OpCode.FUNC_HARDTANH,
+    rule=lambda x, dy, low, high: where((x <= low) | (x >= high), 0, dy),
+    elementwise=True,
+)
+def bounded_relu(x: Tensor, low: float, high: float) -> Tensor:
+    """`x`, held between two bounds. As for `relu`, and unlike `clip`, the slope on them is 0."""
+    return where(x < low, low, where(x > high, high, x))

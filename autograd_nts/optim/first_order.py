@@ -1,0 +1,236 @@
+"""SGD, Adam and RMSprop. A number that is `None` among an update's operands is a term left out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import located
+from ..core.tensor import Tensor
+from ..names.opcodes import OpCode
+from ..ops import absolute, astype, maximum, sqrt, where
+from ..ops.declaring import composite
+from .fused import FusedOptimizer, Update, fraction
+from .optimizer import Group, Parameters
+
+
+def _results(moments: int, **_: Any) -> int:
+    return 1 + moments
+
+
+def _flushed(moment: Tensor) -> Tensor:
+    """A moment that decays would spend many steps as a denormal, on which arithmetic is slow."""
+    return where(absolute(moment) < float(np.finfo(moment.dtype).tiny), 0, moment)
+
+
+def _descent(parameter: Tensor, gradient: Tensor, decay: Any, maximize: bool) -> Tensor:
+    gradient = astype(gradient, np.promote_types(parameter.dtype, "f4"))
+    gradient = -gradient if maximize else gradient
+    return gradient if decay is None else gradient + decay * astype(parameter, gradient.dtype)
+
+
+def _term(number: Any) -> float | None:
+    return float(number) or None
+
+
+@composite("sgd", OpCode.FUNC_SGD, results=_results, differentiable=False)
+def _sgd(
+    parameter: Tensor,
+    gradient: Tensor,
+    rate: Tensor,
+    decay: Any,
+    momentum: Any,
+    dampening: Any,
+    count: Any,
+    *buffer: Tensor,
+    moments: int,
+    nesterov: bool,
+    maximize: bool,
+) -> tuple[Tensor, ...]:
+    step = _descent(parameter, gradient, decay, maximize)
+    if buffer:
+        damped = step if dampening is None else where(count == 0, step, (1 - dampening) * step)
+        buffer = (_flushed(momentum * buffer[0] + damped),)
+        step = step + momentum * buffer[0] if nesterov else buffer[0]
+    return astype(parameter - rate * step, parameter.dtype), *buffer
+
+
+class SGD(FusedOptimizer):
+    """Gradient descent, with momentum if asked."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        numbers = {"momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
+        super().__init__(params, {"lr": lr, **numbers, "nesterov": nesterov, "maximize": maximize})
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
+            raise located(ValueError("nesterov needs a momentum, and no dampening"))
+
+    def _moments(self, group: Group) -> Sequence[str]:
+        return ["momentum_buffer"] if group["momentum"] else []
+
+    def _counts(self, group: Group) -> bool:
+        return bool(group["momentum"] and group["dampening"])  # the first step is not dampened
+
+    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
+        terms = (_term(group[name]) for name in ("weight_decay", "momentum", "dampening"))
+        switches = {name: bool(group[name]) for name in ("nesterov", "maximize")}
+        return Update(_sgd, [rate, *terms, count], {"moments": len(self._moments(group)), **switches})
+
+
+@composite("adam_corrections", OpCode.FUNC_ADAM, results=2, differentiable=False)
+def _corrections(count: Tensor, rate: Tensor, beta1: Tensor, beta2: Tensor) -> tuple[Tensor, Tensor]:
+    """The factors of the two moments, which undo their start at 0."""
+    return rate / (1 - beta1 ** (count + 1)), 1 / sqrt(1 - beta2 ** (count + 1))
+
+
+@composite("adam", OpCode.FUNC_ADAM, results=_results, differentiable=False)
+def _adam(
+    parameter: Tensor,
+    gradient: Tensor,
+    size: Tensor,
+    correction: Tensor,
+    beta1: Tensor,
+    beta2: Tensor,
+    eps: Tensor,
+    decay: Any,
+    shrinkage: Any,
+    mean: Tensor,
+    square: Tensor,
+    *largest: Tensor,
+    moments: int,
+    maximize: bool,
+) -> tuple[Tensor, ...]:
+    gradient = _descent(parameter, gradient, decay, maximize)
+    mean = _flushed(beta1 * mean + (1 - beta1) * gradient)
+    square = _flushed(beta2 * square + (1 - beta2) * gradient * gradient)
+    largest = tuple(maximum(each, square) for each in largest)
+    spread = sqrt(largest[0] if largest else square) * astype(correction, mean.dtype) + eps
+    start = parameter if shrinkage is None else astype(parameter, mean.dtype) * (1 - shrinkage)
+    new = start - astype(size, mean.dtype) * (mean / spread)
+    return astype(new, parameter.dtype), mean, square, *largest
+
+
+class Adam(FusedOptimizer):
+    """Steps by the running mean of the gradient, over the root of that of its square."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        numbers = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+        switches = {"amsgrad": amsgrad, "maximize": maximize}
+        super().__init__(
+            params, {**numbers, **switches, "decoupled_weight_decay": decoupled_weight_decay}
+        )
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if len(group["betas"]) != 2:
+            raise located(ValueError(f"betas must be two numbers, not {group['betas']}"))
+        for beta in group["betas"]:
+            fraction("each of betas", beta)
+
+    def _moments(self, group: Group) -> Sequence[str]:
+        return ["exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(group["amsgrad"])]
+
+    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
+        betas, decay = [*map(float, group["betas"])], _term(group["weight_decay"])
+        decays = (None, rate * decay) if decay and group["decoupled_weight_decay"] else (decay, None)
+        numbers = [*_corrections(count, rate, *betas), *betas, float(group["eps"]), *decays]
+        settings = {"moments": len(self._moments(group)), "maximize": bool(group["maximize"])}
+        return Update(_adam, numbers, settings)
+
+
+class AdamW(Adam):
+    """Adam, with a weight decay that shrinks the parameters and does not enter the moments."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = lr, betas, eps, weight_decay, amsgrad
+        super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
+
+
+@composite("rmsprop", OpCode.FUNC_RMSPROP, results=_results, differentiable=False)
+def _rmsprop(
+    parameter: Tensor,
+    gradient: Tensor,
+    rate: Tensor,
+    alpha: Tensor,
+    eps: Tensor,
+    decay: Any,
+    momentum: Any,
+    *old: Tensor,
+    moments: int,
+    centered: bool,
+    maximize: bool,
+) -> tuple[Tensor, ...]:
+    gradient = _descent(parameter, gradient, decay, maximize)
+    new = [variance := _flushed(alpha * old[0] + (1 - alpha) * gradient * gradient)]
+    if centered:
+        new.append(mean := _flushed(alpha * old[1] + (1 - alpha) * gradient))
+        variance = maximum(variance - mean * mean, 0)  # rounding could make it negative
+    step = gradient / (sqrt(variance) + eps)
+    if momentum is not None:
+        new.append(step := _flushed(momentum * old[-1] + step))
+    return astype(parameter - rate * step, parameter.dtype), *new
+
+
+class RMSprop(FusedOptimizer):
+    """Steps by the gradient, over the root of the running mean of its square."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        numbers = {"alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
+        super().__init__(params, {"lr": lr, **numbers, "centered": centered, "maximize": maximize})
+
+    def _moments(self, group: Group) -> Sequence[str]:
+        optional = {"grad_avg": group["centered"], "momentum_buffer": group["momentum"]}
+        return ["square_avg", *(name for name, wanted in optional.items() if wanted)]
+
+    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
+        numbers = [rate, float(group["alpha"]), float(group["eps"])]
+        terms = (_term(group[name]) for name in ("weight_decay", "momentum"))
+        switches = {name: bool(group[name]) for name in ("centered", "maximize")}
+        settings = {"moments": len(self._moments(group)), **switches}
+        return Update(_rmsprop, [*numbers, *terms], settings)

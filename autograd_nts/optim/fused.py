@@ -1,0 +1,142 @@
+"""The optimisers whose update of a parameter is one operator, and so one pass over memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.dispatch import apply
+from ..core.errors import located
+from ..core.mode import current, no_grad
+from ..core.operator import Operator
+from ..core.program import Attrs
+from ..core.tensor import Tensor, as_value, overwrite, rebind
+from ..core.value import Value
+from ..nn.state import converted, lasting
+from .optimizer import Group, Optimizer
+
+
+class Update(NamedTuple):
+    """`operator(parameter, gradient, *numbers, *moments)` gives the new parameter and moments."""
+
+    operator: Operator
+    numbers: Sequence[Any]
+    settings: dict[str, Any]
+
+
+def _moment_dtype(parameter: Tensor) -> np.dtype:
+    return np.promote_types(parameter.dtype, "f4")  # a squared gradient underflows float16
+
+
+class FusedOptimizer(Optimizer):
+    """Parameters that have always stepped together share one tensor as their `state["step"]`.
+
+    So a compiled step has one count, and one bias correction, for each group.
+    """
+
+    def _moments(self, group: Group) -> Sequence[str]:
+        """The names of the tensors kept for each parameter."""
+        raise NotImplementedError
+
+    def _counts(self, group: Group) -> bool:
+        """Whether steps are counted."""
+        return True
+
+    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
+        """What to do in the step that follows `count` others."""
+        raise NotImplementedError
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. Gives what `closure` gives, called first."""
+        loss = None if closure is None else closure()
+        self._guard()
+        with no_grad():
+            for group in self.param_groups:
+                for count, parameters in self._cohorts(group):
+                    self._step(group, count, parameters)
+        return loss
+
+    def _step(self, group: Group, count: Tensor | None, parameters: Sequence[Tensor]) -> None:
+        operator, numbers, settings = self._update(group, Tensor(self._rate(group)), count)
+        shared, attrs = [x if x is None else as_value(x) for x in numbers], Attrs(settings)
+        names = self._moments(group)
+        for parameter in parameters:
+            gradient: Any = parameter.grad
+            moments = [self._moment(parameter, name) for name in names]
+            inputs: list[Value | None] = [as_value(parameter), as_value(gradient), *shared]
+            new, *kept = apply(operator, [*inputs, *map(as_value, moments)], attrs)
+            overwrite(parameter, new)
+            for moment, value in zip(moments, kept, strict=True):
+                rebind(moment, value)
+        if count is not None:
+            rebind(count, as_value(count + 1))
+
+    def _moment(self, parameter: Tensor, name: str) -> Tensor:
+        state, dtype = self.state[parameter], _moment_dtype(parameter)
+        moment = state.get(name)
+        if moment is None or moment.dtype != dtype or moment.device != parameter.device:
+            start = np.zeros(parameter.shape, dtype) if moment is None else moment
+            state[name] = lasting(start, dtype, parameter.device)
+        return state[name]
+
+    def _cohorts(self, group: Group) -> list[tuple[Tensor | None, list[Tensor]]]:
+        """The parameters that have a gradient, by their count and their device."""
+        active = [each for each in group["params"] if each.grad is not None]
+        if not self._counts(group):
+            return [(None, active)]
+        cohorts: dict[tuple[int, str], list[Tensor]] = {}
+        for each in active:
+            cohorts.setdefault((id(self.state[each].get("step")), each.device), []).append(each)
+        counts = [self.state.get(each, {}).get("step") for each in group["params"]]
+        return [(self._own_count(cohort, counts), cohort) for cohort in cohorts.values()]
+
+    def _own_count(self, cohort: list[Tensor], counts: list[Any]) -> Tensor:
+        """A count that belongs to these parameters alone. It is split off if others share it."""
+        old, device = self.state[cohort[0]].get("step"), cohort[0].device
+        if old is not None and old.device == device and sum(x is old for x in counts) == len(cohort):
+            return old
+        count = lasting(0.0 if old is None else old, float, device)
+        for each in cohort:
+            self.state[each]["step"] = count
+        if old is not None:
+            self._version = object()
+            if (trace := current().trace) is not None:
+                # This trace may have advanced the shared count, so it is right for one call only.
+                rebind(count, as_value(converted(old, device=device)))
+                trace.guard(("which parameters have gradients", id(count)), object)
+        return count
+
+    def _has_begun(self, state: dict[str, Any]) -> bool:
+        # A trace makes the state before any step has run, and that step may fail.
+        return any(x.numpy().any() for x in ([state["step"]] if "step" in state else state.values()))
+
+    def _restored(self, parameter: Tensor, state: Mapping[str, Any], group: Group) -> Any:
+        name, restored = parameter.name or f"of shape {parameter.shape}", {}
+        for key in self._moments(group):
+            if state.get(key) is not None:
+                moment = restored[key] = lasting(state[key], _moment_dtype(parameter))
+                if moment.shape != parameter.shape:
+                    raise ValueError(f"{key} has shape {moment.shape} for the parameter {name}")
+            elif key in self._moments({**group, "momentum": 0, "amsgrad": False, "centered": False}):
+                raise ValueError(f"the parameter {name} lacks {key}")
+        if self._counts(group):
+            # PyTorch's SGD has no count: a buffer shows that the first step is past.
+            restored["step"] = lasting(state.get("step", len(restored)), float)
+            if not restored["step"].item() >= 0:
+                raise ValueError(f"the parameter {name} has taken {restored['step']:g} steps")
+        return restored
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            shared: dict[float, Tensor] = {}
+            for state in (self.state.get(each, {}) for each in group["params"]):
+                if "step" in state:
+                    state["step"] = shared.setdefault(state["step"].item(), state["step"])
+
+
+def fraction(name: str, value: float) -> None:
+    if not 0 <= value < 1:
+        raise located(ValueError(f"{name} must be at least 0 and below 1, not {value}"))

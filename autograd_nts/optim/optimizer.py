@@ -1,0 +1,200 @@
+"""`Optimizer`: groups of parameters, their settings, and the state kept for each parameter."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import located
+from ..core.mode import current
+from ..core.tensor import Tensor, View, as_value
+from ..core.trees import flatten
+from ..core.value import Value, value_of
+from ..nn.module import StateMismatch
+from ..nn.state import clear_gradients, converted, snapshot
+
+Group = dict[str, Any]
+Parameters = Iterable[Tensor] | Iterable[Group]
+
+
+def _tensors(params: Any) -> list[Tensor]:
+    if isinstance(params, (set, frozenset)):
+        raise located(TypeError("parameters need an order, for state_dict: use a list, not a set"))
+    listed = [params] if isinstance(params, Tensor) else list(params)
+    tensors = [x[1] if isinstance(x, tuple) and len(x) == 2 else x for x in listed]
+    for each in tensors:
+        if not isinstance(each, Tensor):
+            message = f"an optimiser takes tensors, not {type(each)}: use model.parameters()"
+            raise located(TypeError(message))
+        record = as_value(each).record if each.requires_grad else None
+        if (record and not record.owner) or (type(each) is View and each._base is not None):
+            message = "a tensor that was computed from others cannot be trained: use nn.Parameter"
+            raise located(ValueError(message))
+    return tensors
+
+
+def each_tensor(function: Callable[[Any], Any], state: Any) -> Any:
+    """A copy of nested containers, with `function` of each tensor or array in them."""
+    leaves, structure = flatten(state)
+    return structure.build([function(x) if hasattr(x, "__array__") else x for x in leaves])
+
+
+class Optimizer:
+    """The base of optimisers. A subclass defines `step`, and keeps what it needs in `state`."""
+
+    def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
+        if isinstance(params, Tensor) or not isinstance(params, Iterable):
+            message = f"params is a list of tensors, or model.parameters(), not {type(params)}"
+            raise located(TypeError(message))
+        self.defaults = dict(defaults)
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        self._version = object()  # replaced when compiled steps must trace again
+        given: Any = params if isinstance(params, (set, frozenset)) else list(params)
+        if not given:
+            message = "there are no parameters: keep a model's layers in an nn.ModuleList, not a list"
+            raise located(ValueError(message))
+        for group in given if isinstance(next(iter(given)), dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Train more parameters. Settings that the group lacks are the constructor's."""
+        if not isinstance(param_group, dict) or "params" not in param_group:
+            raise located(TypeError('a group is a dict with the key "params"'))
+        group = {**self.defaults, **param_group, "params": _tensors(param_group["params"])}
+        self._check(group)
+        every = [*self._parameters(), *group["params"]]
+        if len(set(map(id, every))) < len(every):
+            raise located(ValueError("a parameter is given twice, and would take two steps"))
+        self.param_groups.append(group)
+        self._version = object()
+
+    def _check(self, group: Group) -> None:
+        """Refuse settings that make no sense."""
+        for name in self.defaults:
+            if isinstance(value := group[name], (int, float, np.number)) and not value >= 0:
+                raise located(ValueError(f"{name} must be 0 or more, not {value}"))
+
+    def _parameters(self) -> list[Tensor]:
+        return [each for group in self.param_groups for each in group["params"]]
+
+    @property
+    def lr(self) -> float:
+        """The first group's learning rate. Assigning to it sets that of every group."""
+        if (trace := current().trace) is not None:
+            trace.guard(("lr", id(self)), partial(self.param_groups[0].get, "lr"))
+        return self.param_groups[0]["lr"]
+
+    @lr.setter
+    def lr(self, rate: float) -> None:
+        self._refuse_trace("setting lr")
+        for group in self.param_groups:
+            self._check({**group, "lr": float(rate)})
+            group["lr"] = float(rate)
+
+    def _refuse_trace(self, action: str) -> None:
+        if (trace := current().trace) is not None:
+            message = f"under {trace.purpose}, {action} would happen only once: do it outside"
+            raise located(RuntimeError(message))
+
+    def _rate(self, group: Group) -> Value:
+        """The group's learning rate, which a compiled step reads anew at each call."""
+        if (trace := current().trace) is None:
+            return value_of(float(group["lr"]))
+        return trace.setting(("lr", id(group)), partial(group.__getitem__, "lr"))
+
+    def _guard(self) -> None:
+        """Make a compiled step trace again when anything but a learning rate changes."""
+        if (trace := current().trace) is None:
+            return
+        own, groups = vars(self), self.param_groups
+        watched = [(name, own, partial(own.get, name)) for name in ("_version", "state")]
+        watched += [("param_groups", own, partial(own.get, "param_groups"))]
+        sized = [self.state, groups, *(group["params"] for group in groups)]
+        watched += [("parameters", each, each.__len__) for each in sized]
+        for group in groups:
+            names = {*self.defaults, "params"} - {"lr"}
+            watched += [(name, group, partial(group.get, name)) for name in names]
+        for name, owner, getter in watched:
+            trace.guard((f"the optimiser's {name}", id(owner)), getter)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, to which `backward` would add."""
+        self._guard()
+        clear_gradients(self._parameters(), set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        raise located(NotImplementedError(f"{type(self).__name__} does not define step()"))
+
+    def _has_begun(self, state: dict[str, Any]) -> bool:
+        return bool(state)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and the state as they are now. Parameters are numbered in order."""
+        numbers = {id(each): n for n, each in enumerate(self._parameters())}
+        state = {
+            numbers[id(each)]: each_tensor(snapshot, self.state[each])
+            for each in self._parameters()
+            if self._has_begun(self.state.get(each, {}))
+        }
+        groups = [
+            copy.deepcopy({**group, "params": [numbers[id(each)] for each in group["params"]]})
+            for group in self.param_groups
+        ]
+        return {"state": state, "param_groups": groups}
+
+    def _restored(self, parameter: Tensor, state: Mapping[str, Any], group: Group) -> Any:
+        """A parameter's saved state, ready for use, or an error that says how it does not fit."""
+        return each_tensor(partial(converted, device=parameter.device), dict(state))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a `state_dict`, ours or PyTorch's. After an error, nothing has changed."""
+        self._refuse_trace("load_state_dict")
+        try:
+            groups, state = self._read(state_dict)
+        except (TypeError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            message = f"the state does not fit this {type(self).__name__}: {reason}"
+            raise located(StateMismatch(message)) from None
+        for group, new in zip(self.param_groups, groups, strict=True):
+            group.update(new)
+        self.state, self._version = defaultdict(dict, state), object()
+
+    def _read(self, saved: Any) -> tuple[list[Group], dict[Tensor, Any]]:
+        if not isinstance(saved, Mapping) or not {"state", "param_groups"} <= saved.keys():
+            raise ValueError('it must be a dict with the keys "state" and "param_groups"')
+        theirs, ours = (
+            [len(dict(group).get("params", ())) for group in groups]
+            for groups in (saved["param_groups"], self.param_groups)
+        )
+        if theirs != ours:
+            raise ValueError(f"its groups have {theirs} parameters, not {ours}")
+        groups, state, unused = [], {}, dict(saved["state"])
+        for given, own in zip(saved["param_groups"], self.param_groups, strict=True):
+            if missing := self._settings_needed() - given.keys():
+                raise ValueError(f"it lacks {', '.join(sorted(missing))}: is it another kind's?")
+            groups.append(group := {**own, **copy.deepcopy(given), "params": own["params"]})
+            self._check(group)
+            for number, parameter in zip(given["params"], own["params"], strict=True):
+                if number in unused:
+                    state[parameter] = self._restored(parameter, unused.pop(number), group)
+        if unused:
+            raise ValueError(f"it has state for the unknown parameters {list(unused)}")
+        return groups, state
+
+    def _settings_needed(self) -> set[str]:
+        """Switches may be absent from older files, but numbers tell the kinds apart."""
+        return {name for name, value in self.defaults.items() if not isinstance(value, bool)}
+
+    def __repr__(self) -> str:
+        lines = [
+            ", ".join(f"{name}={group[name]!r}" for name in self.defaults)
+            + f": {len(group['params'])} parameters"
+            for group in self.param_groups
+        ]
+        return "\n  ".join([f"{type(self).__name__}(", *lines]) + "\n)"
