@@ -23,6 +23,11 @@ MOST_SECONDS = 120
 MOST_IN_CELL, MOST_IN_NOTEBOOK = 80, 5000  # nodes in a still picture, and in the page
 _FONT = "Helvetica,Arial,sans-serif"
 _INK, _FAINT = "#1D2330", "#5C6470"
+_QUIET_ARROWS = {
+    "link": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowhead=none',
+    "saved": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowsize=0.5, constraint=false',
+    "implied": "style=invis, constraint=false, weight=0",
+}
 
 
 def _nested(
@@ -66,17 +71,16 @@ def _dot_box(box: Box) -> str:
     return f'{box.id} [label=<{label}>, {looks}, tooltip="{tooltip}"];'
 
 
-def _dot_arrow(arrow: Arrow, rows: dict[str, str]) -> str:
-    tail, head, kind, saved, upward = arrow
-    looks = [f'color="{KINDS[kind][1]}"', "weight=8"]
-    if saved:
-        looks = ['color="#A9B0BA"', "style=dashed", "penwidth=0.6", "arrowsize=0.4", "weight=0"]
-    if rows[tail] == rows[head] or (saved and upward):
-        looks.append("constraint=false")
-    elif upward:
-        tail, head = head, tail
-        looks.append("dir=back")
-    return f"  {tail} -> {head} [{', '.join(looks)}];"
+def _dot_arrow(arrow: Arrow, boxes: dict[str, Box]) -> str:
+    tail, head, kind, upward = arrow
+    if kind in _QUIET_ARROWS:
+        return f"  {tail} -> {head} [{_QUIET_ARROWS[kind]}];"
+    # Heavy arrows are kept straight: the spine of each pass, not what joins it from the side.
+    weight = 1 if boxes[tail].kind in ("input", "constant", "number") else 8
+    looks = f'color="{KINDS[kind][1]}", weight={weight}'
+    if upward:  # ranks follow the arrows, so this one is written backwards
+        return f"  {head} -> {tail} [{looks}, dir=back];"
+    return f"  {tail} -> {head} [{looks}];"
 
 
 def _dot(picture: Picture, across: bool) -> str:
@@ -85,10 +89,10 @@ def _dot(picture: Picture, across: bool) -> str:
             f'subgraph cluster_{number} {{ label="{_dot_text(name)}"; tooltip="{_dot_text(name)}";'
         )
 
-    rows = {box.id: box.beside or box.id for box in picture.boxes}
+    boxes = {box.id: box for box in picture.boxes}
     abreast: dict[str, list[str]] = {}
-    for box, row in rows.items():
-        abreast.setdefault(row, []).append(box)
+    for box in picture.boxes:
+        abreast.setdefault(box.beside or box.id, []).append(box.id)
     lines = [
         "digraph nts {",
         f"  graph [rankdir={'LR' if across else 'TB'}, newrank=true, nodesep=0.25, ranksep=0.3, "
@@ -99,7 +103,7 @@ def _dot(picture: Picture, across: bool) -> str:
         "  edge [arrowsize=0.6, penwidth=1.1];",
         *_nested(picture.boxes, opening, "}", _dot_box),
         *(f"  {{ rank=same; {'; '.join(row)}; }}" for row in abreast.values() if len(row) > 1),
-        *(_dot_arrow(arrow, rows) for arrow in picture.arrows),
+        *(_dot_arrow(arrow, boxes) for arrow in picture.arrows),
     ]
     return "\n".join([*lines, "}\n"])
 
@@ -128,7 +132,7 @@ def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
         *_nested(
             picture.boxes, lambda n, name: f'subgraph s{n} ["{_mermaid_text(name)}"]', "end", line
         ),
-        *(f"  {x.tail} {'-.->' if x.saved else '-->'} {x.head}" for x in picture.arrows),
+        *(f"  {x.tail} {'-->' if x.kind in KINDS else '-.->'} {x.head}" for x in picture.arrows if x.kind != "link"),
         *(
             f"  classDef {k} fill:{fill},stroke:{pen},color:{_INK}"
             for k, (fill, pen, _) in KINDS.items()

@@ -7,6 +7,7 @@ backward pass runs up again, and the gradient of that runs down.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .listing import counted, described, duration, plain, role, scalar, short_source, types
@@ -45,13 +46,17 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
-    """A `saved` arrow brings a gradient a value of an earlier pass. An `upward` one runs back."""
+    """`kind` is the kind of box whose colour it has, or one of these:
+
+    saved    brings a gradient an operand of the node that it differentiates
+    link     leads from a node to a gradient that takes the same operands
+    implied  a saved arrow that says no more than such a link
+    """
 
     tail: str
     head: str
     kind: str
-    saved: bool
-    upward: bool
+    upward: bool = False
 
 
 class Picture(NamedTuple):
@@ -77,7 +82,7 @@ def _lines(data: Data, kind: str, module: str) -> list[str]:
     if kind == "number":
         return [scalar(data)]
     brief = (x.replace("float", "f").replace("uint", "u").replace("int", "i") for x in types(data))
-    result, label = " ".join(x for x in brief if x != "-"), str(data.get("label") or "")
+    result, label = " · ".join(x for x in brief if x != "-"), str(data.get("label") or "")
     if kind in LEAVES:
         return [label.removeprefix(f"{module}.") or kind, scalar(data) or result]
     kernels = " ".join(f"k{number}" for number in data.get("fused", ()))
@@ -169,45 +174,82 @@ def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box
             )
         )
     joined: dict[tuple[str, str], Arrow] = {}
-    for arrow in sorted(arrows, key=lambda each: each.saved):
+    for arrow in sorted(arrows, key=lambda each: each.kind not in KINDS):
         tail, head = (homes.get(end, end) for end in arrow[:2])
-        if tail != head:
+        if tail != head and arrow.kind != "implied":
             joined.setdefault((tail, head), arrow._replace(tail=tail, head=head))
     order = {homes.get(box.id, box.id): place for place, box in enumerate(boxes)}
     kept = [box._replace(beside=homes.get(box.beside or "", box.beside)) for box in kept]
     return sorted(kept, key=lambda box: order[box.id]), list(joined.values())
 
 
+class _Sketch:
+    """Works out the boxes and arrows of each node."""
+
+    def __init__(self, graph: Graph, profile: Any) -> None:
+        self.found = found = described(graph)
+        self.ids = {
+            node: f"n{node}" if type(node) is int and node >= 0 else f"x{place}"
+            for place, node in enumerate(found)
+        }
+        self.heights, self.beside, self.rising = _rows(found)
+        self.times = _times(found, profile)
+        self.returned = {as_port(output)[0] for output in graph.outputs}
+        self.boxes = {self.ids[node]: self.box(node, data) for node, data in found.items()}
+        # A constant that only the backward pass reads, such as its seed, goes at the bottom.
+        self.low = {
+            node
+            for node, data in found.items()
+            if data["op"] == CONSTANT and self.rising.issuperset(graph.succ[node])
+        }
+        self.numbers: set[str] = set()
+        self.arrows = [x for node, data in found.items() for x in self.arrows_into(node, data)]
+
+    def box(self, node: Any, data: Data) -> Box:
+        kind, module = _kind(data), "" if data["op"] == INPUT else data["module"]
+        return Box(
+            id=self.ids[node],
+            kind=kind,
+            lines=[*map(_short, _lines(data, kind, module))],
+            module=tuple(map(plain, module.split(".", MOST_LEVELS - 1))) if module else (),
+            details=_details(node, data),
+            fill=KINDS[kind][0],
+            beside=self.ids.get(self.beside.get(node)),
+            returned=node in self.returned,
+            seconds=self.times.get(node, 0),
+        )
+
+    def number_for(self, number: Box, user: Box) -> str:
+        """A number is drawn anew beside each node that uses it, which saves long arrows."""
+        name = f"{number.id}_{len(self.boxes)}" if number.id in self.numbers else number.id
+        self.numbers.add(name)
+        self.boxes[name] = number._replace(id=name, module=user.module)
+        return name
+
+    def arrows_into(self, node: Any, data: Data) -> Iterator[Arrow]:
+        head, of = self.boxes[self.ids[node]], data.get("gradient_of")
+        operands = data["operands"]
+        saved = {key: operands[key] for key in range(data.get("saved", 0)) if key in operands}
+        linked = bool(saved) and of in self.found and self.found[of]["operands"] == saved
+        if linked:
+            yield Arrow(self.ids[of], head.id, "link")
+        for key, (source, _) in operands.items():
+            tail = self.boxes[self.ids[source]]
+            name, upward = tail.id, self.heights[source] > self.heights[node]
+            if key in saved and linked:
+                yield Arrow(name, head.id, "implied", upward)
+                continue
+            if tail.kind == "number":
+                name, upward = self.number_for(tail, head), node in self.rising
+            kind = next((x.kind for x in (tail, head) if x.kind in ("gradient", "higher")), "forward")
+            yield Arrow(name, head.id, "saved" if key in saved else kind, upward or source in self.low)
+
+
 def picture_of(graph: Graph, fold: int | None = None, profile: Any = None) -> Picture:
     if fold is not None and (type(fold) is not int or fold < 0):
         raise ValueError(f"fold is how many levels of modules stay open, such as 0, not {fold!r}")
-    found = described(graph)
-    ids = {
-        node: f"n{node}" if type(node) is int and node >= 0 else f"x{i}"
-        for i, node in enumerate(found)
-    }
-    (heights, beside, rising), times = _rows(found), _times(found, profile)
-    returned = {as_port(output)[0] for output in graph.outputs}
-    kinds = {node: _kind(data) for node, data in found.items()}
-    boxes, arrows = [], []
-    for node, data in found.items():
-        kind, module = kinds[node], "" if data["op"] == INPUT else data["module"]
-        boxes.append(
-            Box(
-                *(ids[node], kind, [*map(_short, _lines(data, kind, module))]),
-                tuple(map(plain, module.split(".", MOST_LEVELS - 1))) if module else (),
-                *(_details(node, data), KINDS[kind][0], ids.get(beside.get(node))),
-                *(node in returned, times.get(node, 0)),
-            )
-        )
-        for key, (source, _) in data["operands"].items():
-            saved = type(key) is int and key < data.get("saved", 0)
-            upward = heights[source] > heights[node]
-            if found[source]["op"] == CONSTANT and not saved:
-                upward = all(user in rising for user in graph.succ[source])
-            flow = kinds[source] if kinds[source] in ("gradient", "higher") else "forward"
-            flow = kind if data["order"] and flow == "forward" and not saved else flow
-            arrows.append(Arrow(ids[source], ids[node], flow, saved, upward))
+    sketch = _Sketch(graph, profile)
+    boxes, arrows = list(sketch.boxes.values()), sketch.arrows
     if fold is not None:
         boxes, arrows = _folded(boxes, arrows, fold)
     return Picture(plain(graph.name), _heated(boxes), arrows)

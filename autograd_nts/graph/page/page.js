@@ -39,7 +39,8 @@ for (const box of boxes) {
   Object.assign(box, { inputs: [], consumers: [] });
   box.text = [...box.lines, ...Object.values(box.details)].join("\n").toLowerCase();
 }
-for (const [tail, head] of arrows) {
+const operands = arrows.filter(([, , kind]) => kind !== "link");
+for (const [tail, head] of operands) {
   boxWith.get(tail).consumers.push(boxWith.get(head));
   boxWith.get(head).inputs.push(boxWith.get(tail));
 }
@@ -112,7 +113,8 @@ function layOut(nested) {
       if (item.open) add(item);
     }
   })(root);
-  for (const [from, to, kind, saved, upward] of arrows) {
+  for (const [from, to, kind, upward] of operands) {
+    const saved = !(kind in kinds);
     const [tail, head] = [from, to].map((id) => shownFor(boxWith.get(id)));
     if (tail === head || (saved && (tail.children || head.children))) continue;
     const [top, bottom] = upward ? [head, tail] : [tail, head];
