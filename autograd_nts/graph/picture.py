@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .listing import counted, described, duration, plain, role, scalar, short_source, types
@@ -28,6 +29,7 @@ KINDS = {
     "gradient": ("#FDEBD7", "#CF7019", "gradient"),
     "higher": ("#F1E3F5", "#8E4BA3", "higher gradient"),
 }
+_LEAF_KINDS = (*LEAVES, "number")
 _HOT = (244, 109, 67)
 
 
@@ -114,9 +116,12 @@ def _rows(found: dict[Any, Data]) -> tuple[dict[Any, float], dict[Any, Any], set
     for place, (node, data) in enumerate(found.items()):
         operands = [source for source, _ in data["operands"].values()]
         if (of := data.get("gradient_of")) in heights:
-            heights[node], beside[node] = heights[of], beside.get(of, of)
             if of not in rising:
                 rising.add(node)
+            if data["order"]:
+                heights[node], beside[node] = heights[of], beside.get(of, of)
+            else:  # a sum of gradients comes just before their node's row is reached
+                heights[node] = heights[of] + (0.25 if node in rising else -0.25)
         elif below := [heights[x] for x in operands if x in rising]:
             heights[node] = min(below) - 0.5
             rising.add(node)
@@ -204,9 +209,24 @@ class _Sketch:
         }
         self.numbers: set[str] = set()
         self.arrows = [x for node, data in found.items() for x in self.arrows_into(node, data)]
+        self.seat_leaves()
+
+    def seat_leaves(self) -> None:
+        """A parameter joins from the side, on its user's row, so that modules stack straight."""
+        drawn = [arrow for arrow in self.arrows if arrow.kind in KINDS]
+        uses = Counter(arrow.tail for arrow in drawn)
+        leaves = {x.id for x in self.boxes.values() if x.kind in _LEAF_KINDS and uses[x.id] == 1}
+        entered = {arrow.head for arrow in drawn if arrow.tail not in leaves}
+        for tail, head, *_ in sorted(drawn, key=lambda x: self.boxes[x.tail].kind != "input"):
+            if tail in leaves and head in entered:
+                self.boxes[tail] = self.boxes[tail]._replace(beside=self.boxes[head].beside or head)
+            entered.add(head)
 
     def box(self, node: Any, data: Data) -> Box:
         kind, module = _kind(data), "" if data["op"] == INPUT else data["module"]
+        if not data["order"] and (of := data.get("gradient_of")) in self.found:
+            paths = [module.split("."), self.found[of]["module"].split(".")]
+            module = ".".join(commonprefix(paths))
         return Box(
             id=self.ids[node],
             kind=kind,
@@ -235,7 +255,7 @@ class _Sketch:
             yield Arrow(self.ids[of], head.id, "link")
         for key, (source, _) in operands.items():
             tail = self.boxes[self.ids[source]]
-            name, upward = tail.id, self.heights[source] > self.heights[node]
+            name, upward = tail.id, self.heights[source] + (node in self.rising) / 8 > self.heights[node]
             if key in saved and linked:
                 yield Arrow(name, head.id, "implied", upward)
                 continue
