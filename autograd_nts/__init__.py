@@ -1,5 +1,6 @@
 """Automatic differentiation of NumPy code, to any order."""
 
+import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -64,3 +65,6 @@ __all__ = [
     *("Graph", "make_graph", "detect_nan", "profile", "load", "save"),
 ]
 __all__ += _array_functions
+
+if {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"} & _os.environ.keys():
+    import_module(f"{__name__}.distributed")  # under mpiexec, an exception must end every rank

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..backends.steps import Failed
 from .eager import Prepared, interpret, prepared
-from .errors import Source, user_line
+from .errors import Source, user_line, user_site
 from .expansion import Wanted, expand, explaining
 from .mode import Level, Mode, current, entering
 from .operator import Operator
@@ -197,7 +197,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
         if not (mask and spec.floating and operator.differentiable):
             return Tensor(Value(data, spec))
         saved = hollowed(inputs) if operator.linear and ready.heavy else tuple(inputs)
-        record = Record(operator, attrs, saved, ready.specs, user_line(2), None, ready.heavy)
+        record = Record(operator, attrs, saved, ready.specs, user_site(), None, ready.heavy)
         result = Value(data, spec, mask, record)
     if operator.squared and (
         result.mask or (type(result.data) is Symbol and not result.data.frozen)

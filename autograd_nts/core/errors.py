@@ -6,7 +6,7 @@ import linecache
 import os
 import sys
 from contextvars import ContextVar
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ E = TypeVar("E", bound=BaseException)
 
 # A file's name, a line's number, and the path of the layer that was running.
 Source = tuple[str, int, tuple[str, ...]]
+# The same with a code object and an offset into it, which are quicker to take.
+Site = tuple[CodeType, int, tuple[str, ...]]
 _scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
 
 
@@ -42,11 +44,28 @@ class AxisError(np.exceptions.AxisError):
         return str(self.args[0])
 
 
-def user_line(depth: int = 1) -> Source:
-    """The innermost line outside this package that is running, `depth` calls up or more."""
-    frame: FrameType = sys._getframe(depth)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
-        frame = frame.f_back
+def _user_frame(depth: int) -> FrameType:
+    frame = sys._getframe(depth)
+    while frame.f_code.co_filename.startswith(_PACKAGE) and (caller := frame.f_back):
+        frame = caller
+    return frame
+
+
+def user_site() -> Site:
+    """Where `user_line` would point."""
+    frame = _user_frame(3)
+    return frame.f_code, frame.f_lasti, _scope.get()
+
+
+def line_of(site: Site) -> Source:
+    code, offset, path = site
+    lines = (line for start, stop, line in code.co_lines() if start <= offset < stop)
+    return code.co_filename, next(lines, None) or code.co_firstlineno, path
+
+
+def user_line() -> Source:
+    """The innermost line outside this package that is running."""
+    frame = _user_frame(2)
     return frame.f_code.co_filename, frame.f_lineno, _scope.get()
 
 

@@ -20,7 +20,7 @@ from ..names.layouts import Layout
 from ..names.opcodes import OpCode, op_name
 from .spec import Spec, common_device
 
-_declared: dict[str, Operator] = {}
+DECLARED: dict[str, Operator] = {}
 _lock = threading.Lock()
 
 
@@ -106,7 +106,7 @@ class Operator:
 
         with _lock:
             name = f"{self.name}_jvp"
-            return _declared.get(name) or declare(name, code, body=body, results=results)
+            return DECLARED.get(name) or declare(name, code, body=body, results=results)
 
     def result_count(self, operands: int, attrs: Mapping[str, Any]) -> int:
         if self.order:
@@ -165,9 +165,9 @@ def _build(operator: Operator, order: int, layout: Layout) -> Kernel:
 
 def declare(name: str, code: OpCode | Callable[..., OpCode], **traits: Any) -> Operator:
     """Add an operator, and its kernels of every order. `traits` are the fields of `Operator`."""
-    if name in _declared or split_order(name, FLUID)[1]:
+    if name in DECLARED or split_order(name, FLUID)[1]:
         raise ValueError(f"the operator name {name!r} is taken")
-    operator = _declared[name] = Operator(name, code, **traits)
+    operator = DECLARED[name] = Operator(name, code, **traits)
     layouts = (Layout.ALL_LAYOUT, *operator.layouts)
     registry.declare(registry.Family(resolve(name), cache(partial(_build, operator)), layouts))
     return operator
@@ -175,8 +175,8 @@ def declare(name: str, code: OpCode | Callable[..., OpCode], **traits: Any) -> O
 
 def operator_named(name: str) -> Operator:
     """The operator with this fluid name, gradients and tangents included."""
-    if name in _declared:
-        return _declared[name]
+    if name in DECLARED:
+        return DECLARED[name]
     resolve(name)  # a deprecated name has its own error
     forward, order = split_order(name, FLUID)
     if order:
@@ -191,4 +191,4 @@ def operator_named(name: str) -> Operator:
 
 def declared() -> list[Operator]:
     """The forward operators, in the order of their declaration."""
-    return [each for name, each in _declared.items() if not name.endswith("_jvp")]
+    return [each for name, each in DECLARED.items() if not name.endswith("_jvp")]

@@ -18,6 +18,7 @@ from .spec import Spec
 from .tensor import Tensor
 from .value import Record, Symbol, Value, hollowed
 
+FEW = 16  # differentiable inputs; totals for more would come in too many patterns to compile each
 Cotangents = dict[Record, list[Any]]  # for each result of a record: a value, or `None` for zero
 
 
@@ -97,11 +98,17 @@ class _Pass:
         arrays, key, mask = [], [operator.gradient, record.attrs.key, wanted, None], 0
         if operator.touches_part and wanted[0]:
             key[3] = self._donated(record, given)
-        operands = [*inputs, *given]
+        totals, seen = [], []
         for value, is_wanted in zip(inputs, wanted):  # noqa: B905  (keywords are slow)
-            slots = cotangents.get(value.record) if is_wanted else None
-            operands.append(slots and slots[value.index])
-        for value in operands:
+            if not is_wanted:
+                totals.append(None)
+            elif (origin := value.record) in seen or len(seen) > FEW:
+                return False  # in `x * x` two gradients go to one total
+            else:
+                seen.append(origin)
+                slots = cotangents.get(origin)
+                totals.append(slots and slots[value.index])
+        for value in (*inputs, *given, *totals):
             if value is None:
                 key.append(None)
             elif type(value.data) is Symbol:
@@ -154,22 +161,17 @@ def pull_back(
     ends = set(targets)
     useful, steps = set(ends), []
     for record in records:
-        flags, origins = [], set()
+        wanted = []
         for x in record.inputs:
-            if x is not None and x.record in useful and x.mask & levels:
-                flags.append(True)
-                origins.add(x.record)
-            else:
-                flags.append(False)
-        if origins:
+            wanted.append(x is not None and x.record in useful and x.mask & levels != 0)
+        if True in wanted:
             useful.add(record)
-            # In `x * x` both gradients go to one total, so they cannot be added at the same time.
-            steps.append((record, tuple(flags), len(origins) == flags.count(True)))
+            steps.append((record, tuple(wanted)))
     walk = _Pass()
     for result, seed in seeds:
         if result.record in useful and result.mask & levels:
             walk.send(result, seed)
-    for record, wanted, apart in reversed(steps):
+    for record, wanted in reversed(steps):
         if (given := walk.cotangents.pop(record, None)) is None:
             continue
         if record in ends:
@@ -179,11 +181,11 @@ def pull_back(
             message = "an earlier pass released its saved values: give that one retain_graph=True"
             specs = [value and value.spec for value in record.inputs]
             raise located(RuntimeError(message), operator.title(specs, record.attrs or {}))
-        plain = apart and operator and not operator.inline and not walk.traced
+        plain = operator and not operator.inline and not walk.traced
         if not (plain and walk.quick_step(record, given, wanted)):
             walk.step(record, given, wanted)
     if release:  # last, so that a pass that fails can be made again
-        for record, _, _ in steps:
+        for record, _ in steps:
             record.released = record.operator is not None
             if record.heavy:
                 record.inputs = hollowed(record.inputs)

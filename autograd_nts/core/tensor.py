@@ -11,6 +11,7 @@ import numpy as np
 from ..names.layouts import Layout
 from .errors import located
 from .mode import REQUIRES_GRAD, Level, current, entering
+from .operator import DECLARED, Operator
 from .spec import Spec
 from .value import Symbol, Value, value_of, watched
 
@@ -27,10 +28,12 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
-def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
-    """The methods for `a + b`, `b + a` and `a += b`."""
+def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+    """The methods for `a + b`, `b + a` and `a += b`. The first may go straight to an operator."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
+        if fluid_name and type(other) in _COMMON and other is not self:
+            return Operator.__call__(DECLARED[fluid_name], self, other)
         if other is None or getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented
         return FUNCTIONS[name](self, other)
@@ -234,14 +237,14 @@ class Tensor:
         return FUNCTIONS["swapaxes"](self, -1, -2)
 
     __hash__ = object.__hash__
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __add__, __radd__, __iadd__ = _operators("add", "elementwise_add")
+    __sub__, __rsub__, __isub__ = _operators("subtract", "elementwise_sub")
+    __mul__, __rmul__, __imul__ = _operators("multiply", "elementwise_mul")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide", "elementwise_div")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
     __pow__, __rpow__, __ipow__ = _operators("power")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul", "matmul_v2")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
@@ -271,6 +274,9 @@ class Tensor:
     __dlpack__, __dlpack_device__ = _method("Tensor.dlpack"), _method("Tensor.dlpack_device")
     __cuda_array_interface__ = property(_method("Tensor.cuda_array_interface"))
     real, conj = property(_method("real")), _method("conjugate")
+
+
+_COMMON = frozenset({Tensor, float})
 
 
 class GradientLost(TypeError, RuntimeError):

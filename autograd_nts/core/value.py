@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backends import backend
-from .errors import Source, located
+from .errors import Site, Source, line_of, located
 from .mode import Level
 from .spec import Spec
 
@@ -109,7 +109,7 @@ class Record:
             "position",
             "released",
         ),
-        *("serial", "source", "specs", "trace"),
+        *("serial", "site", "specs", "trace"),
     )
 
     def __init__(
@@ -118,12 +118,12 @@ class Record:
         attrs: Attrs | None,
         inputs: tuple[Value | None, ...],
         specs: tuple[Spec | None, ...],
-        source: Source | None = None,
+        site: Source | Site | None = None,
         cause: Record | None = None,
         heavy: bool = False,
     ) -> None:
         self.operator, self.attrs, self.inputs, self.specs = operator, attrs, inputs, specs
-        self.source = source
+        self.site = site
         self.heavy = heavy  # whether the inputs take enough memory to be worth dropping
         self.cause = cause  # the record that this one is the gradient of
         self.serial = next(_serials)
@@ -132,6 +132,11 @@ class Record:
         self.position: int | None = None  # the variable of a result
         self.label: str | None = None
         self.owner: Callable[[], Any] | None = None
+
+    @property
+    def source(self) -> Source | None:
+        site: Any = self.site
+        return line_of(site) if site and type(site[0]) is not str else site
 
 
 def watched(value: Value, bit: int, owner: Callable[[], Any] | None = None) -> Value:

@@ -135,7 +135,10 @@ class _Writer:
                     type = register_type(line.dtype).times(self.lanes)
                     lines.append(self.kernel.literal(type, line.detail))
                 elif line.name != "load":
-                    lines.append(compute(line, [lines[arg] for arg in line.args]))
+                    args = [lines[arg] for arg in line.args]
+                    if line.name == "user" and mask is not None:  # it might never end on a spare 0
+                        args = [mask.select(x, x.lane(0).splat(self.lanes)) for x in args]
+                    lines.append(compute(line, args))
                 elif line.detail in fixed:
                     lines.append(fixed[line.detail])
                 else:
