@@ -291,20 +291,21 @@ class View(Tensor):
     def __init__(self, value: Value, base: Tensor, take: Callable[[Tensor], Tensor]) -> None:
         super().__init__(value)
         self._base, self._take, self._mode = base, take, current()
-        self._seen: Value | None = as_value(base)
+        self._seen = weakref.ref(as_value(base))  # held, it would stop writes in place
 
     @property
     def _value(self) -> Value:  # type: ignore[override]
         if self._base is not None and self._mode.trace is current().trace:
-            if (whole := as_value(self._base)) is not self._seen:
+            if (whole := as_value(self._base)) is not self._seen():
                 with entering(self._mode):
-                    self._current, self._seen = as_value(self._take(Tensor(whole))), whole
+                    self._current = as_value(self._take(Tensor(whole)))
+                self._seen = weakref.ref(whole)
         return self._current
 
     @_value.setter
     def _value(self, value: Value) -> None:
         """Only `rebind` does this. The tensor goes its own way from then on."""
-        self._current, self._base, self._seen = value, None, None  # type: ignore[assignment]
+        self._current, self._base = value, None  # type: ignore[assignment]
 
 
 def _restore(

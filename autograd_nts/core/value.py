@@ -39,7 +39,7 @@ class Value:
     `data` is contiguous. Its own shape means nothing: `spec` has the shape.
     """
 
-    __slots__ = ("data", "index", "mask", "record", "root_of", "spec", "tangents")
+    __slots__ = ("__weakref__", "data", "index", "mask", "record", "root_of", "spec", "tangents")
 
     def __init__(
         self, data: Any, spec: Spec, mask: int = 0, record: Record | None = None, index: int = 0

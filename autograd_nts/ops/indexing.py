@@ -20,7 +20,7 @@ from ..core.errors import located
 from ..core.mode import current
 from ..core.operator import Operator
 from ..core.program import Attrs
-from ..core.tensor import Tensor, View, as_tensor, as_value, overwrite, refuse_leaf
+from ..core.tensor import Tensor, as_tensor, as_value, overwrite, refuse_leaf
 from ..lowering.nodes import broadcast_shapes
 from ..lowering.windows import Move, Window
 from ..names.opcodes import OpCode
@@ -223,7 +223,7 @@ def _parsed(x: Tensor, key: Any) -> tuple[list[Any], dict[str, Any], Key | None]
 def _lags(x: Any) -> bool:
     """Whether this is a view whose base has changed, so that reading it takes all of it anew."""
     eager = is_view(x) and x._mode == current() and x._mode.trace is None
-    return eager and x._seen is not x._base._value
+    return eager and x._seen() is not x._base._value
 
 
 def getitem(x: Any, key: Any) -> Tensor:
@@ -242,13 +242,9 @@ def _write(
     values: Any,
     operands: Sequence[Any],
     settings: dict[str, Any],
-    through: Any = None,
 ) -> None:
     """Change a tensor that owns its elements: in place, unless something else can see them."""
     inputs = [as_value(each) for each in (values, *operands)]
-    for each in (values, through):
-        if type(each) is View:
-            each._seen = None  # it may be what keeps `x` from being written in place
     alone = current().trace is None and getrefcount(x._value) == getrefcount(x._value.data) == 2
     refuse_leaf(whole := as_value(x))
     # The tape and tangents keep all but intermediate values, and would see the change.
@@ -262,7 +258,7 @@ def _write_through(x: Any, twin: np.ndarray, values: Any) -> None:
     """Write to the part of the view `x` that `twin` places."""
     if not twin.flags.writeable:
         raise located(ValueError("this view is read-only, as NumPy's is: write to a .copy()"))
-    _write(assign_strided, x._base, values, *Place(twin).arguments(), through=x)
+    _write(assign_strided, x._base, values, *Place(twin).arguments())
 
 
 def _accepted(x: Any, values: ArrayLike) -> ArrayLike:

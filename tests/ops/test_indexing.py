@@ -262,7 +262,7 @@ def by_arrays(x, n):
     return y
 
 
-@pytest.mark.parametrize("fill", [by_element, by_recurrence, by_view, by_arrays])
+@pytest.mark.parametrize("fill", [by_element, by_recurrence, by_row, by_view, by_arrays])
 def test_filling_one_by_one_copies_the_whole_only_a_few_times(fill, monkeypatch):
     x, cpu, sizes = np.ones(1000), backend("cpu"), []
     empty = cpu.empty
