@@ -58,11 +58,10 @@ class Scalar:
                 f"belong in the derivative. numba says:\n{error}"
             ) from None
         # numba would print an exception and go on with 0. Where one is possible, catch it instead.
-        if "@PyErr_WriteUnraisable(ptr %" in compiled.inspect_llvm().replace("nonnull ", ""):
+        if "PyErr_WriteUnraisable" in compiled.inspect_llvm():
             inner = numba.njit(numba.float64(*types), error_model="numpy")(self.value)
-            catching = " try: return {}\n except Exception: return "
-            self.value = _calling(inner, arity, catching + "0.0")
-            self.fails = _calling(inner, arity, catching.format("float({} is None)") + "1.0")
+            self.value = _calling(inner, arity, " try: return {}\n except Exception: return 0")
+            self.fails = _calling(inner, arity, " try: {}; return 0\n except Exception: return 1")
 
     def lower(self, builder: Builder, args: Sequence[Node], name: str) -> Node:
         result = builder.map("user", *args, detail=self.value)
