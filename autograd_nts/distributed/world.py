@@ -1,0 +1,123 @@
+"""The processes of the job, and the two exchanges of arrays between them."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+import zlib
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..backends.threads import get_num_threads
+from ..compiler.jit import set_num_threads
+
+_LAUNCHER_RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
+_LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+_LEAVING = -1  # in place of an exchange's checksum
+
+
+class World:
+    """MPI waits for ever if ranks disagree on what comes next, so each exchange is announced."""
+
+    def __init__(self, mpi: Any) -> None:
+        self.mpi, self.communicator = mpi, mpi.COMM_WORLD.Dup()
+        self.rank, self.size = self.communicator.rank, self.communicator.size
+        self._deserted, self._process = False, os.getpid()
+        self._share_cores()
+        self._print_exception, sys.excepthook = sys.excepthook, self._abort
+        atexit.register(self._leave)
+
+    def _share_cores(self) -> None:
+        """Divide each core among the ranks that may run on it."""
+        pinned = hasattr(os, "sched_getaffinity")
+        cores = os.sched_getaffinity(0) if pinned else set(range(os.cpu_count() or 1))
+        machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
+        rivals = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
+        machine.Free()
+        if not os.environ.get("NTS_NUM_THREADS", "").strip():
+            set_num_threads(min(get_num_threads(), max(1, len(cores) // rivals)))
+
+    def _abort(self, *exception: Any) -> None:
+        try:
+            print(f"Rank {self.rank} of {self.size} failed, so the job ends.", file=sys.stderr)
+            self._print_exception(*exception)
+            sys.stderr.flush()
+            sys.stdout.flush()
+            time.sleep(0.2)  # an abort drops the output that the launcher has yet to pass on
+        finally:
+            if not self.mpi.Is_finalized() and os.getpid() == self._process:
+                self.mpi.COMM_WORLD.Abort(1)
+
+    def _leave(self) -> None:
+        if not (self._deserted or self.mpi.Is_finalized()) and os.getpid() == self._process:
+            self._announce(_LEAVING)
+
+    def _announce(self, checksum: int) -> tuple[int, int]:
+        """The least and the greatest of all ranks' checksums."""
+        bounds = np.array([checksum, -checksum], np.int64)
+        request = self.communicator.Iallreduce(self.mpi.IN_PLACE, bounds, self.mpi.MIN)
+        while checksum == _LEAVING and not request.Test():  # `Wait` would keep a core busy
+            time.sleep(0.01)
+        request.Wait()
+        return bounds[0], -bounds[1]
+
+    def _agree(self, subject: str, array: np.ndarray, detail: str) -> None:
+        if not self._deserted:
+            least, greatest = self._announce(zlib.crc32(f"{subject}{array.dtype}{detail}".encode()))
+            if least == greatest:
+                return
+            self._deserted = least == _LEAVING
+        cause = (
+            "another rank has ended: all must take the same number of steps"
+            if self._deserted
+            else "the ranks differ: all must exchange tensors of the same shapes and dtypes, in "
+            "the same order, and in a compiled step the same parameters must have gradients"
+        )
+        raise RuntimeError(f"rank {self.rank} cannot {subject}, because {cause}")
+
+    def sum(self, array: np.ndarray, detail: str = "") -> np.ndarray:
+        """The sum over all ranks. They must agree on the shape, the dtype and the `detail`."""
+        self._agree("average", array, f"{array.shape}{detail}")
+        total = np.array(array, order="C")
+        self.communicator.Allreduce(self.mpi.IN_PLACE, total)
+        return total
+
+    def broadcast(self, array: np.ndarray, root: int) -> np.ndarray:
+        """The array of the rank `root`, bit for bit."""
+        self._agree("broadcast", array, f"{array.shape}{root}")
+        shared = np.array(array, order="C")
+        self.communicator.Bcast(shared.reshape(-1).view(np.uint8), root)
+        return shared
+
+
+@cache
+def world() -> World | None:
+    """Joins the job on the first call. A process on its own has no world."""
+    if "mpi4py.MPI" not in sys.modules and not any(x in os.environ for x in _LAUNCHER_RANKS):
+        return None
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # the latter is for a missing MPI library
+        message = "several processes need MPI: pip install 'autograd_nts[mpi]'"
+        raise RuntimeError(message) from error
+    launched = max(int(os.environ.get(name) or 1) for name in _LAUNCHER_SIZES)
+    if MPI.COMM_WORLD.size == 1 < launched:
+        raise RuntimeError(
+            f"{launched} processes were started, but each sees only itself: "
+            "use the mpiexec of the MPI library that mpi4py has loaded"
+        )
+    return World(MPI) if MPI.COMM_WORLD.size > 1 else None
+
+
+def rank() -> int:
+    """This process's number, from 0."""
+    return joined.rank if (joined := world()) else 0
+
+
+def size() -> int:
+    """The number of processes."""
+    return joined.size if (joined := world()) else 1
