@@ -1,4 +1,4 @@
-"""Two one-thread ranks against one, on the cnn with 64 samples a rank: python -m benchmarks.distributed"""
+"""Two one-thread ranks against one, on the cnn with 64 samples a rank."""
 
 import argparse
 import os

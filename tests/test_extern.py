@@ -123,7 +123,9 @@ def test_several_arguments_broadcast(run):
         scaled_gap(X)
 
 
-@pytest.mark.parametrize("function", [math.atan2, np.arctan2, numba.njit(lambda y, x: math.atan2(y, x))])
+@pytest.mark.parametrize(
+    "function", [math.atan2, np.arctan2, numba.njit(lambda y, x: math.atan2(y, x))]
+)
 def test_builtins_ufuncs_and_numba_functions_register(function):
     partials = [lambda y, x: x / (x * x + y * y), lambda y, x: -y / (x * x + y * y)]
     angle = extern.register("bearing", derivative=partials)(function)

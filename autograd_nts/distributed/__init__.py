@@ -1,4 +1,4 @@
-"""Training in several processes, over MPI. Without `mpiexec` there is one, and MPI is not needed."""
+"""Training in several processes, over MPI. Without `mpiexec` there is one, which needs no MPI."""
 
 from .collectives import average, broadcast, shard
 from .parallel import DataParallel

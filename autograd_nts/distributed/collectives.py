@@ -14,6 +14,7 @@ import numpy as np
 from .. import ops
 from ..core.errors import located
 from ..core.mode import no_grad
+from ..core.operator import operator_named
 from ..core.tensor import Tensor, as_tensor
 from ..lowering.nodes import Builder, Node
 from ..names.opcodes import OpCode
@@ -28,7 +29,7 @@ def _sum_on_host(detail: str, array: np.ndarray) -> tuple[np.ndarray]:
 @primitive(
     "c_allreduce_sum",
     OpCode.FUNC_ALLREDUCE,
-    batch=lambda x, detail: sum_over_ranks(x, detail=detail),
+    batch=lambda x, detail: operator_named("c_allreduce_sum")(x, detail=detail),
     differentiable=False,
 )
 def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:

@@ -27,7 +27,9 @@ class DataParallel:
     def __init__(self, optimizer: Any) -> None:
         if not hasattr(optimizer, "param_groups"):
             kind = type(optimizer).__name__
-            raise TypeError(f"DataParallel wraps the optimiser, not a {kind}: leave the model as is")
+            raise TypeError(
+                f"DataParallel wraps the optimiser, not a {kind}: leave the model as is"
+            )
         vars(self)["optimizer"] = optimizer
         broadcast(self._parameters())
 

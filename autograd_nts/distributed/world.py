@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
+import signal
 import sys
 import time
 import zlib
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ import numpy as np
 from ..backends.threads import get_num_threads
 from ..compiler.jit import set_num_threads
 
-_LAUNCHER_RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
+_LAUNCHED = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
 _LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 _LEAVING = -1  # in place of an exchange's checksum
 
@@ -28,7 +30,6 @@ class World:
         self.rank, self.size = self.communicator.rank, self.communicator.size
         self._deserted, self._process = False, os.getpid()
         self._share_cores()
-        self._print_exception, sys.excepthook = sys.excepthook, self._abort
         atexit.register(self._leave)
 
     def _share_cores(self) -> None:
@@ -40,17 +41,6 @@ class World:
         machine.Free()
         if not os.environ.get("NTS_NUM_THREADS", "").strip():
             set_num_threads(min(get_num_threads(), max(1, len(cores) // rivals)))
-
-    def _abort(self, *exception: Any) -> None:
-        try:
-            print(f"Rank {self.rank} of {self.size} failed, so the job ends.", file=sys.stderr)
-            self._print_exception(*exception)
-            sys.stderr.flush()
-            sys.stdout.flush()
-            time.sleep(0.2)  # an abort drops the output that the launcher has yet to pass on
-        finally:
-            if not self.mpi.Is_finalized() and os.getpid() == self._process:
-                self.mpi.COMM_WORLD.Abort(1)
 
     def _leave(self) -> None:
         if not (self._deserted or self.mpi.Is_finalized()) and os.getpid() == self._process:
@@ -94,10 +84,26 @@ class World:
         return shared
 
 
+def _end_job(print_exception: Callable[..., Any], *exception: Any) -> None:
+    """A launcher lets the others wait for a rank that exits, but not for one that is killed."""
+    try:
+        print_exception(*exception)
+        print("A rank has failed, so the whole job ends.", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        time.sleep(0.2)  # the launcher drops the output that it has yet to pass on
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+
+if _LAUNCHED:  # a rank may fail before it joins
+    sys.excepthook = partial(_end_job, sys.excepthook)
+
+
 @cache
 def world() -> World | None:
     """Joins the job on the first call. A process on its own has no world."""
-    if "mpi4py.MPI" not in sys.modules and not any(x in os.environ for x in _LAUNCHER_RANKS):
+    if not _LAUNCHED and "mpi4py.MPI" not in sys.modules:
         return None
     try:
         from mpi4py import MPI

@@ -1,4 +1,4 @@
-"""The extern functions by name. Each is an elementwise operator, the one that NumPy code reaches."""
+"""The extern functions by name. Each is the elementwise operator that NumPy code reaches too."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from .. import niutrans
+import numpy as np
+
 from ..core.errors import located
 from ..core.tensor import FUNCTIONS, Tensor, as_tensor
 from ..names.externs import PROTOTYPES, Prototype
-from ..ops.declaring import ArrayLike
+from ..names.opcodes import OpCode
+from ..ops.declaring import ArrayLike, elementwise
 from .custom import Definition, Derivative
 
 _NUMPY_NAMES = {
@@ -21,6 +23,14 @@ _NUMPY_NAMES = {
 }
 _KINDS = {"float32": "f", "int32": "iu", "buffer": "f"}
 _users: dict[str, Definition] = {}
+
+round_away = elementwise(
+    "round",
+    OpCode.MATH_ROUND,
+    np.positive,
+    scalar=lambda builder, x: builder.map("round", x) if x.dtype.kind == "f" else x,
+    doc="The nearest whole number. Ties go away from zero.",
+)
 
 
 def names() -> list[str]:
@@ -51,7 +61,7 @@ def call(name: str, *args: ArrayLike) -> Tensor:
         raise located(TypeError(f"the extern function {prototype} cannot take ({given})"))
     if name in _users:
         return _users[name](*tensors)
-    operator = niutrans.round if name == "round" else FUNCTIONS[_NUMPY_NAMES.get(name, name)]
+    operator = round_away if name == "round" else FUNCTIONS[_NUMPY_NAMES.get(name, name)]
     return operator(*tensors)
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
+from ..extern.functions import round_away
 from ..names.opcodes import OpCode as Op
 from ..names.opcodes import op_name
-from ..ops.declaring import ArrayLike, axis_of, elementwise
+from ..ops.declaring import ArrayLike, axis_of
 from ..ops.products import matmul_v2
 from .declaring import across, along, node, number, require_equal_shapes, within
 
@@ -28,14 +27,7 @@ __all__ = [
 absolute, negate, sign = ops.absolute, ops.negative, ops.sign
 ceil, floor, exp, log = ops.ceil, ops.floor, ops.exp, ops.log
 sqrt, square, sin, cos, tan = ops.sqrt, ops.square, ops.sin, ops.cos, ops.tan
-
-round = elementwise(
-    "niutrans_round",
-    Op.MATH_ROUND,
-    np.positive,
-    scalar=lambda builder, x: builder.map("round", x) if x.dtype.kind == "f" else x,
-    doc="The nearest whole number. Ties go away from zero.",
-)
+round = round_away
 
 
 @node(Op.MATH_ISZERO, differentiable=False)
