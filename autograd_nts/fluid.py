@@ -145,7 +145,7 @@ _CONVENTIONS: dict[str, tuple[int, Callable[..., Settings]]] = {
 _FILLS: dict[str, Callable[..., Tensor]] = {f.__name__: f for f in (fill_any_like, fill_constant)}
 
 
-def _check_operands(operator: Operator, inputs: int, operands: Operands, attrs: Settings) -> None:
+def _checked(operator: Operator, inputs: int, operands: Operands, attrs: Settings) -> Operands:
     """Each order takes the operands of the one before, and a cotangent for each of its results."""
     counts = [1, inputs]
     for _ in range(operator.order):
@@ -155,13 +155,16 @@ def _check_operands(operator: Operator, inputs: int, operands: Operands, attrs: 
     if any(x is None for x in operands[:inputs]):
         raise TypeError("only a gradient operand may be None")
     if not operator.order:
-        return
+        return operands
     like = [operator.forward(*operands[:inputs], **attrs)]
+    if operands[inputs] is None:  # `ddout` is the gradient of `dout`, and does not depend on it
+        operands = [*operands[:inputs], ops.zeros_like(like[0]), *operands[inputs + 1 :]]
     for count in counts[1:-2]:
         like += operands[:count]
     for place, (given, due) in enumerate(zip(operands[inputs:], like, strict=True), inputs):
         if given is not None and due is not None and given.shape != due.shape:
             raise ValueError(f"operand {place} needs the shape {due.shape}, not {given.shape}")
+    return operands
 
 
 def run(fluid_name: str, /, *inputs: ArrayLike, **attrs: Any) -> Any:
@@ -178,11 +181,12 @@ def run(fluid_name: str, /, *inputs: ArrayLike, **attrs: Any) -> Any:
             known = ", ".join(sorted({*_CONVENTIONS, *_FILLS}))
             raise LookupError(f"not in the alias table: choose from {known}, or a gradient of one")
         operator, (count, convention) = operator_named(fluid_name), _CONVENTIONS[forward]
-        operands = [None if x is None else as_tensor(x) for x in inputs]
+        count_given = len(inputs) if operator.order else count  # then attributes may follow
+        operands: Operands = [None if x is None else as_tensor(x) for x in inputs[:count_given]]
         if not operands:
             raise TypeError("give the operands by position")
-        settings = convention(operands, **attrs)
-        _check_operands(operator, count, operands, settings)
+        settings = convention(operands, *inputs[count_given:], **attrs)
+        operands = _checked(operator, count, operands, settings)
     except (LookupError, TypeError, ValueError) as error:
         raise located(error, fluid_name) from None
     results = operator(*operands, **settings)

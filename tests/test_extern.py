@@ -8,6 +8,8 @@ import scipy.special as special
 import autograd_nts as nts
 from autograd_nts import extern
 
+from .processes import run_python
+
 REAL = {
     **{name: getattr(np, name) for name in ("exp", "sqrt", "log", "log2", "log10", "fabs")},
     **{name: getattr(np, name) for name in ("floor", "ceil", "round", "trunc", "cos", "cosh")},
@@ -107,6 +109,26 @@ def test_it_is_one_custom_node(growth):
     (node,) = [x for _, x in nts.make_graph(growth, X).nodes(data=True) if x["code"]]
     assert (node["op"], node["code"], node["attrs"]) == ("growth", nts.OpCode.FUNC_CUSTOM, {})
     assert "growth" in extern.names()
+
+
+def test_it_fuses_with_its_neighbours(growth):
+    fused = nts.jit(lambda x: 3 * growth(x + 1))
+    assert ", 1 kernel\n" in str(fused.graph(X))
+    np.testing.assert_allclose(fused(X).numpy(), 3 * np.exp(2 * X + 2))
+
+
+def test_the_function_sees_only_real_elements():
+    """On the zeros that fill a vector's spare lanes, this one would never return."""
+    script = """
+import autograd_nts as nts
+@nts.extern.register("doubled_past_one")
+def doubled_past_one(x):
+    while x < 1:
+        x *= 2
+    return x
+print(doubled_past_one([0.375, 3.0, 0.25]).tolist())
+"""
+    assert run_python("-c", script).strip() == "[1.5, 3.0, 1.0]"
 
 
 def test_several_arguments_broadcast(run):

@@ -42,7 +42,7 @@ def test_fills():
 
 def test_an_empty_list_of_axes_reduces_all():
     assert fluid.reduce_sum([[1.0, 2.0]], []).tolist() == 3
-    assert fluid.reduce_mean([[1.0, 2.0]], 1).tolist() == [1.5]
+    assert fluid.run("reduce_mean", [[1.0, 2.0]], 1).tolist() == [1.5]
 
 
 def test_the_node_has_the_fluid_name_and_the_aliased_kernel():
@@ -88,6 +88,7 @@ def test_an_absent_operand_counts_as_zero_and_gets_no_gradient():
     *found, absent = fluid.matmul_v2_triple_grad(x, y, dout, ddx, None, None, None, d_ddout)
     assert_close(found, [0 * x, ddx.T @ d_ddout, 0 * dout, d_ddout @ y.T])
     assert absent is None
+    assert_close(fluid.matmul_v2_grad_grad(x, y, None, ddx, None), [0 * x, 0 * y, ddx @ y])
 
 
 def test_gradients_of_reshaping_work_with_and_without_attributes():

@@ -133,6 +133,7 @@ def test_a_squared_kink_is_smooth():
         (lambda: nt.sum_dim(M, M[0], 0), ValueError, r"M_SUMDIM: .*vector of shape \(2,\)"),
         (lambda: nt.sum_dim(M, M[0], 2), IndexError, "axis 2 is out of range"),
         (lambda: nt.sum_dim(M, M[0]), TypeError, "M_SUMDIM: missing .*'n'"),
+        (lambda: nt.sum(M, None), TypeError, "M_SUM: b cannot be None"),
         (lambda: nt.sum_broadcast(M, M[0]), ValueError, "as many axes"),
         (lambda: nt.multiply_broadcast(M[:1], M), ValueError, "does not broadcast"),
         (lambda: nt.scale(M, M[0]), ValueError, "M_SCALE: s must be one number"),

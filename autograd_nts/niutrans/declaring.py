@@ -21,13 +21,14 @@ Function = Callable[..., Any]
 def node(code: OpCode, *settings: str, **traits: Any) -> Callable[[Function], Function]:
     """Make a function one node with this code, under the fluid name `niutrans_<function>`.
 
-    The parameters named in `settings` fix shapes and axes. The others reach it as tensors or
-    `None`, so a number may change from call to call without compiling anything.
+    The parameters named in `settings` fix shapes and axes. The others reach it as tensors, or as
+    `None` where their annotation allows, so a number may change without compiling anything.
     """
 
     def decorate(function: Function) -> Function:
         signature, name = inspect.signature(function), function.__name__.lstrip("_")
         operands = [each for each in signature.parameters if each not in settings]
+        required = [x for x in operands if "None" not in signature.parameters[x].annotation]
 
         @composite(f"niutrans_{name}", code, **traits)
         @wraps(function)
@@ -39,6 +40,8 @@ def node(code: OpCode, *settings: str, **traits: Any) -> Callable[[Function], Fu
             try:
                 bound = signature.bind(*args, **kwargs)
                 bound.apply_defaults()
+                if absent := [each for each in required if bound.arguments[each] is None]:
+                    raise TypeError(f"{absent[0]} cannot be None")
                 attrs = {each: _plain(bound.arguments[each]) for each in settings}
             except TypeError as error:
                 raise located(error, op_name(code)) from None

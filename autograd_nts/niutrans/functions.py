@@ -68,8 +68,8 @@ def dropout(
 def cross_entropy(
     output: ArrayLike,
     gold: ArrayLike,
-    weight: ArrayLike = None,
-    padding: ArrayLike = None,
+    weight: ArrayLike | None = None,
+    padding: ArrayLike | None = None,
     leading_dim: int = -1,
 ) -> Tensor:
     """`-sum(weight * gold * log(output))` along `leading_dim`, for probabilities `output`.

@@ -279,7 +279,7 @@ def reduce_sum(
 
 
 @node(Op.REDUCE_REDUCESUMSQUARED, "dim")
-def reduce_sum_squared(x: ArrayLike, dim: int, shift: ArrayLike) -> Tensor:
+def reduce_sum_squared(x: ArrayLike, dim: int, shift: ArrayLike | None) -> Tensor:
     """The sum along `dim` of `(x - shift) ** 2`, where `shift` lacks that axis."""
     return ops.sum(ops.square(_shifted(x, dim, shift)), dim)
 
