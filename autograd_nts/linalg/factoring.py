@@ -1,0 +1,180 @@
+"""The operators that factor a matrix.
+
+Vectors that share an eigenvalue can be turned among themselves, so the usual gradients divide by
+zero there. What the limit is depends on how the vectors are used; `_Ties` finds the cases in which
+the cotangents settle it, and leaves NaN in the rest. Inside a gradient the factors are `strict`:
+a zero there may be the value of something whose slope is not zero, so it settles nothing.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..core.tensor import Tensor
+from ..lowering.nodes import Builder, Node
+from ..names.opcodes import OpCode
+from ..ops.arithmetic import where
+from ..ops.creation import zeros_like
+from ..ops.declaring import primitive
+from ..ops.primitives import surrogate
+from ..ops.shapes import concatenate
+from . import lapack
+from .common import below_diagonal, diagonal_matrix, folded, matrix_shape, mirrored, on_host
+from .solving import solve
+
+ROUNDING = 64  # a difference of fewer units in the last place may be only rounding
+Cotangent = Tensor | None
+
+
+def _largest(x: Tensor, axis: int) -> Tensor:
+    return abs(x).max(axis) if x.shape[axis] else x.sum(axis)
+
+
+def _rounding(x: Tensor) -> float:
+    return ROUNDING * float(np.finfo(np.promote_types(x.dtype, "f4")).eps)
+
+
+def _skew(x: Tensor) -> Tensor:
+    return (x - x.mT) / 2
+
+
+class _Ties:
+    """Divides by the gaps between `values`, given their cotangent and those of their vectors."""
+
+    def __init__(self, values: Tensor, dvalues: Cotangent, *dvectors: Tensor, strict: bool) -> None:
+        self.row, self.column = values[..., :, None], values[..., None, :]
+        self.apart, self.strict = below_diagonal(values.shape[-1]) != 0, strict
+        # LAPACK ran in float64 on the whole matrix, and then each value was rounded.
+        self.floor = ROUNDING * 2.0**-52 * _largest(values, -1)[..., None, None]
+        sizes: Any = sum(_largest(each, -2) for each in dvectors)
+        self.values_matter = dvalues is not None
+        self.sizes = sizes if dvalues is None else sizes + abs(dvalues)
+
+    def _quotient(self, top: Tensor, gap: Tensor, tied: Tensor, size: Tensor) -> Tensor:
+        quotient = top * where(tied, np.nan, 1 / where(tied, 1, gap))
+        if self.strict:
+            return quotient
+        # Either the vectors are unused, or only their span is used and no value weighs them.
+        settled = size == 0 if self.values_matter else abs(top) <= _rounding(top) * size
+        return surrogate(where(tied & settled, 0, quotient), quotient)
+
+    def over_pairs(self, top: Tensor, sign: int) -> Tensor:
+        """`top[i, j] / (values[j] + sign * values[i])`, with zeros on the diagonal."""
+        gap = where(self.apart, self.column + sign * self.row, 1)
+        tied = self.apart & (abs(gap) <= self.floor + _rounding(gap) * abs(self.row))
+        tied = tied | (self.apart & tied.mT)
+        size = self.sizes[..., :, None] + self.sizes[..., None, :]
+        return self._quotient(top, gap, tied, size)
+
+    def over_values(self, top: Tensor) -> Tensor:
+        """`top[i, j] / values[j]`."""
+        return self._quotient(top, self.column, self.column <= self.floor, self.sizes[..., None, :])
+
+
+def _leading(q: Tensor, dq: Tensor, count: int) -> tuple[Tensor, Tensor, Any]:
+    """The first columns of an orthogonal `q`, and the cotangent of all as one of these alone.
+
+    The other columns are any basis of what is left. The last result is NaN if it matters which.
+    """
+    if count == q.shape[-1]:
+        return q, dq, 0
+    first, rest, drest = q[..., :count], q[..., count:], dq[..., count:]
+    ties = _Ties(zeros_like(rest[..., 0, :]), None, drest, strict=False)
+    turns = ties.over_pairs(_skew(rest.mT @ drest), -1).sum((-2, -1), keepdims=True)
+    return first, dq[..., :count] - rest @ (drest.mT @ first), turns
+
+
+def _cholesky_rule(a: Tensor, dy: Tensor) -> Tensor:
+    upper, below = cholesky(a).mT, below_diagonal(a.shape[-1])
+    inner = upper @ where(below >= 0, dy, 0)
+    inner = where(below > 0, inner, where(below == 0, inner / 2, 0))
+    return folded(solve(upper, solve(upper, inner, lenient=True).mT, lenient=True))
+
+
+@primitive("cholesky", OpCode.MATH_CHOLESKY, rule=_cholesky_rule, batch=lambda a: cholesky(a))
+def cholesky(builder: Builder, a: Node) -> Node:
+    matrix_shape(a, square=True)
+    return on_host(builder, lapack.cholesky, [a], [a.shape])
+
+
+def _qr_rule(a: Tensor, dq: Cotangent, dr: Cotangent, complete: bool) -> Tensor:
+    (q, r), count = qr(a, complete=complete), min(a.shape[-2:])
+    dr = (zeros_like(r) if dr is None else dr)[..., :count, :]
+    q, dq, unknown = _leading(q, zeros_like(q) if dq is None else dq, count)
+    # Columns past the square part only follow `q`: there, r = qᵀa.
+    square, rest = r[..., :count, :count], dr[..., count:]
+    dq = dq + a[..., count:] @ rest.mT
+    dsquare = where(below_diagonal(count) <= 0, dr[..., :count], 0)
+    inner = dq + q @ mirrored(square @ dsquare.mT - dq.mT @ q)
+    return concatenate([solve(square, inner.mT, lenient=True).mT, q @ rest], -1) + unknown
+
+
+@primitive("qr", OpCode.MATH_QR, rule=_qr_rule, batch=lambda a, **how: qr(a, **how), results=2)
+def qr(builder: Builder, a: Node, complete: bool) -> Any:
+    batch, rows, columns = matrix_shape(a)
+    inner = rows if complete else min(rows, columns)
+    shapes = [(*batch, rows, inner), (*batch, inner, columns)]
+    return on_host(builder, lapack.qr, [a], shapes, complete)
+
+
+def _eigh_rule(a: Tensor, dw: Cotangent, dv: Cotangent = None, strict: bool = False) -> Tensor:
+    w, v = eigh(a, strict=True)
+    inner: Any = 0 if dw is None else diagonal_matrix(dw)
+    if dv is not None:
+        inner = inner + _Ties(w, dw, dv, strict=strict).over_pairs(_skew(v.mT @ dv), -1)
+    return folded(v @ inner @ v.mT)
+
+
+@primitive(
+    "eigh", OpCode.MATH_EIGH, rule=_eigh_rule, batch=lambda a, **how: eigh(a, **how), results=2
+)
+def eigh(builder: Builder, a: Node, strict: bool = False) -> Any:
+    matrix_shape(a, square=True)
+    return on_host(builder, lapack.eigh, [a], [a.shape[:-1], a.shape])
+
+
+@primitive("eigvalsh", OpCode.MATH_EIGH, rule=_eigh_rule, batch=lambda a: eigvalsh(a))
+def eigvalsh(builder: Builder, a: Node) -> Node:
+    matrix_shape(a, square=True)
+    return on_host(builder, lapack.eigvalsh, [a], [a.shape[:-1]])
+
+
+def _svd_rule(
+    a: Tensor, du: Cotangent, ds: Cotangent, dvh: Cotangent, full: bool, strict: bool = False
+) -> Tensor:
+    (u, s, vh), count = svd(a, full=full, strict=True), min(a.shape[-2:])
+    inner: Any = 0 if ds is None else diagonal_matrix(ds)
+    if du is None and dvh is None:
+        return u[..., :count] @ inner @ vh[..., :count, :]
+    u, du, unknown_u = _leading(u, zeros_like(u) if du is None else du, count)
+    v, dv, unknown_v = _leading(vh.mT, (zeros_like(vh) if dvh is None else dvh).mT, count)
+    ties, left, right = _Ties(s, ds, du, dv, strict=strict), u.mT @ du, v.mT @ dv
+    inner = inner + ties.over_pairs(_skew(left + right), -1)
+    gradient = u @ (inner + ties.over_pairs(_skew(left - right), 1)) @ v.mT
+    if a.shape[-2] > count:
+        gradient = gradient + ties.over_values(du - u @ left) @ v.mT
+    if a.shape[-1] > count:
+        gradient = gradient + u @ ties.over_values(dv - v @ right).mT
+    return gradient + (unknown_u + unknown_v)
+
+
+@primitive("svd", OpCode.MATH_SVD, rule=_svd_rule, batch=lambda a, **how: svd(a, **how), results=3)
+def svd(builder: Builder, a: Node, full: bool, strict: bool = False) -> Any:
+    batch, rows, columns = matrix_shape(a)
+    count = min(rows, columns)
+    left, right = (rows, columns) if full else (count, count)
+    shapes = [(*batch, rows, left), (*batch, count), (*batch, right, columns)]
+    return on_host(builder, lapack.svd, [a], shapes, full)
+
+
+@primitive(
+    "svdvals",
+    OpCode.MATH_SVD,
+    rule=lambda a, ds: _svd_rule(a, None, ds, None, full=False),
+    batch=lambda a: svdvals(a),
+)
+def svdvals(builder: Builder, a: Node) -> Node:
+    batch, rows, columns = matrix_shape(a)
+    return on_host(builder, lapack.svdvals, [a], [(*batch, min(rows, columns))])

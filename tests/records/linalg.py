@@ -1,0 +1,29 @@
+import numpy as np
+from numpy import linalg
+
+from . import normal, record
+
+TALL, WIDE, VECTOR = normal(4, 3), normal(3, 4), normal(3)
+
+
+def definite(*batch):
+    """Well conditioned, and positive definite from either triangle, but not symmetric."""
+    return lambda random: random.uniform(-1, 1, (*batch, 3, 3)) + np.diag([3, 5, 7])
+
+
+SQUARE = definite()
+
+RECORDS = [
+    record("linalg.solve", linalg.solve, SQUARE, normal(2, 3, 2)),
+    record("linalg.inv", linalg.inv, SQUARE),
+    record("linalg.det", linalg.det, normal(3, 3)),
+    record("linalg.slogdet", linalg.slogdet, SQUARE),
+    record("linalg.cholesky", linalg.cholesky, SQUARE),
+    record("linalg.qr", linalg.qr, TALL),
+    record("linalg.eigh", linalg.eigh, SQUARE),
+    record("linalg.eigvalsh", lambda a: linalg.eigvalsh(a, "U"), SQUARE),
+    record("linalg.svd", lambda a: linalg.svd(a, full_matrices=False), TALL),
+    record("linalg.svdvals", linalg.svdvals, WIDE),
+    record("linalg.pinv", linalg.pinv, TALL),
+    record("linalg.norm", lambda x: linalg.norm(x, axis=0), TALL),
+]
