@@ -119,20 +119,21 @@ def qr(builder: Builder, a: Node, complete: bool) -> Any:
     return on_host(builder, lapack.qr, [a], shapes, complete)
 
 
-def _eigh_rule(a: Tensor, dw: Cotangent, dv: Cotangent = None, strict: bool = False) -> Tensor:
-    w, v = eigh(a, strict=True)
+def _eigh_rule(a: Tensor, dw: Cotangent, dv: Cotangent = None, upper: bool = False, strict: bool = False) -> Tensor:
+    w, v = eigh(a, upper=upper, strict=True)
     inner: Any = 0 if dw is None else diagonal_matrix(dw)
     if dv is not None:
         inner = inner + _Ties(w, dw, dv, strict=strict).over_pairs(_skew(v.mT @ dv), -1)
-    return folded(v @ inner @ v.mT)
+    gradient = folded(v @ inner @ v.mT)
+    return gradient.mT if upper else gradient
 
 
 @primitive(
     "eigh", OpCode.MATH_EIGH, rule=_eigh_rule, batch=lambda a, **how: eigh(a, **how), results=2
 )
-def eigh(builder: Builder, a: Node, strict: bool = False) -> Any:
+def eigh(builder: Builder, a: Node, upper: bool, strict: bool = False) -> Any:
     matrix_shape(a, square=True)
-    return on_host(builder, lapack.eigh, [a], [a.shape[:-1], a.shape])
+    return on_host(builder, lapack.eigh, [a], [a.shape[:-1], a.shape], upper)
 
 
 @primitive("eigvalsh", OpCode.MATH_EIGH, rule=_eigh_rule, batch=lambda a: eigvalsh(a))

@@ -100,7 +100,7 @@ def _is_upper(triangle: str) -> bool:
 @published
 def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """Ascending eigenvalues, and eigenvectors in columns. Only the triangle `UPLO` is read."""
-    return EighResult(*factoring.eigh(_lower(a, _is_upper(UPLO))))
+    return EighResult(*factoring.eigh(a, upper=_is_upper(UPLO)))
 
 
 @published

@@ -53,8 +53,9 @@ def qr(a: np.ndarray, complete: bool) -> Arrays:
     return tuple(np.linalg.qr(a, "complete" if complete else "reduced"))
 
 
-def eigh(a: np.ndarray) -> Arrays:
-    return _on_finite(np.linalg.eigh, np.tril(a))
+def eigh(a: np.ndarray, upper: bool) -> Arrays:
+    triangle = np.triu(a) if upper else np.tril(a)
+    return _on_finite(lambda x: np.linalg.eigh(x, "U" if upper else "L"), triangle)
 
 
 def eigvalsh(a: np.ndarray) -> Arrays:

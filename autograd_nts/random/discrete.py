@@ -41,6 +41,7 @@ def _high_word(a: Tensor, b: Tensor) -> Tensor:
 def _integers(
     key: Tensor, low: Tensor, high: Tensor, shape: Shape, dtype: str, endpoint: bool
 ) -> Tensor:
+    low, high = astype(low, low.dtype), astype(high, high.dtype)  # no longer Python scalars
     ordered = low <= high if endpoint else low < high
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     most = high.dtype.type(min(most, np.iinfo(high.dtype).max))  # so they compare as integers

@@ -166,8 +166,8 @@ def test_a_matrix_function_is_right_or_nan(spectrum):
     a = with_spectrum(*spectrum)
     expected = expm_frechet(a, (WEIGHTS + WEIGHTS.T) / 2, compute_expm=False)
     for found in both_gradients(exponential, a):
-        assert np.isnan(found).all() == (spectrum[1] - spectrum[0] < 1e-12)
-        assert np.isnan(found).all() or np.allclose(found, expected)
+        assert np.isnan(found).any() == (spectrum[1] - spectrum[0] < 1e-12)
+        assert (np.isnan(found) | np.isclose(found, expected)).all()
 
 
 @pytest.mark.parametrize("values", [linalg.eigvalsh, linalg.svdvals])

@@ -1,3 +1,0 @@
-"""Sparse matrices."""
-
-__all__: list[str] = []

@@ -1,0 +1,153 @@
+"""What the ordinary operators do when an operand is sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import located
+from ...core.operator import Operator
+from ...core.tensor import Tensor, as_tensor
+from ...lowering.nodes import broadcast_shapes
+from ..declaring import Axes, also, axes_of
+from ..shapes import concatenate, moveaxis
+from .kernels import segment_sum, sparse_matmul
+from .matrix import SparseTensor, as_sparse, assembled, sampled
+from .pattern import Pattern
+
+Operand = SparseTensor | Tensor
+
+
+def _refusal(what: str) -> TypeError:
+    return TypeError(f"{what} is not supported on sparse tensors: convert with to_dense()")
+
+
+def _matmul(_: Operator, x: Any, y: Any, trans_x: bool = False, trans_y: bool = False) -> Tensor:
+    if isinstance(x, SparseTensor) and isinstance(y, SparseTensor):
+        raise _refusal("a product of two")
+    x, y = (z.mT if flag and z.ndim > 1 else z for z, flag in ((x, trans_x), (y, trans_y)))
+    transposed = isinstance(y, SparseTensor)  # x @ s is the transpose of s.T @ x.T
+    matrix, dense = (y, x) if transposed else (x, y)
+    rows, depth = matrix.shape[:: -1 if transposed else 1]
+    axis = -1 if transposed or dense.ndim == 1 else -2
+    if not dense.ndim or dense.shape[axis] != depth:
+        raise ValueError(f"cannot multiply {x.shape} by {y.shape}")
+    others = (dense := moveaxis(dense, axis, 0) if dense.ndim > -axis else dense).shape[1:]
+    columns = dense if dense.ndim == 2 else dense.reshape(depth, prod(others))
+    product = sparse_matmul(
+        matrix._pattern.indices, matrix.values, columns, rows=rows, transposed=transposed
+    )
+    product = product if dense.ndim == 2 else product.reshape(rows, *others)
+    return moveaxis(product, 0, axis).copy() if dense.ndim > -axis else product
+
+
+def _stored_pair(x: SparseTensor, y: SparseTensor) -> tuple[Pattern, Tensor, Tensor]:
+    """The places that both matrices store, and their values there."""
+    if x._pattern.same_places(y._pattern):
+        return x._pattern, x.values, y.values
+    both = np.hstack([x._pattern.coordinates, y._pattern.coordinates])
+    places = Pattern.of(both, x.shape, x.layout)[1]
+    places = np.arange(both.shape[1]) if places is None else places
+    _, ours, theirs = np.intersect1d(places[: x.nnz], places[x.nnz :], return_indices=True)
+    return Pattern(both[:, ours], x.shape, x.layout), x.values[ours], y.values[theirs]
+
+
+def _same_shapes(x: Operand, y: Operand) -> None:
+    if x.shape != y.shape:
+        raise _refusal(f"broadcasting {x.shape} with {y.shape}")
+
+
+def _scale(operator: Operator, x: Any, y: Any) -> SparseTensor:
+    if isinstance(y, SparseTensor) and operator.name == "elementwise_div":
+        raise _refusal("dividing by the zeros")
+    x, y = (x, y) if isinstance(x, SparseTensor) else (y, x)
+    if isinstance(y, SparseTensor):
+        _same_shapes(x, y)
+        pattern, *values = _stored_pair(x, y)
+        return SparseTensor(pattern, operator(*values))
+    if broadcast_shapes(x.shape, y.shape) != x.shape:
+        raise _refusal(f"broadcasting {x.shape} with {y.shape}")
+    return x.with_values(operator(x.values, sampled(x._pattern, y) if y.ndim else y))
+
+
+def _add(operator: Operator, x: Any, y: Any) -> Operand:
+    if not (isinstance(x, SparseTensor) and isinstance(y, SparseTensor)):
+        # The sum is dense. That is no surprise if the other operand is as large already.
+        if x.shape[-2:] != y.shape[-2:]:
+            raise _refusal(f"broadcasting {x.shape} with {y.shape}")
+        return operator(*(z.to_dense() if isinstance(z, SparseTensor) else z for z in (x, y)))
+    _same_shapes(x, y)
+    if x._pattern.same_places(y._pattern):
+        return x.with_values(operator(x.values, y.values))
+    both = np.hstack([x._pattern.coordinates, y._pattern.coordinates])
+    values = concatenate([operator(x.values, y.dtype.type(0)), operator(x.dtype.type(0), y.values)])
+    return assembled(both, values, x.shape, x.layout)
+
+
+def _sum(
+    _: Any, x: SparseTensor, axis: Axes = None, keepdims: bool = False, reduce_all: bool = False
+) -> Operand:
+    axes = axes_of(None if reduce_all else axis, 2)
+    if len(axes) == 1:
+        kept, values = 1 - axes[0], x.values[:, None].sum(1)  # in the dtype of a sum
+        total = segment_sum(x._pattern.indices[kept], values, length=x.shape[kept])
+    elif axes:
+        total = x.values.sum()
+    else:
+        return x.with_values(x.values.copy())
+    shape = [1 if n in axes else length for n, length in enumerate(x.shape)]
+    return total.reshape(shape) if keepdims else total
+
+
+def _mean(_: Any, x: SparseTensor, axis: Axes = None, **how: bool) -> Any:
+    axes = axes_of(None if how.get("reduce_all") else axis, 2)
+    wide: Any = _sum(_, x.with_values(x.values.astype(float)), axis, **how)
+    mean = wide / float(prod(x.shape[n] for n in axes))
+    return mean.astype(x.dtype) if x.dtype.kind == "f" else mean
+
+
+def _transpose(_: Operator, x: SparseTensor, axes: Axes) -> SparseTensor:
+    order = (1, 0) if axes is None else axes_of(axes, 2)
+    if len(order) != 2:
+        raise ValueError(f"the axes {axes} are not an order of both axes")
+    pattern, places = (x._pattern, slice(None)) if order == (0, 1) else x._pattern.transposed
+    return SparseTensor(pattern, x.values[places])
+
+
+def _on_values(operator: Operator, x: SparseTensor, **settings: Any) -> SparseTensor:
+    return x.with_values(operator(x.values, **settings))
+
+
+_KERNELS: dict[str, Callable[..., Any]] = {
+    "matmul_v2": _matmul,
+    "reduce_sum": _sum,
+    "reduce_mean": _mean,
+    "transpose": _transpose,
+    **dict.fromkeys(("elementwise_mul", "elementwise_div"), _scale),
+    **dict.fromkeys(("elementwise_add", "elementwise_sub"), _add),
+    **dict.fromkeys(("negative", "positive", "cast", "copy", "stop_gradient"), _on_values),
+}
+
+
+def _operand(x: Any) -> Operand:
+    return as_sparse(x) if hasattr(x, "tocoo") else as_tensor(x)
+
+
+def on_sparse(operator: Operator, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
+    """The operator's result, where one of the operands is a sparse tensor or a SciPy matrix."""
+    try:
+        if operator.name not in _KERNELS:
+            raise _refusal("this operator")
+        if settings.get("axis", -1) != -1 and operator.elementwise:
+            raise _refusal("Paddle's axis")
+        if operator.elementwise:
+            settings = {name: value for name, value in settings.items() if name != "axis"}
+        return _KERNELS[operator.name](operator, *map(_operand, operands), **settings)
+    except (ValueError, TypeError, IndexError) as error:
+        raise located(error, operator.name) from None
+
+
+also(on_sparse, "on_sparse")
