@@ -10,6 +10,7 @@ import numpy as np
 from ..core.operator import operator_named
 from ..core.spec import Spec
 from ..core.tensor import FUNCTIONS, Tensor, as_value
+from ..core.value import Value
 from ..lowering.nodes import BOOL, Builder, Node
 from ..names.opcodes import OpCode as Op
 from .declaring import ArrayLike, also, elementwise, operand_types, public, ufunc, universal
@@ -27,8 +28,8 @@ __all__ = [
 def _by_operands(equal: Op, along_axis: Op, broadcast: Op, scalar: Op) -> Callable[..., Op]:
     """NiuTensor has a code for each way in which the smaller operand meets the larger."""
 
-    def code(a: Spec, b: Spec, axis: int = -1, **_: Any) -> Op:
-        if a.shape == b.shape and a.weak == b.weak:
+    def code(a: Spec | None, b: Spec | None, axis: int = -1, **_: Any) -> Op:
+        if not (a and b) or (a.shape == b.shape and a.weak == b.weak):
             return equal
         if axis != -1 and a.shape and b.shape:
             first, second = placed_shapes([a.shape, b.shape], axis)
@@ -106,13 +107,18 @@ def mended(result: Tensor, kink: Tensor, smooth: Tensor) -> Tensor:
     return surrogate(result, where(kink, smooth, result))
 
 
+def _identity(value: Value) -> Any:
+    number = value.spec.weak and isinstance(value.data, np.ndarray)  # each use makes its own
+    elements = value.data.tobytes() if number else id(value.data)
+    return elements, value.spec, value.mask, value.record, value.index, value.tangents
+
+
 def _origin(x: Tensor) -> Any:
     """What two roots have in common if they are the same function of the same values."""
     if (root_of := as_value(x).root_of) is None:
         return None
     squared, inputs, attrs = root_of
-    sources = [v and (id(v.data), v.spec, v.mask, v.record, v.index, v.tangents) for v in inputs]
-    return squared, attrs.key, sources
+    return squared, attrs.key, [value and _identity(value) for value in inputs]
 
 
 def _multiply(x: ArrayLike, y: ArrayLike, **settings: int) -> Tensor:
@@ -146,7 +152,13 @@ def _sign(builder: Builder, x: Node) -> Node:
 
 sign = ufunc(np.sign, Op.MATH_SIGN, scalar=_sign)
 absolute = ufunc(
-    np.absolute, Op.MATH_ABSOLUTE, sign, scalar="fabs", squared=_plain_square, keeps_weak=True
+    np.absolute,
+    Op.MATH_ABSOLUTE,
+    sign,
+    scalar="fabs",
+    squared=_plain_square,
+    keeps_weak=True,
+    doc="The size of each element. Its slope at 0 is 0.",
 )
 
 
@@ -225,8 +237,14 @@ def _share(wins: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 maximum = ufunc(
-    np.maximum, Op.MATH_MAX, lambda x, y: _share(x > y, x, y), lambda x, y: _share(y > x, y, x)
+    np.maximum,
+    Op.MATH_MAX,
+    *(lambda x, y: _share(x > y, x, y), lambda x, y: _share(y > x, y, x)),
+    doc="The larger of each pair, or a NaN. A tie splits the gradient equally.",
 )
 minimum = ufunc(
-    np.minimum, Op.MATH_MIN, lambda x, y: _share(x < y, x, y), lambda x, y: _share(y < x, y, x)
+    np.minimum,
+    Op.MATH_MIN,
+    *(lambda x, y: _share(x < y, x, y), lambda x, y: _share(y < x, y, x)),
+    doc="The smaller of each pair, or a NaN. A tie splits the gradient equally.",
 )

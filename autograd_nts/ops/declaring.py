@@ -28,6 +28,7 @@ _KEYWORDS = (
     Parameter("where", Parameter.KEYWORD_ONLY, default=True),
     Parameter("dtype", Parameter.KEYWORD_ONLY, default=None),
 )
+_KEYWORDS_DOC = "The keywords are NumPy's. Outside `where`, a result with no `out` is 0."
 UFUNCS: dict[str, Callable[..., Any]] = {}  # as in `FUNCTIONS`, but with NumPy's keywords
 
 
@@ -135,10 +136,15 @@ def _in_range_of(builder: Builder, x: Node, dtype: np.dtype) -> Node:
     return builder.check(x, builder.map("or", below, above), x, OutOfRange, message)
 
 
-def _converted(x: Tensor, dtype: np.dtype) -> Tensor:
+def converted(x: Tensor, dtype: np.dtype) -> Tensor:
+    """`x` in `dtype`. A Python integer that does not fit raises `OutOfRange`."""
+    checked = x.spec.weak and not x.spec.floating and dtype.kind in "iu"
+    return x * dtype.type(1) if checked else x.astype(dtype)
+
+
+def _working(x: Tensor, dtype: np.dtype) -> Tensor:
     """`x` rounded to `dtype`, and then in the dtype that this is computed in."""
-    if x.dtype != dtype:  # multiplying checks the range of a Python integer
-        x = x * dtype.type(1) if x.spec.weak and dtype.kind in "iu" else x.astype(dtype)
+    x = x if x.dtype == dtype else converted(x, dtype)
     return x.astype(np.float32) if dtype == np.float16 else x
 
 
@@ -173,14 +179,14 @@ def elementwise(
     def body(*operands: Tensor, **settings: Any) -> Tensor:
         assert formula is not None
         types = operand_types(like, operands, [x is not None and x.spec.weak for x in operands])
-        result = formula(*map(_converted, operands, types), **settings)
+        result = formula(*map(_working, operands, types), **settings)
         narrowed = result.spec.floating and result.dtype != types[0]
         return result.astype(types[0]) if narrowed else result
 
     def rule(*args: Tensor, **settings: Any) -> list[Tensor | None]:
         *inputs, cotangent = args
         # A slope is worked out in the result's precision, whatever the operands' is.
-        inputs = [_converted(x, cotangent.dtype) for x in inputs]
+        inputs = [_working(x, cotangent.dtype) for x in inputs]
         return [
             _times(slope, cotangent, inputs, settings) if x.spec.floating else None
             for x, slope in zip(args, slopes, strict=False)
@@ -216,7 +222,7 @@ def universal(function: Callable[..., Any], name: str, operands: int = 1) -> Any
     parameters = [Parameter(each, Parameter.POSITIONAL_ONLY) for each in names]
     vars(call)["__signature__"] = Signature([*parameters, *_KEYWORDS])
     call.__name__ = call.__qualname__ = name
-    call.__module__, call.__doc__ = "autograd_nts", function.__doc__
+    call.__module__, call.__doc__ = "autograd_nts", f"{function.__doc__}\n\n{_KEYWORDS_DOC}"
     FUNCTIONS[name], UFUNCS[name] = function, call
     return call
 

@@ -67,38 +67,49 @@ def _power_of_two(n: Value, like: Value) -> Value:
     return ((n + (info.maxexp - 1)) << info.nmant).view(like.type)
 
 
-def _reduce_exp(x: Value) -> tuple[Value, Value]:
-    """n and p with exp(x) = 2ⁿ (1 + p)."""
+def _reduce_exp(x: Value, binary: bool = False) -> tuple[Value, Value]:
+    """n and p with exp(x) = 2ⁿ (1 + p); if `binary`, with 2ˣ in place of exp(x)."""
     # Adding this number rounds to a whole number, and leaves it in the low bits.
     rounder = x.like(1.5 * 2.0 ** _info(x).nmant)
-    shifted = _fma(x, 1 / math.log(2), rounder)
+    shifted = x + rounder if binary else _fma(x, 1 / math.log(2), rounder)
     whole = shifted - rounder
     high, low = _LN2[x.type.bits]
-    r = _fma(whole, -low, _fma(whole, -high, x))
+    r = (x - whole) * math.log(2) if binary else _fma(whole, -low, _fma(whole, -high, x))
     taylor = [1 / math.factorial(k) for k in range(2, 8 if x.type.bits == 32 else 14)]
     n = shifted.view(_integer(x)) - rounder.view(_integer(x))
     return n, _fma(r * r, _polynomial(r, taylor), r)
 
 
-def exp(x: Value) -> Value:
-    info = _info(x)
+def exp(x: Value, binary: bool = False) -> Value:
+    info, doubling = _info(x), 1 if binary else math.log(2)
     # Underflowing lanes are kept out of the arithmetic: denormals stall some processors.
-    vanishes = x < (info.minexp - info.nmant - 1) * math.log(2)
-    n, p = _reduce_exp(vanishes.select(0, x.min((info.maxexp + 1) * math.log(2))))
+    vanishes = x < (info.minexp - info.nmant - 1) * doubling
+    n, p = _reduce_exp(vanishes.select(0, x.min((info.maxexp + 1) * doubling)), binary)
     half = n >> 1  # two factors, so that neither leaves the range of normal numbers
     first = _power_of_two(half, x)
     return vanishes.select(0, _fma(p, first, first) * _power_of_two(n - half, x))
+
+
+def exp2(x: Value) -> Value:
+    return exp(x, binary=True)
+
+
+def expm1(x: Value) -> Value:
+    info = _info(x)
+    n, p = _reduce_exp(x.max(-40).min((info.maxexp + 0.25) * math.log(2)))
+    half = _power_of_two(n - 1, x)  # 2ⁿ itself may overflow
+    return (x.intrinsic("fabs") < float(info.eps) / 4).select(x, _fma(p, half, half - 0.5) * 2)
 
 
 def tanh(x: Value) -> Value:
     size = x.intrinsic("fabs").min(20)
     n, p = _reduce_exp(size + size)
     scale = _power_of_two(n, x)
-    expm1 = _fma(p, scale, scale - 1)
-    return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
+    grown = _fma(p, scale, scale - 1)
+    return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
-def log(x: Value) -> Value:
+def log(x: Value, binary: bool = False) -> Value:
     info, integer = _info(x), _integer(x)
     denormal = x < float(info.tiny)
     bits = denormal.select(x * 2.0**info.nmant, x).view(integer)
@@ -110,10 +121,17 @@ def log(x: Value) -> Value:
     square = s * s
     atanh = [2 / k for k in range(3, 11 if x.type.bits == 32 else 23, 2)]
     near_one = f - s * (f - square * _polynomial(square, atanh))
-    high, low = _LN2[x.type.bits]
-    result = _fma(whole, high, _fma(whole, low, near_one))
+    if binary:
+        result = _fma(near_one, 1 / math.log(2), whole)
+    else:
+        high, low = _LN2[x.type.bits]
+        result = _fma(whole, high, _fma(whole, low, near_one))
     special = (x == 0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log2(x: Value) -> Value:
+    return log(x, binary=True)
 
 
 def log1p(x: Value) -> Value:

@@ -72,7 +72,7 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
         for name in ("sqrt", "floor", "ceil", "trunc", "rint", "round", "copysign")
     },
     **{f.__name__: f for f in (maths.exp, maths.log, maths.log1p, maths.tanh, maths.erf)},
-    **{f.__name__: f for f in (maths.sin, maths.cos)},
+    **{f.__name__: f for f in (maths.exp2, maths.expm1, maths.log2, maths.sin, maths.cos)},
 }
 
 

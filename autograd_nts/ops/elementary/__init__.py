@@ -1,8 +1,8 @@
 """NumPy's and SciPy's other elementwise functions."""
 
 from . import calling as calling
-from . import methods as methods
 from . import choices, exponentials, rounding, special, synonyms, trigonometry
+from . import methods as methods
 from .choices import *
 from .exponentials import *
 from .rounding import *

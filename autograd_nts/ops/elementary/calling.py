@@ -9,7 +9,9 @@ import numpy as np
 from ...core.errors import located
 from ...core.tensor import FUNCTIONS, Tensor, as_tensor
 from ..arithmetic import where as choose
-from ..declaring import also, delivered
+from ..declaring import also, converted, delivered
+
+_PLACED = ("add", "subtract", "multiply", "divide")  # these take Paddle's `axis`
 
 
 def _in_loop_of(name: str, operands: list[Tensor], dtype: np.dtype, casting: Any) -> list[Tensor]:
@@ -21,7 +23,7 @@ def _in_loop_of(name: str, operands: list[Tensor], dtype: np.dtype, casting: Any
         fits = x.spec.weak and np.result_type(x.dtype.type(0).item(), dtype) == dtype
         if not (fits or np.can_cast(x.dtype, dtype, casting)):
             raise TypeError(f"cannot cast {x.dtype} to {dtype} by the rule {casting!r}")
-    return [x.astype(dtype) for x in operands]
+    return [converted(x, dtype) for x in operands]
 
 
 def with_keywords(
@@ -35,11 +37,11 @@ def with_keywords(
     casting: Any = "same_kind",
     **settings: Any,
 ) -> Any:
-    """The ufunc `name` of `count` operands. Where `where` fails, `out` stays, or the result is 0."""
+    """The ufunc `name` of `count` operands. Outside `where`, `out` stays or the result is 0."""
     try:
         if len(args) < count or (out is not None and len(args) > count):
             raise TypeError(f"takes {count} operands, not {len(args)}")
-        if unknown := settings.keys() - {"axis"}:
+        if unknown := settings.keys() - ({"axis"} if name in _PLACED else set()):
             raise TypeError(f"{min(unknown)}= is not supported: only out, where, dtype and casting")
         operands = [as_tensor(x) for x in args[:count]]
         if dtype is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor, as_tensor, as_value
 from ...names.opcodes import OpCode as Op
 from ..arithmetic import absolute, maximum, minimum, promoted, sign, where
 from ..declaring import ArrayLike, composite, delivered, elementwise, public, ufunc
@@ -91,7 +91,9 @@ def clip(
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise TypeError("give each bound once")
     x, low, high = as_tensor(x), a_min if min is None else min, a_max if max is None else max
-    least, most = _LIMITS.get(x.dtype.kind) or (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    given = [as_value(each).spec for each in (x, low, high) if each is not None]
+    dtype = promoted(given, [spec.weak for spec in given])[0]
+    least, most = _LIMITS.get(dtype.kind) or (np.iinfo(dtype).min, np.iinfo(dtype).max)
     # As in NumPy, a Python integer beyond the dtype is no bound.
     low = least if low is None or (type(low) is int and low < least) else low
     high = most if high is None or (type(high) is int and high > most) else high

@@ -44,7 +44,7 @@ arcsinh = ufunc(np.arcsinh, Op.MATH_ASINH, lambda x: log_slope(hypot(x, 1)), nam
 arccosh = ufunc(
     np.arccosh, Op.MATH_ACOSH, lambda x: log_slope(sqrt(x - 1) * sqrt(x + 1)), name="acosh"
 )
-arctanh = ufunc(np.arctanh, Op.MATH_ATANH, lambda x: 1 / one_minus_square(x), name="atanh")
+arctanh = ufunc(np.arctanh, Op.MATH_ATANH, lambda x: log_slope(one_minus_square(x)), name="atanh")
 
 
 def _float_power(x: ArrayLike, y: ArrayLike) -> Tensor:

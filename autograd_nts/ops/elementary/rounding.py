@@ -43,7 +43,9 @@ def _rounded(x: Tensor, decimals: int) -> Tensor:
     return where(isfinite(x * scale), rint(x * scale) / scale, x)
 
 
-_round = elementwise("around", Op.MATH_ROUND, lambda xs, _: [xs[0].dtype], formula=_rounded)
+_round = elementwise(
+    "around", Op.MATH_ROUND, lambda xs, _: [np.round(xs[0].dtype.type(0)).dtype], formula=_rounded
+)
 
 
 @public

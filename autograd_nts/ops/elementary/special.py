@@ -31,7 +31,7 @@ logit = special(
     "logit",
     Op.MATH_LOGIT,
     "`log(x / (1 - x))`, the inverse of `expit`.",
-    lambda x: log_slope(x * (1 - x)),
+    lambda x: log_slope(x) + log_slope(1 - x),
     formula=lambda x: where(x < 0.25, log(x / (1 - x)), log1p((2 * x - 1) / (1 - x))),
 )
 xlogy = special(

@@ -23,10 +23,10 @@ from numpy import (
     uint64,
 )
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import FUNCTIONS, Tensor, as_tensor
 from ...names.opcodes import OpCode as Op
 from ..arithmetic import absolute, divide, invert, left_shift, right_shift, sign, square
-from ..declaring import ArrayLike, public, ufunc
+from ..declaring import ArrayLike, also, public, ufunc
 from ..transcendental import power
 from .exponentials import arccosh, arcsinh, arctanh
 from .trigonometry import arccos, arcsin, arctan, arctan2, rad2deg
@@ -64,7 +64,11 @@ def real_if_close(x: ArrayLike, tol: float = 100) -> Tensor:
 @public
 def imag(x: ArrayLike) -> Tensor:
     """Zeros: every tensor is real."""
-    return np.zeros_like(as_tensor(x))  # type: ignore[return-value]
+    return FUNCTIONS["zeros_like"](x)
+
+
+also(lambda x: imag(x) == 0, "isreal")
+also(lambda x: imag(x) != 0, "iscomplex")
 
 
 @public

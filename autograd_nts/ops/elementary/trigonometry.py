@@ -13,6 +13,7 @@ from ..arithmetic import absolute, chain, maximum, sign, square, where
 from ..declaring import ArrayLike, also, elementwise, public, ufunc
 from ..primitives import surrogate
 from ..transcendental import cos, scipy_types, sin, sqrt
+from .rounding import rint
 
 __all__ = [
     "arccos", "arcsin", "arctan", "arctan2", "deg2rad", "degrees", "hypot", "rad2deg", "radians",
@@ -63,6 +64,7 @@ hypot: Any = ufunc(
     Op.MATH_HYPOT,
     *(_direction, lambda x, y: _direction(y, x)),
     squared=lambda x, y: square(x * 1.0) + square(y * 1.0),
+    doc="`sqrt(x**2 + y**2)`, without overflow. Its slopes at the origin are 0.",
 )
 arctan2 = ufunc(
     np.arctan2,
@@ -85,9 +87,10 @@ def _sinc_derivative(x: Tensor, order: int) -> Tensor:
     if not order:
         angle = math.pi * x
         return where(x == 0, 1, sin(angle) / angle)
-    angle = math.pi * x.astype(float)
+    x = x.astype(float)
+    angle, phase = math.pi * x, math.pi * (x - 2 * rint(x / 2))
     # Differentiating t · f(t) = sin t gives each order from the one before. Near 0 that cancels.
-    sines, far = (sin(angle), cos(angle), -sin(angle), -cos(angle)), sin(angle) / angle
+    sines, far = (sin(phase), cos(phase), -sin(phase), -cos(phase)), sin(phase) / angle
     for n in range(1, order + 1):
         far = (sines[n % 4] - n * far) / angle
     powers = range(order % 2, 24 + 2 * order, 2)
