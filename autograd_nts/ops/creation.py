@@ -35,7 +35,7 @@ def _holds_tensor(data: Any) -> bool:
 
 def placed(x: Tensor, device: str | None) -> Tensor:
     """`x` on `device`; with `None`, where it is."""
-    return x if device is None or device == x.device else FUNCTIONS["to_device"](x, device)
+    return x if device is None else FUNCTIONS["to_device"](x, device)
 
 
 def common_dtype(tensors: Iterable[Tensor]) -> np.dtype:
@@ -211,7 +211,8 @@ def full_like(
     x = as_tensor(x)
     if shape is not None:
         dtype = x.dtype if dtype is None else dtype
-        return full(shape, fill_value, dtype, device=device or x.device)
+        device = device or (None if x.device == "cpu" else x.device)
+        return full(shape, fill_value, dtype, device=device)
     settings = {} if dtype is None else {"dtype": supported(dtype).name}
     return placed(fill_any_like(Tensor(as_value(x).without(-1)), fill_value, **settings), device)
 
