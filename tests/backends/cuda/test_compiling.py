@@ -1,0 +1,196 @@
+"""What the simulator cannot see: types, registers and the driver's calls. No GPU is needed."""
+
+import math
+import re
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import autograd_nts as nts
+from autograd_nts.backends.cuda import contract, routines
+from autograd_nts.backends.cuda.launches import Geometry
+from autograd_nts.backends.cuda.machines import Call
+from autograd_nts.backends.cuda.simulator import Simulator
+from benchmarks.engines import Nts
+from benchmarks.workloads import WORKLOADS, build
+
+from ...ops.test_records import gradient_of, on_tensors
+from ...records import all_records
+from .helpers import DTYPES, EVERYTHING, extremes, gpu, using
+from .test_kernels import BY_KIND, MATHS, applying
+
+pytest.importorskip("numba_cuda", reason="the cuda extra is not installed")
+compiler = pytest.importorskip("autograd_nts.backends.cuda.compiler")
+if compiler.cuda.compile_ptx is None:
+    pytest.skip("NUMBA_ENABLE_CUDASIM switches the compiler off", allow_module_level=True)
+
+THREADS = 256
+CHOSEN = DTYPES if EVERYTHING else [np.dtype(x) for x in ("?", "i1", "u8", "f2", "f4")]
+_passed = set()
+
+
+class Collector(Simulator):
+    """Has an H100's shape, and keeps the kernels that it is given in place of running them."""
+
+    def __init__(self):
+        super().__init__(Geometry(THREADS, 8 * 132))
+        self.kernels = {}
+
+    def load(self, kernel):
+        self.kernels[kernel] = None
+
+    def launch(self, calls):
+        pass
+
+
+def assert_compiles_cleanly(kernel):
+    if kernel in _passed:
+        return
+    ptx = compiler.to_ptx(kernel, 80)
+    if "float64" not in kernel.source and not kernel.functions:
+        assert not re.findall(r".*\.f64.*", ptx), kernel.source
+    for architecture in (80, 90):
+        code, report = compiler.assemble(ptx, architecture)
+        assert code.startswith(b"\x7fELF")
+        assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, kernel.source
+    _passed.add(kernel)
+
+
+@pytest.fixture
+def compile_kernels():
+    """Gives a function that compiles all that the test has asked the device to run."""
+
+    def check():
+        assert collector.kernels
+        for kernel in collector.kernels:
+            assert_compiles_cleanly(kernel)
+        return list(collector.kernels)
+
+    with using(Collector()) as collector:
+        yield check
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_workloads(name, compile_kernels):
+    Nts(device="cuda").train_step(build(name))()
+    # Only scalars, such as the learning rate, are float64.
+    assert not [
+        x for x in compile_kernels() if re.search(r"float64.*stride|shared.*float64", x.source)
+    ]
+
+
+@pytest.mark.parametrize("dtype", CHOSEN, ids=str)
+def test_every_instruction_cast_and_reduction(dtype, compile_kernels):
+    def fused(x, y):
+        names = BY_KIND[dtype.kind] + f" {MATHS}" * (dtype.kind == "f")
+        results = applying(names)(x, y) + [x.astype(each) for each in DTYPES if each != "f8"]
+        return np.max(sum(each.astype(dtype) for each in results).astype(dtype))
+
+    nts.jit(fused)(gpu(extremes(dtype)), gpu(extremes(dtype)))
+    compile_kernels()
+
+
+def test_float64_maths_and_a_users_function(compile_kernels):
+    @nts.extern.register("cuda_bump", derivative=lambda x: -2 * x * np.exp(-x * x))
+    def bump(x):
+        return math.exp(-x * x)
+
+    x = gpu(np.ones(3))
+    nts.jit(lambda x, y: bump(sum(applying(MATHS)(x, y))).astype("f2").astype("u8"))(x, x)
+    assert any(kernel.functions for kernel in compile_kernels())
+
+
+@pytest.mark.parametrize("dtype", CHOSEN, ids=str)
+def test_the_routines(dtype):
+    add = routines._add_atomically if dtype.itemsize >= 4 else routines._add_in_order
+    bits = np.dtype(f"u{dtype.itemsize}")
+    recipes = [(routines._gather, bits), (routines._write_last, bits), (add, dtype)]
+    recipes += [(routines._merge, dtype), (routines._check, dtype.itemsize)]
+    recipes += [(routines._scan, dtype, combine) for combine in ("add", "mul")]
+    for write, *settings in recipes:
+        assert_compiles_cleanly(routines._kernel(write, THREADS, *settings))
+
+
+@pytest.mark.parametrize(("dtype", "each"), [("f4", 2), ("f4", 4), ("f4", 8), ("f8", 2), ("f8", 4)])
+def test_the_products(dtype, each):
+    assert_compiles_cleanly(contract._kernel(np.dtype(dtype), each, THREADS))
+
+
+@pytest.mark.skipif(not EVERYTHING, reason="takes minutes: set NTS_TEST_CUDA=all")
+@pytest.mark.parametrize("record", all_records(), ids=lambda record: record.name)
+def test_the_records(record):
+    arrays = record.samples("float32" if "float32" in record.dtypes else record.dtypes[0])
+    function = gradient_of(record, arrays) if record.differentiable else on_tensors(record)
+    with using(Collector()) as collector:
+        if record.traceable:
+            nts.jit(function).graph(*map(gpu, arrays))
+    for kernel in collector.kernels:
+        assert_compiles_cleanly(kernel)
+
+
+def test_a_damaged_cubin_is_compiled_again(tmp_path, monkeypatch):
+    from autograd_nts.backends.cuda.binaries import binary
+
+    monkeypatch.setenv("NTS_CACHE_DIR", str(tmp_path))
+    kernel = routines._kernel(routines._check, THREADS, 8)
+    first = binary(kernel, 90)
+    (path,) = tmp_path.iterdir()
+    with monkeypatch.context() as patch:
+        patch.delattr(compiler, "to_ptx")
+        assert binary(kernel, 90) == first
+    path.write_bytes(path.read_bytes()[:-9])
+    name, code = binary(kernel, 90)
+    assert code.startswith(b"\x7fELF") and code.endswith(first[1][-9:]) and name.encode() in code
+
+
+def test_the_bindings_accept_every_call_to_the_driver(monkeypatch, machine):
+    """The bindings convert the arguments first, and only then miss the driver's library."""
+    if not isinstance(machine, Simulator):
+        pytest.skip("the other tests use the real driver")
+    from cuda.pathfinder import DynamicLibNotFoundError
+
+    from autograd_nts.backends.cuda import driver as layer
+
+    real, seen = layer.driver, Counter()
+    attributes = iter([9, 0, 132])
+    answers = {
+        "cuDriverGetVersion": lambda: 13000,
+        "cuDeviceGet": real.CUdevice,
+        "cuDevicePrimaryCtxRetain": real.CUcontext,
+        "cuDeviceGetAttribute": lambda: next(attributes),
+        "cuMemAlloc": lambda: real.CUdeviceptr(4096),
+        "cuModuleLoadData": real.CUmodule,
+        "cuModuleGetFunction": real.CUfunction,
+        "cuStreamCreate": real.CUstream,
+        "cuStreamEndCapture": real.CUgraph,
+        "cuGraphInstantiate": real.CUgraphExec,
+    }
+
+    def stand_in(name):
+        def call(*args):
+            with pytest.raises(DynamicLibNotFoundError):
+                getattr(real, name)(*args)
+            seen[name] += 1
+            return real.CUresult.CUDA_SUCCESS, *([answers[name]()] if name in answers else [])
+
+        return call if name.startswith("cu") else getattr(real, name)
+
+    monkeypatch.setattr(layer, "driver", SimpleNamespace(**{x: stand_in(x) for x in dir(real)}))
+    device = layer.Gpu()
+    address = device.allocate(64)
+    device.write(address, np.zeros(2))
+    device.read(address, np.zeros(2))
+    device.copy(address, address, 8)
+    calls = [Call(device.load(routines._kernel(routines._check, THREADS, 8)), 1, address, address)]
+    device.launch(calls)
+    device.record(calls)()
+    device.free(address)
+    assert (address, device.architecture) == (4096, 90)
+    with open(layer.__file__, encoding="utf-8") as file:
+        assert set(seen) == set(re.findall(r"driver\.(cu\w+)", file.read()))
+    with pytest.raises(MemoryError):
+        layer._checked((real.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None))
+    with pytest.raises(RuntimeError, match="CUDA_ERROR_NO_DEVICE"):
+        layer._checked((real.CUresult.CUDA_ERROR_NO_DEVICE,))
