@@ -45,6 +45,7 @@ class Box(NamedTuple):
     beside: str | None = None
     returned: bool = False
     seconds: float = 0
+    sums: str | None = None  # the box whose gradients it adds up
 
 
 class Arrow(NamedTuple):
@@ -237,6 +238,7 @@ class _Sketch:
             beside=self.ids.get(self.beside.get(node)),
             returned=node in self.returned,
             seconds=self.times.get(node, 0),
+            sums=None if data["order"] else self.ids.get(data.get("gradient_of")),
         )
 
     def number_for(self, number: Box, user: Box) -> str:

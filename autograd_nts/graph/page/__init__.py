@@ -34,5 +34,5 @@ def to_html(
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         style=_asset("page.css"),
         dagre=f"/* {_asset('dagre-licence.txt')}*/\n{_asset('dagre.min.js')}",
-        script=_asset("page.js"),
+        script=_asset("layout.js") + _asset("page.js"),
     )

@@ -5,7 +5,7 @@ const { boxes, arrows, kinds, fold, across } = JSON.parse(byId("data").textConte
 const [canvas, view] = [byId("canvas"), byId("view")];
 const COMFORTABLE = 150; // boxes shown at first, and in one group
 const MOST_SHOWN = 600; // more take dagre too long
-const SAVED = "#A9B0BA";
+const QUIET = "#9AA2AE";
 
 function element(parent, tag, attributes = {}, text = "") {
   const made = document.createElementNS(parent.namespaceURI, tag);
@@ -39,8 +39,7 @@ for (const box of boxes) {
   Object.assign(box, { inputs: [], consumers: [] });
   box.text = [...box.lines, ...Object.values(box.details)].join("\n").toLowerCase();
 }
-const operands = arrows.filter(([, , kind]) => kind !== "link");
-for (const [tail, head] of operands) {
+for (const [tail, head] of arrows.filter(([, , kind]) => kind !== "link")) {
   boxWith.get(tail).consumers.push(boxWith.get(head));
   boxWith.get(head).inputs.push(boxWith.get(tail));
 }
@@ -87,13 +86,6 @@ function open(group) {
 // Layout and drawing.
 
 const ruler = document.createElement("canvas").getContext("2d");
-function sizeOf(lines) {
-  const widths = lines.map((line, i) => {
-    ruler.font = `${i ? "10px" : "bold 12px"} Helvetica, Arial, sans-serif`;
-    return ruler.measureText(line).width;
-  });
-  return { width: Math.max(...widths) + 18, height: lines.length * 13 + 9 };
-}
 
 function linesOf(item) {
   if (!item.children) return item.lines;
@@ -101,39 +93,46 @@ function linesOf(item) {
   return [`+ ${item.name}`, `${item.size} node${item.size > 1 ? "s" : ""}`, ...share];
 }
 
-function layOut(nested) {
-  const graph = new dagre.graphlib.Graph({ compound: nested, multigraph: true });
-  graph.setGraph({ rankdir: across ? "LR" : "TB", nodesep: 24, ranksep: 34, edgesep: 8 });
-  (function add(group) {
-    for (const item of group.children) {
-      if (nested || !item.open) {
-        graph.setNode(item.id, { item, ...(item.open ? {} : sizeOf(linesOf(item))) });
-        if (nested && group !== root) graph.setParent(item.id, group.id);
-      }
-      if (item.open) add(item);
-    }
-  })(root);
-  for (const [from, to, kind, upward] of operands) {
-    const saved = !(kind in kinds);
-    const [tail, head] = [from, to].map((id) => shownFor(boxWith.get(id)));
-    if (tail === head || (saved && (tail.children || head.children))) continue;
-    const [top, bottom] = upward ? [head, tail] : [tail, head];
-    const arrow = { tail, head, kind: saved ? "saved" : kind, upward, weight: saved ? 1 : 6 };
-    graph.setEdge(top.id, bottom.id, arrow, `${arrow.kind} ${upward}`);
-  }
-  dagre.layout(graph);
-  return graph;
+// The layout always runs down. To run across, sizes are turned on the way in, and places after.
+const turned = (each) =>
+  across ? { ...each, x: each.y, y: each.x, width: each.height, height: each.width } : each;
+
+function sizeOf(item, leastWidth = 220) {
+  const widths = linesOf(item).map((line, i) => {
+    ruler.font = `${i ? "10px" : "bold 12px"} Helvetica, Arial, sans-serif`;
+    return ruler.measureText(line).width + 18;
+  });
+  const { width, height } = turned({ width: Math.max(...widths), height: widths.length * 13 + 9 });
+  return { width: Math.max(width, across && !item.children ? 0 : leastWidth), height };
 }
 
-// A smooth line from the first point to the last, which bends towards the others.
-function curve([first, ...rest]) {
-  const bends = rest.slice(0, -1).map((point, i) => {
-    const next = rest[i + 1];
-    const share = i === rest.length - 2 ? 1 : 0.5;
-    const end = ["x", "y"].map((axis) => point[axis] + share * (next[axis] - point[axis]));
-    return `Q${point.x},${point.y} ${end}`;
+// The arrows between the boxes that show, by the innermost group that holds both ends.
+function shownArrows() {
+  const [byGroup, seen] = [new Map(), new Set()];
+  const shown = new Map(boxes.map((box) => [box.id, shownFor(box)]));
+  for (const [from, to, kind, upward] of arrows) {
+    const [tail, head, solid] = [shown.get(from), shown.get(to), kind in kinds];
+    if (tail === head || (!solid && (tail.children || head.children))) continue;
+    if (seen.size === seen.add(`${tail.id} ${head.id} ${kind}`).size) continue;
+    const group = ancestors(tail).findLast((each) => ancestors(head).includes(each));
+    if (!byGroup.has(group)) byGroup.set(group, []);
+    byGroup.get(group).push({ tail, head, kind, upward, solid });
+  }
+  return byGroup;
+}
+
+// A smooth line that passes through each point along the direction of the flow.
+function curve(points) {
+  const text = (x, y) => (across ? `${y},${x}` : `${x},${y}`);
+  if (points[1].over) {
+    const [from, { y }, to] = points;
+    return `M${text(from.x, from.y)}C${text(from.x, y - 6)} ${text(to.x, y - 6)} ${text(to.x, to.y)}`;
+  }
+  const pieces = points.slice(1).map(({ x, y }, i) => {
+    const [from, middle] = [points[i], (points[i].y + y) / 2];
+    return y === from.y ? `L${text(x, y)}` : `C${text(from.x, middle)} ${text(x, middle)} ${text(x, y)}`;
   });
-  return `M${first.x},${first.y}${bends.join("")}`;
+  return `M${text(points[0].x, points[0].y)}${pieces.join("")}`;
 }
 
 function onActivate(target, action) {
@@ -165,27 +164,22 @@ function drawItem(place) {
 }
 
 function draw() {
-  let graph;
-  try {
-    graph = layOut(true);
-  } catch {
-    graph = layOut(false); // dagre gives up on some nestings; then modules get no frames
-  }
+  const { places, routes } = layOutGroup(root, sizeOf, shownArrows());
+  const [whole, ...parts] = places.map(turned);
+  const placeOf = new Map(places.map((place) => [place.item, place]));
   view.replaceChildren();
-  placed = new Map([[root, graph.graph()]]);
-  const places = graph.nodes().map((id) => graph.node(id));
-  places.filter(({ item }) => item.open).forEach(drawItem);
-  lines = graph.edges().map((edge) => {
-    const arrow = graph.edge(edge);
-    const d = curve(arrow.upward ? [...arrow.points].reverse() : arrow.points);
-    const looks = { stroke: pens[arrow.kind], "marker-end": `url(#to-${arrow.kind})` };
-    return { ...arrow, shape: element(view, "path", { class: `arrow ${arrow.kind}`, d, ...looks }) };
+  placed = new Map([[root, whole]]);
+  parts.filter(({ item }) => item.open).forEach(drawItem);
+  lines = routes.map((route) => {
+    const d = curve(pointsOf(route, placeOf.get(route.tail), placeOf.get(route.head)));
+    const looks = { stroke: pens[route.kind], "marker-end": `url(#to-${route.kind})` };
+    return { ...route, shape: element(view, "path", { class: `arrow ${route.kind}`, d, ...looks }) };
   });
-  places.filter(({ item }) => !item.open).forEach(drawItem);
+  parts.filter(({ item }) => !item.open).forEach(drawItem);
   highlight();
 }
 
-const pens = { saved: SAVED };
+const pens = { saved: QUIET, implied: QUIET, link: QUIET };
 for (const [kind, [fill, pen, name]] of Object.entries(kinds)) {
   pens[kind] = pen;
   if (kind !== "number" && boxes.some((box) => box.kind === kind)) {
@@ -218,11 +212,11 @@ function centre({ x, y }, scale = camera.scale) {
 // Shows the whole graph; or its beginning, if it would then be smaller than `least`.
 function fit(least = 0) {
   if (!boxes.length) return;
-  const [{ width, height }, room] = [placed.get(root), canvas.getBoundingClientRect()];
+  const [{ x, y, width, height }, room] = [placed.get(root), canvas.getBoundingClientRect()];
   const whole = Math.min(1.4, (room.width - 40) / width, (room.height - 70) / height);
   const scale = Math.max(whole, least, 0.001);
-  centre({ x: width / 2, y: height / 2 }, scale);
-  if (scale > whole) moveCamera(across ? { x: 20 } : { y: 20 });
+  centre({ x, y }, scale);
+  if (scale > whole) moveCamera(across ? { x: (width / 2 - x) * scale } : { y: (height / 2 - y) * scale });
 }
 
 canvas.addEventListener("wheel", (event) => {
@@ -320,14 +314,13 @@ byId("search").addEventListener("keydown", ({ key, shiftKey }) => {
 function show(levels, most) {
   openLevels(levels, most);
   draw();
-  fit(0.6);
+  fit(0.75);
 }
 
 canvas.addEventListener("click", () => dragged || select(null));
 addEventListener("keydown", ({ key }) => key === "Escape" && select(null));
-byId("saved").onchange = ({ target }) => view.classList.toggle("without-saved", !target.checked);
 byId("fold").onclick = () => show(0, MOST_SHOWN);
 byId("unfold").onclick = () => show(Infinity, MOST_SHOWN);
 byId("fit").onclick = () => fit();
 byId("fold").hidden = byId("unfold").hidden = groups.length === 1;
-show(fold ?? Infinity, fold === null ? COMFORTABLE : MOST_SHOWN);
+if (boxes.length) show(fold ?? Infinity, fold === null ? COMFORTABLE : MOST_SHOWN);
