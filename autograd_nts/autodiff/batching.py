@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from ..core.dispatch import apply
@@ -19,10 +19,15 @@ from ..names.layouts import Layout
 from ..names.opcodes import OpCode
 from ..ops.declaring import axis_of
 from ..ops.generator import STATE, independent_states
-from ..ops.primitives import broadcast, regroup
+from ..ops.primitives import broadcast, regroup, stop_gradient
 from ..ops.shapes import moveaxis
 
 Batched = tuple[Any, bool]  # a value or `None`, and whether its first axis is the batch
+
+
+def constant(x: Tensor) -> Tensor:
+    """`x`, with no derivatives."""
+    return stop_gradient(x) if x.spec.floating else x
 
 
 def _spread(operand: Batched, size: int) -> Any:
@@ -38,10 +43,8 @@ def _run(program: Program, inputs: Sequence[Batched], size: int) -> list[Batched
         operator, attrs, operands, outputs, source, _ = instruction
         values[None] = (None, False)
         if operator is None:
-            values[outputs[0]] = (
-                Value(program.constant(instruction), *program.specs_of(outputs)),
-                False,
-            )  # type: ignore[arg-type]
+            (spec,) = filter(None, program.specs_of(outputs))
+            values[outputs[0]] = Value(program.constant(instruction), spec), False
             continue
         wanted = tuple([x is not None for x in outputs]) if None in outputs else None
         args, specs = [values[x] for x in operands], program.specs_of(operands)
@@ -64,7 +67,7 @@ def _apply(
     values, flags = [value for value, _ in operands], tuple([flag for _, flag in operands])
     if not any(flags):
         return [(x, False) for x in apply(operator, values, attrs, wanted, source=source)]
-    if operator.elementwise:
+    if operator.elementwise and not (attrs and operator.batch):  # a setting may name an axis
         rank = max(len(spec.shape) for spec in specs if spec)
         for i, spec in enumerate(specs):
             if flags[i] and spec and len(spec.shape) < rank:
@@ -97,7 +100,9 @@ def _expanded(
         raise NotImplementedError(f"the primitive {operator.name} has no batch rule")
     constants = [(value, False) for value in expansion.constants]
     results = _run(expansion.pruned(wanted), [*operands, *constants], size)
-    return results if operator.differentiable else [(x and x.without(-1), b) for x, b in results]
+    if operator.differentiable:
+        return results
+    return [(x and as_value(constant(Tensor(x))), flag) for x, flag in results]
 
 
 def _batched_body(
@@ -112,13 +117,9 @@ def _batched_body(
 def _batched_rule(
     *args: Tensor | None, operator: Operator, of: Attrs, flags: Any, specs: Specs
 ) -> Any:
-    def gradient(*one: Tensor | None) -> Any:
-        if operator.inline:
-            return Operator.derive_gradient(operator, *one, **of)
-        return operator.gradient(*one, **of)
-
     axes = [0 if flag else None for flag in flags] + [0] * (len(args) - len(flags))
-    return vmap(gradient, tuple(axes))(*args)  # an unbatched input's gradients are then summed
+    gradient = vmap(partial(operator.gradient, **of), tuple(axes))
+    return gradient(*args)  # an unbatched input's gradients are then summed
 
 
 # Batching a composite operator by its body would lose the gradient rule that it declares.
@@ -147,7 +148,7 @@ def _batch_first(leaf: Any, axis: int) -> Value:
 def _element(batch: Value) -> Value:
     """Stands for one element of a batch, while tracing."""
     spec = batch.spec.replace(shape=batch.spec.shape[1:], layout=Layout.ANY)
-    return Value(None, spec, batch.mask, Record(None, None, (), (spec,)))
+    return Value(None, spec, batch.mask, Record(None, None, (batch,), (spec,)))
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -163,9 +164,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         try:
             axes = leaves_like(structure, (in_axes, 0), spread=True)
         except ValueError:
-            raise _refuse(
-                f"in_axes={in_axes} does not fit the arguments {flatten(args)[1]}"
-            ) from None
+            message = f"in_axes={in_axes} does not fit the arguments {flatten(args)[1]}"
+            raise _refuse(message) from None
         inputs = {
             i: _batch_first(leaves[i], axis) for i, axis in enumerate(axes) if axis is not None
         }
@@ -193,12 +193,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             if flag and tensor is not STATE:
                 raise _refuse("the function writes a batch into a tensor from outside: return it")
             state.append(as_value(STATE) if tensor is STATE else value)
-        placed = map(
-            _placed,
-            results,
-            leaves_like(staged.structure, out_axes, spread=True),
-            [size] * len(results),
-        )
+        try:
+            places = leaves_like(staged.structure, out_axes, spread=True)
+        except ValueError:
+            message = f"out_axes={out_axes} does not fit the result {staged.structure}"
+            raise _refuse(message) from None
+        placed = [_placed(y, axis, size) for y, axis in zip(results, places, strict=True)]
         return staged.finish([*state, *placed])
 
     return batched

@@ -1,12 +1,12 @@
-"""Changing how a function is differentiated: `checkpoint` and `custom_vjp`."""
+"""`custom_vjp`: a function with a gradient of the user's own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import partial, update_wrapper, wraps
+from functools import update_wrapper
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,112 +15,58 @@ from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.mode import Level, current
 from ..core.operator import declare
-from ..core.program import Attrs, Program
-from ..core.staging import count_outputs, run_program, stage
+from ..core.program import Attrs
 from ..core.tensor import Tensor, as_tensor, as_value, wrap
 from ..core.trees import Tree, flatten, leaves_like
 from ..names.opcodes import OpCode
-from ..ops.primitives import barrier, stop_gradient
+from ..ops.primitives import broadcast, mixed
+from .batching import constant, vmap
+from .checkpointing import checkpoint
+
+__all__ = ["checkpoint", "custom_vjp"]
+
+Tensors = Sequence[Tensor]
 
 
-def _recompute(*args: Tensor | None, program: Program) -> Any:
-    inputs, cotangents = args[: len(program.inputs)], args[len(program.inputs) :]
-    return transposed(partial(run_program, program=program), [*map(barrier, inputs)], cotangents)
+class _RuleAttrs(Attrs):
+    """Calls share the kernel that passes results on, but programs with two rules are not equal.
 
-
-_checkpoint = declare(
-    "checkpoint", OpCode.FUNC_CHECKPOINT, body=run_program, rule=_recompute, results=count_outputs
-)
-
-
-def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f`, saving only its inputs for the backward pass, which computes the rest again.
-
-    `f` is traced, as under `jit`. Its random draws are repeated exactly, and its changes to state
-    are made once.
+    A rule is the user's Python, and may read variables: one call's trace never serves another.
     """
 
-    @wraps(f, updated=())
-    def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = flatten((args, kwargs))
-        tensors = [as_tensor(x) if isinstance(x, np.ndarray) else x for x in leaves]
-        args, kwargs = structure.build(tensors)
-        staged = stage("checkpoint", lambda: f(*args, **kwargs))
-        return staged.finish(
-            apply(_checkpoint, staged.captured, Attrs({"program": staged.program}))
-        )
+    def __init__(self, rule: Callable[..., Any], count: int) -> None:
+        self.update(rule=rule, count=count)
+        self.key = ("count", count)
 
-    return checkpointed
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
 
 
-class _Call(NamedTuple):
-    """The structure of one call of a `custom_vjp`. Leaves that are no tensors are kept here."""
-
-    function: custom_vjp
-    fixed: tuple[Any, ...]
-    arguments: Tree
-    results: Tree
-    residuals: Tree
-    kept: tuple[Any, ...]  # the residuals' leaves, with the class `Tensor` for each tensor
-    inputs: int
-
-    def split(self, args: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
-        """An operator's operands: the arguments, the residuals, and the rest."""
-        stop = self.inputs + sum(leaf is Tensor for leaf in self.kept)
-        return args[: self.inputs], args[self.inputs : stop], args[stop:]
+def _with_rule(operands: Tensors, count: int, rule: Callable[..., Any]) -> list[Tensor]:
+    """The last `count` operands, whose gradient is now `rule(*operands, *cotangents)`."""
+    if not count:
+        return []
+    return [*map(wrap, apply(_custom, [*map(as_value, operands)], _RuleAttrs(rule, count)))]
 
 
-def _residual_rule(*args: Any, call: _Call) -> Any:
-    def residuals(*inputs: Tensor) -> list[Tensor]:
-        saved = call.function.forward(call.fixed, call.arguments.build(inputs), plainly=False)[1]
-        return [as_tensor(leaf) for leaf in flatten(saved)[0] if _is_array(leaf)]
-
-    inputs, _, cotangents = call.split(args)
-    return transposed(residuals, inputs, cotangents)
-
-
-# The residuals as they were saved. Only a derivative of the gradient runs `fwd` again, for theirs.
-_residuals = declare(
-    "custom_vjp_residuals",
-    OpCode.FUNC_CUSTOM,
-    body=lambda *args, call: call.split(args)[1],
-    rule=_residual_rule,
-    results=lambda call: sum(leaf is Tensor for leaf in call.kept),
-    inline=True,
-)
+@mixed
+def _batch(flags: Sequence[bool], *operands: Tensor, rule: Any, count: int) -> Tensors:
+    size = len(operands[flags.index(True)])
+    pairs = zip(operands[-count:], flags[-count:], strict=True)
+    results = [y if flag else broadcast(y, (size, *y.shape)) for y, flag in pairs]
+    axes = [0 if flag else None for flag in flags[:-count]] + [0] * 2 * count
+    return _with_rule([*operands[:-count], *results], count, vmap(rule, tuple(axes)))
 
 
-def _custom_rule(*args: Any, call: _Call) -> Any:
-    inputs, saved, rest = call.split(args)
-    results, given = rest[: len(rest) // 2], rest[len(rest) // 2 :]
-    tensors = iter(_residuals(*inputs, *saved, call=call) if saved else ())
-    residuals = call.residuals.build(next(tensors) if x is Tensor else x for x in call.kept)
-    cotangents = [
-        np.zeros_like(y) if dy is None else dy for y, dy in zip(results, given, strict=True)
-    ]
-    found = call.function.bwd(*call.fixed, residuals, call.results.build(cotangents))
-    if not isinstance(found, (tuple, list)) or len(found) != len(call.arguments.children):
-        raise TypeError("bwd must return a tuple with one gradient for each argument")
-    gradients = leaves_like(call.arguments, tuple(found), spread=True)
-    for x, gradient in zip(inputs, gradients, strict=True):
-        if gradient is not None and (shape := as_tensor(gradient).shape) != x.shape:
-            raise ValueError(
-                f"bwd gave a gradient of shape {shape} for an argument of shape {x.shape}"
-            )
-    return gradients
-
-
-def _count_results(call: _Call) -> int:
-    return len(leaves_like(call.results, 0, spread=True))
-
-
-# Gives the results that `fwd` computed, with the gradient that `bwd` defines.
 _custom = declare(
     "custom_vjp",
     OpCode.FUNC_CUSTOM,
-    body=lambda *args, call: call.split(args)[2],
-    rule=_custom_rule,
-    results=_count_results,
+    body=lambda *operands, rule, count: operands[-count:],
+    rule=lambda *args, rule, count: rule(*args),
+    batch=_batch,
+    results=lambda rule, count: count,
     inline=True,
 )
 _inside: ContextVar[tuple[custom_vjp, ...]] = ContextVar("inside", default=())
@@ -130,11 +76,93 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, (Tensor, np.ndarray, np.generic, float))
 
 
+def _is_compiled() -> bool:
+    """Whether what runs now goes into a program that `jit` will keep."""
+    trace = current().trace
+    while trace and not trace.live:
+        trace = trace.outer.trace
+    return trace is not None
+
+
+def _tensors_read() -> int:
+    """How many outer tensors have become constants of the kernel that is being traced."""
+    trace = current().trace
+    return len(trace.cells) if trace and trace.kernel else 0
+
+
+class _Call:
+    """One call of a `custom_vjp`. It keeps the structures; the tape keeps the tensors."""
+
+    def __init__(self, function: custom_vjp, fixed: dict[int, Any], arguments: Tree) -> None:
+        self.function, self.fixed, self.arguments = function, fixed, arguments
+        self.compiled = _is_compiled()
+
+    def forward(self, inputs: Tensors, plainly: bool) -> Any:
+        """Call `fwd`. With `plainly`, where it calls this function again, that is only `f`."""
+        args = self.arguments.build(inputs)
+        for position, value in self.fixed.items():
+            args.insert(position, value)
+        token = _inside.set((*_inside.get(), self.function) if plainly else _inside.get())
+        try:
+            pair = self.function.fwd(*args)
+        finally:
+            _inside.reset(token)
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            raise located(TypeError("fwd must return a pair (result, residuals)"), "custom_vjp")
+        return pair
+
+    def run(self, inputs: Tensors, watching: int) -> Any:
+        result, residuals = self.forward([*map(constant, inputs)], plainly=True)
+        (outputs, self.results), (leaves, self.residuals) = flatten(result), flatten(residuals)
+        if any(as_value(y).mask & watching for y in outputs):
+            message = "the function closes over a differentiable tensor: make that an argument"
+            raise located(ValueError(message), "custom_vjp")
+        saved = [leaf for leaf in leaves if _is_array(leaf)]
+        self.kept = [Tensor if _is_array(leaf) else leaf for leaf in leaves]
+        self.inputs, self.saved = len(inputs), len(saved)
+        return self.results.build(_with_rule([*inputs, *saved, *outputs], len(outputs), self.rule))
+
+    def split(self, args: Sequence[Any]) -> tuple[Any, Any, Any]:
+        """A rule's arguments: the function's, the residuals, and the rest."""
+        stop = self.inputs + self.saved
+        return args[: self.inputs], args[self.inputs : stop], args[stop:]
+
+    def rule(self, *args: Any) -> Any:
+        inputs, saved, rest = self.split(args)
+        pairs = zip(rest[: len(rest) // 2], rest[len(rest) // 2 :], strict=True)
+        cotangent = self.results.build([np.zeros_like(y) if dy is None else dy for y, dy in pairs])
+        tensors = iter(_with_rule([*inputs, *saved], len(saved), self.residual_rule))
+        residuals = self.residuals.build(next(tensors) if x is Tensor else x for x in self.kept)
+        read = _tensors_read()
+        found = self.function.bwd(*self.fixed.values(), residuals, cotangent)
+        if self.compiled and _tensors_read() > read:
+            raise ValueError("under jit, bwd may not close over a tensor: make that a residual")
+        if not isinstance(found, (tuple, list)) or len(found) != len(self.arguments.children):
+            raise TypeError("bwd must return a tuple with one gradient for each argument")
+        gradients = leaves_like(self.arguments, tuple(found), spread=True)
+        for x, gradient in zip(inputs, gradients, strict=True):
+            if gradient is not None and (shape := as_tensor(gradient).shape) != x.shape:
+                message = f"bwd gave a gradient of shape {shape} for an argument of shape {x.shape}"
+                raise ValueError(message)
+        return gradients
+
+    def residual_rule(self, *args: Any) -> Any:
+        """Only a derivative of the gradient needs that of the residuals, and runs `fwd` again."""
+
+        def residuals(*inputs: Tensor) -> list[Tensor]:
+            leaves, _ = flatten(self.forward(inputs, plainly=False)[1])
+            return [as_tensor(leaf) for leaf in leaves if _is_array(leaf)]
+
+        inputs, _, cotangents = self.split(args)
+        # As they were saved, the residuals depend only on what `fwd` closes over.
+        return [*transposed(residuals, inputs, cotangents), *cotangents]
+
+
 class custom_vjp:
     """A function whose gradient `defvjp` defines. Every other derivative follows from that."""
 
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        update_wrapper(self, f)
+        update_wrapper(self, f, updated=())
         self.f, self.nondiff_argnums = f, tuple(nondiff_argnums)
         self.fwd: Any = None
         self.bwd: Any = None
@@ -145,19 +173,6 @@ class custom_vjp:
         """
         self.fwd, self.bwd = fwd, bwd
 
-    def forward(self, fixed: Sequence[Any], varying: Sequence[Any], plainly: bool) -> Any:
-        """Call `fwd`. With `plainly`, where it calls this function again, that is only `f`."""
-        others, given = iter(varying), dict(zip(self.nondiff_argnums, fixed, strict=True))
-        args = [given[n] if n in given else next(others) for n in range(len(fixed) + len(varying))]
-        token = _inside.set((*_inside.get(), self) if plainly else _inside.get())
-        try:
-            pair = self.fwd(*args)
-        finally:
-            _inside.reset(token)
-        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-            raise located(TypeError("fwd must return a pair (result, residuals)"), "custom_vjp")
-        return pair
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.fwd is None:
             raise located(RuntimeError("call defvjp(fwd, bwd) first"), "custom_vjp")
@@ -165,25 +180,11 @@ class custom_vjp:
         bound.apply_defaults()
         if bound.kwargs:
             raise located(TypeError("keyword-only arguments are not supported"), "custom_vjp")
-        fixed = tuple(bound.args[n] for n in self.nondiff_argnums)
-        leaves, arguments = flatten(
-            [x for n, x in enumerate(bound.args) if n not in self.nondiff_argnums]
-        )
-        inputs, mode = [as_tensor(leaf) for leaf in leaves], current()
+        fixed = {n: x for n, x in enumerate(bound.args) if n in self.nondiff_argnums}
+        leaves, arguments = flatten([x for n, x in enumerate(bound.args) if n not in fixed])
+        inputs, mode = [*map(as_tensor, leaves)], current()
         watching = Level.live & ~mode.paused
         needed = mode.trace or any(as_value(x).mask & watching for x in inputs)
         if self in _inside.get() or not needed:
             return self.f(*bound.args)
-        result, saved = self.forward(
-            fixed, arguments.build(map(stop_gradient, inputs)), plainly=True
-        )
-        (outputs, results), (residual_leaves, residuals) = flatten(result), flatten(saved)
-        if any(as_value(y).mask & watching for y in outputs):
-            message = "the function closes over a differentiable tensor: make that an argument"
-            raise located(ValueError(message), "custom_vjp")
-        kept = tuple(Tensor if _is_array(leaf) else leaf for leaf in residual_leaves)
-        call = _Call(self, fixed, arguments, results, residuals, kept, len(inputs))
-        operands = [*inputs, *filter(_is_array, residual_leaves), *outputs]
-        return results.build(
-            map(wrap, apply(_custom, [*map(as_value, operands)], Attrs({"call": call})))
-        )
+        return _Call(self, fixed, arguments).run(inputs, watching)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.derive import zeros_of
 from ..core.errors import located
+from ..core.instruments import deliver
 from ..core.mode import Level, new_level
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
@@ -19,7 +20,8 @@ def _with_tangent(value: Value, tangent: Any, level: Level) -> Tensor:
         message = f"cannot differentiate with respect to {value.spec.dtype}: use .astype(float)"
         raise located(TypeError(message), "jvp")
     dual = value.without(0)
-    dual.tangents = {**(dual.tangents or {}), level: cotangent_for(value, tangent, "jvp")}
+    if tangent is not None:
+        dual.tangents = {**(dual.tangents or {}), level: cotangent_for(value, tangent, "jvp")}
     dual.mask |= level.bit
     return Tensor(dual)
 
@@ -29,9 +31,8 @@ def jvp(
 ) -> tuple[Any, ...]:
     """`(y, tangent)`: `f(*primals)`, and its derivative in the direction `tangents`."""
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
-        raise located(
-            TypeError("primals and tangents must be tuples, one item per argument"), "jvp"
-        )
+        message = "primals and tangents must be tuples, one item per argument"
+        raise located(TypeError(message), "jvp")
     leaves, arguments = flatten(tuple(primals))
     pairs = zip(map(primal, leaves), leaves_like(arguments, tuple(tangents)), strict=True)
     with new_level(forward=True) as level:
@@ -40,10 +41,9 @@ def jvp(
         outputs, structure = flatten(result)
         values = [as_value(each) for each in outputs]
     found = [(value.tangents or {}).get(level) for value in values]
+    deliver([*values, *found])
     tangent = [
         wrap(t.without(level.bit)) if t else zeros_of(y) for y, t in zip(values, found, strict=True)
     ]
-    value = [wrap(y.without(level.bit)) for y in values]
-    return (structure.build(value), structure.build(tangent), leaving(level, aux))[
-        : 3 if has_aux else 2
-    ]
+    value = structure.build([wrap(y.without(level.bit)) for y in values])
+    return (value, structure.build(tangent), leaving(level, aux))[: 3 if has_aux else 2]

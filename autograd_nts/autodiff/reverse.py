@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import is_dataclass
 from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from ..core.derive import zeros_of
+from ..core.derive import pulled, zeros_of
 from ..core.errors import located
+from ..core.instruments import deliver
 from ..core.mode import REQUIRES_GRAD, Level, current, entering, new_level
 from ..core.tape import fit, gradients_at, history, pull_back
 from ..core.tensor import FUNCTIONS, Tensor, as_value, wrap
-from ..core.trees import Tree, flatten, leaves_like, map_leaves
-from ..core.value import Value, watched
+from ..core.trace import Trace
+from ..core.trees import LEAF, flatten, leaves_like, map_leaves
+from ..core.value import Record, Value, watched
+from ..names.layouts import Layout
 
 Argnums = int | Sequence[int]
 
@@ -29,23 +33,17 @@ def cotangent_for(result: Value, given: Any, subject: str) -> Value:
                 "sum it, give its cotangent, or use nts.jacobian"
             )
             raise located(NotScalar(message), subject)
-        return fit(
-            Value(
-                np.ones(spec.shape, spec.dtype), spec.replace(device="cpu", layout=spec.layout.ANY)
-            ),
-            spec,
-        )
+        plain = spec.replace(device="cpu", layout=Layout.ANY)
+        return fit(Value(np.ones(spec.shape, spec.dtype), plain), spec)
     value = as_value(given)
     if value.spec.shape != spec.shape:
         message = (
             f"a vector of shape {value.spec.shape} does not fit a tensor of shape {spec.shape}"
         )
         raise located(ValueError(message), subject)
-    return (
-        as_value(FUNCTIONS["astype"](Tensor(value), spec.dtype))
-        if value.spec.weak
-        else fit(value, spec)
-    )
+    if value.spec.weak:
+        value = as_value(FUNCTIONS["astype"](Tensor(value), spec.dtype))
+    return fit(value, spec)
 
 
 class NotScalar(ValueError, TypeError, RuntimeError):
@@ -58,6 +56,31 @@ def _pass_mode(create_graph: bool, retain_graph: bool | None) -> tuple[entering,
     keep = create_graph if retain_graph is None else retain_graph
     paused = mode.paused & ~REQUIRES_GRAD if create_graph else mode.paused | REQUIRES_GRAD
     return entering(paused=paused), not keep and not mode.nested
+
+
+def _reaches(trace: Trace | None, value: Value, target: Value) -> bool:
+    """Whether `value` is, or was computed from, `target`, here or outside the trace."""
+    if value.record is target.record:
+        return value.index == target.index
+    records = history([value], -1)
+    return target.record in records or _reaches_outside(trace, records, target)
+
+
+def _reaches_outside(trace: Trace | None, records: Sequence[Record], target: Value) -> bool:
+    """Whether a path from `records` to `target` leaves the trace, whose tape does not show it."""
+    if trace is None or target.record not in trace.origins:
+        return False
+    ends = (x for x in records if x in trace.origins and x is not target.record)
+    origin = trace.origins[target.record]
+    return any(_reaches(trace.outer.trace, trace.origins[x], origin) for x in ends)
+
+
+def _computed_outside(trace: Trace, subject: str) -> Exception:
+    message = (
+        f"under {trace.purpose} it reached a tensor that was computed outside: compute that "
+        f"inside, detach() it, or return the result and call {subject}() outside"
+    )
+    return located(RuntimeError(message), subject)
 
 
 def backward(
@@ -75,6 +98,10 @@ def backward(
     with mode:
         seeds = [(result, cotangent_for(result, gradient, "backward"))]
         records = history([result], REQUIRES_GRAD)
+        if trace := current().trace:
+            ends = (record for record in records if record in trace.origins)
+            if not all(record.owner for record in ends):
+                raise _computed_outside(trace, "backward")
         leaves = {record: record.owner() for record in records if record.owner}
         found = pull_back(seeds, records, leaves, REQUIRES_GRAD, release)
         totals: dict[Tensor, Tensor] = {}
@@ -83,49 +110,60 @@ def backward(
                 part = wrap(found[record][0]) if record in found else FUNCTIONS["zeros_like"](leaf)
                 before = totals.get(leaf, leaf.grad)
                 totals[leaf] = part if before is None else before + part
+    deliver([result, *map(as_value, totals.values())])
     for leaf, total in totals.items():
-        leaf.grad = (
-            total
-            if create_graph or not total._value.mask
-            else Tensor(total._value.without(REQUIRES_GRAD))
-        )
+        leaf.grad = total if create_graph else Tensor(as_value(total).without(REQUIRES_GRAD))
 
 
 FUNCTIONS["backward"] = backward
 
 
-def _or_zeros(
-    found: Sequence[Value | None], inputs: Sequence[Value], level: int = 0
-) -> list[Tensor]:
-    return [
-        zeros_of(x) if each is None else wrap(each.without(level))
-        for each, x in zip(found, inputs, strict=True)
-    ]
+def _or_zeros(found: Sequence[Value | None], inputs: Sequence[Value]) -> list[Tensor]:
+    return [wrap(each) if each else zeros_of(x) for each, x in zip(found, inputs, strict=True)]
+
+
+def _as_gradient(gradient: Tensor, x: Value) -> Tensor:
+    """A gradient that is to be differentiable is so even if it is constant."""
+    value, paused = as_value(gradient), current().paused
+    wanted = x.mask & Level.reverse & ~paused
+    value = value.without(paused & REQUIRES_GRAD)
+    return Tensor(watched(value, wanted) if wanted and not value.mask else value)
 
 
 def gradients(
     y: Tensor | Sequence[Tensor],
-    xs: Tensor | Sequence[Tensor],
+    xs: Tensor | Iterable[Tensor],
     grad_output: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
 ) -> list[Tensor]:
     """The gradient of `y` for each tensor of `xs`; zeros for one that it does not depend on."""
-    inputs, levels = [as_value(x) for x in ([xs] if isinstance(xs, Tensor) else xs)], 0
+    leaves, structure = flatten([xs] if isinstance(xs, Tensor) or is_dataclass(xs) else [*xs])
+    inputs, levels = [*map(as_value, leaves)], 0
     for number, value in enumerate(inputs):
         if not value.mask & Level.reverse:
             message = f"xs[{number}] is not differentiable: call requires_grad_() before using it"
             raise located(RuntimeError(message), "gradients")
         levels |= value.mask & Level.reverse
-    several = isinstance(y, (list, tuple))
-    results = [as_value(each) for each in (y if several else [y])]  # type: ignore[union-attr]
-    given = grad_output if several and grad_output is not None else [grad_output] * len(results)
+    ys, given = (y, grad_output) if isinstance(y, (list, tuple)) else ([y], [grad_output])
+    results = [*map(as_value, ys)]
+    if not any(result.mask & Level.live for result in results):
+        message = (
+            "y is not differentiable: compute it outside no_grad(), "
+            "and if it is itself a gradient, with create_graph=True"
+        )
+        raise located(RuntimeError(message), "gradients")
+    if trace := current().trace:
+        records = history(results, levels)
+        if any(_reaches_outside(trace, records, x) for x in inputs):
+            raise _computed_outside(trace, "gradients")
     mode, release = _pass_mode(create_graph, retain_graph)
     with mode:
-        pairs = zip(results, given, strict=True)
+        pairs = zip(results, [None] * len(results) if given is None else given, strict=True)
         seeds = [(result, cotangent_for(result, each, "gradients")) for result, each in pairs]
         found = gradients_at(seeds, inputs, levels, release)
-        return _or_zeros(found, inputs, 0 if create_graph else REQUIRES_GRAD)
+        deliver([*results, *found])
+        return structure.build(map(_as_gradient, _or_zeros(found, inputs), inputs))
 
 
 def primal(leaf: Any) -> Value:
@@ -161,10 +199,12 @@ class Pullback:
 
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         pairs = zip(self.results, leaves_like(self.structure, cotangent), strict=True)
-        return self.pull([(y, cotangent_for(y, dy, "vjp")) for y, dy in pairs if y.spec.floating])
+        given = [(y, dy) for y, dy in pairs if y.spec.floating and dy is not None]
+        return self.pull([(y, cotangent_for(y, dy, "vjp")) for y, dy in given])
 
     def pull(self, seeds: Sequence[tuple[Value, Value]]) -> tuple[Any, ...]:
-        found = gradients_at(seeds, self.inputs, self.bit)
+        found = pulled(seeds, self.inputs, self.bit)
+        deliver([*self.results, *found])
         return self.arguments.build(_or_zeros(found, self.inputs))
 
 
@@ -179,11 +219,9 @@ def of_arguments(
 ) -> tuple[Callable[..., Any], list[Any]]:
     """`f` as a function of the arguments at `argnums` alone, and those arguments."""
     listed = [argnums] if isinstance(argnums, (int, np.integer)) else list(argnums)
-    if not all(-len(args) <= n < len(args) for n in listed) or len(
-        {n % len(args) for n in listed}
-    ) < len(listed):
+    places = [n % len(args) for n in listed if -len(args) <= n < len(args)]
+    if len(set(places)) < len(listed):
         raise located(TypeError(f"argnums={argnums} does not fit {len(args)} positional arguments"))
-    places = [n % len(args) for n in listed]
 
     def restricted(*chosen: Any) -> Any:
         given = dict(zip(places, chosen, strict=True))
@@ -204,7 +242,7 @@ def value_and_grad(
     @wraps(f, updated=())
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         pullback = Pullback(*of_arguments(f, argnums, args, kwargs), has_aux)
-        if pullback.structure != Tree():
+        if pullback.structure is not LEAF:
             message = f"the function must return one scalar, not {pullback.structure}: see has_aux"
             raise located(NotScalar(message), "grad")
         (result,) = pullback.results

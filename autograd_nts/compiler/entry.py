@@ -1,244 +1,185 @@
-"""One trace of a compiled function, and how a call binds it to arguments and state.
-
-State is updated in its own memory. Values never change for anyone who can see them, so memory
-that something else still refers to, such as the tape or a detached copy, is copied first.
-"""
+"""One trace of a compiled function: whether it fits a call, and how it meets the call's state."""
 
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from operator import attrgetter
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
-from ..backends.steps import Failed
 from ..core.dispatch import apply
 from ..core.errors import located
-from ..core.mode import REQUIRES_GRAD, Level, Mode, current
-from ..core.plan import Plan
 from ..core.program import Attrs
 from ..core.staging import call_program, stage
-from ..core.tensor import Tensor, View, as_value
-from ..core.trace import Trace
-from ..core.value import Symbol, Value, value_of, watched
+from ..core.tensor import Tensor, View, as_value, rebind
+from ..core.trace import is_leaf
+from ..core.value import Value, value_of
 from ..ops.indexing import copyto
+from .direct import Direct, is_plain
 from .guards import Guards
+from .interrupts import uninterrupted
+from .signature import RUN_TIME, role
 
-_value, _data, _grad = map(attrgetter, ("_value", "data", "_grad"))
-_signature = attrgetter("spec", "mask")
-
-_CLOSED = Trace("jit", Mode())
-_CLOSED.close()
-
-
-def _most_references(items: list[Any]) -> int:
-    return max(map(getrefcount, items), default=0)
-
-
-# What `_most_references` gives for objects that have one owner beside the list.
-_ONE_OWNER = _most_references([object()]) + 1
+Leaves = Sequence[Any]
 
 
 def _double(leaf: Any) -> Tensor:
     """Stands for an argument while tracing, apart from the same tensor if it is closed over too."""
-    value = as_value(leaf)
-    double = Tensor(value)
+    double = Tensor(as_value(leaf))
     if isinstance(leaf, Tensor):
         double._grad, double._name = leaf._grad, leaf._name
-        if value.mask & REQUIRES_GRAD and value.record and value.record.owner:
-            double._value = watched(value, REQUIRES_GRAD, weakref.ref(double))
     return double
 
 
-def _is_plain(holder: Any) -> bool:
-    return isinstance(holder, Tensor) and not isinstance(holder, View)
+def _on_doubles(
+    function: Callable[[Leaves], Any], leaves: Leaves, doubles: dict[int, Tensor]
+) -> Any:
+    given = list(leaves)
+    for n, double in doubles.items():
+        value = as_value(double)
+        if value.record and is_leaf(value):
+            value.record.owner = weakref.ref(double)
+        # An array has no `.grad` or `requires_grad` to keep: only new elements go back to it.
+        given[n] = double if isinstance(leaves[n], Tensor) else Tensor(value)
+    result = function(given)
+    for n, double in doubles.items():
+        value = as_value(given[n])
+        if isinstance(leaves[n], np.ndarray) and value.data.number != as_value(double).data.number:
+            rebind(double, value)
+    return result
+
+
+def _memory(leaf: Any) -> int:
+    """Equal for a tensor and its views."""
+    while type(leaf) is View and leaf._base is not None:
+        leaf = leaf._base
+    return id(leaf)
 
 
 class Entry:
-    """`function` takes a tensor for each of the run-time `leaves`, by its place among all leaves."""
+    """The trace of `function(leaves)`.
+
+    An argument is taken to be distinct from the others and from what the function closes over.
+    Where that matters and is not so, it is `pinned`: the trace is for that very tensor.
+    """
 
     used = 0  # when it last ran
 
     def __init__(
-        self, function: Callable[..., Any], leaves: dict[int, Any], guards: Guards
+        self, function: Callable[[Leaves], Any], leaves: Leaves, guards: Guards, pinned: set[int]
     ) -> None:
-        doubles = {n: _double(leaf) for n, leaf in leaves.items()}
-        self.staged = staged = stage("jit", lambda: function(doubles), live=True)
-        guards.settle(staged.guards)
-        self.guards, self.positions = guards, {id(each): i for i, each in doubles.items()}
-        self.doubles = doubles  # kept, so that no other tensor takes their ids
-        self.stateful = bool(staged.changes or staged.cleared)
-        outer = [(x, value) for kind, x, value in staged.captures if kind == "tensor"]
-        self.outer = [tensor for tensor, _ in outer if id(tensor) not in self.positions]
-        self.signatures = [_signature(tensor._value) for tensor in self.outer]
+        varying = (n for n, leaf in enumerate(leaves) if isinstance(leaf, RUN_TIME))
+        self.doubles = doubles = {n: _double(leaves[n]) for n in varying if n not in pinned}
+        self.positions = {id(double): n for n, double in doubles.items()}
+        self.pinned = [(n, leaves[n]) for n in pinned]
+        staged = stage("jit", lambda: _on_doubles(function, leaves, doubles), live=True)
+        self.staged, self.guards = staged, guards.settle(staged.guards)
+        self.settings = Attrs({"program": staged.program})
+
+        tensors = [(x, value) for kind, x, value in staged.captures if kind == "tensor"]
+        self.outer = [(x, v.spec, role(v.mask)) for x, v in tensors if id(x) not in self.positions]
         read = [(x, value.spec) for kind, x, value in staged.captures if kind == "gradient"]
-        self.gradients_read = [*read, *((tensor, None) for tensor in staged.found_clear)]
-        changed = [*staged.written, *staged.graded, *staged.cleared]
-        self.changes_arguments = any(id(tensor) in self.positions for tensor in changed)
+        self.gradients = [*read, *((tensor, None) for tensor in staged.found_clear)]
+        flagged = (tensor for tensor, _ in staged.flagged)
+        self.changed = {*map(id, (*staged.written, *staged.graded, *staged.cleared, *flagged))}
+        self.stateful = bool(self.changed)
+        self.changes_arguments = not self.changed.isdisjoint(self.positions)
+        self.may_alias = [n for n in doubles if self.stateful and isinstance(leaves[n], Tensor)]
+
         # Only constants are kept: a reference to state would force a copy at every step.
         staged.captures = [
-            (kind, x, value if kind == "value" else None) for kind, x, value in staged.captures
-        ]  # type: ignore[misc]
+            (kind, x, value if kind == "value" else Value(None, value.spec))
+            for kind, x, value in staged.captures
+        ]
         for double in doubles.values():
-            double._value, double._grad = Value(Symbol(_CLOSED, 0), double.spec), None
-        self.direct: _Direct | None = None
-        constants_vary = any(value and value.mask & Level.live for *_, value in staged.captures)
-        watched_from_outside = any(staged.differentiable) or current().nested or constants_vary
-        if not watched_from_outside and not self.changes_arguments and all(staged.in_place):
-            self.direct = _Direct(self)
+            double._value, double._grad = Value(None, double.spec), None
+        self.direct = Direct(staged, self.positions) if Direct.serves(staged) else None
 
-    def stale(self, leaves: Sequence[Any]) -> str | None:
+    def aliases(self, leaves: Leaves) -> set[int]:
+        """The arguments that reach the function in another way too, and are changed by it."""
+        memories = {n: _memory(leaves[n]) for n in self.may_alias}
+        if not self.changes_arguments and self.changed.isdisjoint(memories.values()):
+            return set()
+        outer = {*self.changed, *(id(x) for x, *_ in (*self.outer, *self.gradients))}
+        reached = Counter([*outer, *memories.values()])
+        changed = {x for n, x in memories.items() if id(self.doubles[n]) in self.changed}
+        changed |= self.changed
+        return {n for n, x in memories.items() if x in changed and reached[x] > 1}
+
+    def stale(self, leaves: Leaves) -> str | None:
         """What has changed since the trace, if anything."""
-        if list(map(_signature, map(_value, self.outer))) != self.signatures:
-            return "the shape, dtype or requires_grad of a tensor that it closes over"
-        for tensor, spec in self.gradients_read:
-            gradient = getattr(self.holder(tensor, leaves), "_grad", None)
-            if (None if gradient is None else gradient.spec) is not spec:
+        for tensor, spec, assumed in self.outer:
+            value = tensor._value
+            if value.spec is not spec or (value.mask != assumed and role(value.mask) != assumed):
+                return "the shape, dtype or requires_grad of a tensor that it closes over"
+        for tensor, spec in self.gradients:
+            gradient = self.holder(tensor, leaves)._grad
+            if (None if gradient is None else gradient._value.spec) is not spec:
                 return "whether a tensor has a .grad"
+        repinned = self.pinned and any(leaves[n] is not tensor for n, tensor in self.pinned)
+        if repinned or (self.may_alias and self.aliases(leaves)):
+            return "an argument that it both changes and reaches twice"
         return self.guards.changed()
 
-    def holder(self, tensor: Tensor, leaves: Sequence[Any]) -> Any:
+    def holder(self, tensor: Tensor, leaves: Leaves) -> Any:
         """What stands in this call where `tensor` stood in the trace."""
         position = self.positions.get(id(tensor))
         return tensor if position is None else leaves[position]
 
-    def input(self, kind: str, origin: Any, constant: Value, leaves: Sequence[Any]) -> Value:
+    def input(self, kind: str, origin: Any, constant: Value, leaves: Leaves) -> Value:
+        """The value, in this call, of one of the trace's captures."""
         if kind == "tensor":
             return as_value(self.holder(origin, leaves))
         if kind == "gradient":
             return as_value(self.holder(origin, leaves)._grad)
         return constant if kind == "value" else value_of(float(origin()))
 
-    def run(self, leaves: Sequence[Any]) -> Any:
+    def run(self, leaves: Leaves) -> Any:
+        """What the function gives for these arguments."""
+        staged = self.staged
+        if self.direct and self.changes_arguments:
+            written, graded, cleared = (
+                [self.holder(x, leaves) for x in tensors]
+                for tensors in (staged.written, staged.graded, staged.cleared)
+            )
+            if not all(map(is_plain, written)):
+                return self._apply(leaves)
+            staged = replace(staged, written=written, graded=graded, cleared=cleared)
+        return self.direct.run(leaves, staged) if self.direct else self._apply(leaves)
+
+    def _apply(self, leaves: Leaves) -> Any:
         """The call as one operator, which the tape and the transforms see."""
         staged = self.staged
         inputs = [self.input(*capture, leaves) for capture in staged.captures]
-        if self.changes_arguments:
-            self._refuse_aliases(leaves)
-        outputs = apply(call_program, inputs, Attrs({"program": staged.program}))
+        outputs = apply(call_program, inputs, self.settings)
+        if not self.stateful:
+            return staged.finish(outputs)
         # Arrays and views are not simply given a new value: it is written through them.
-        holders = {id(x): self.holder(x, leaves) for x in staged.written}
-        through = {key: Tensor(as_value(x)) for key, x in holders.items() if not _is_plain(x)}
-        result = staged.finish(outputs, lambda x: through.get(id(x), self.holder(x, leaves)))
-        for key, tensor in through.items():
-            if isinstance(holders[key], (Tensor, np.ndarray)):
-                copyto(holders[key], tensor)
+        through: dict[int, tuple[Any, Tensor]] = {}
+        for tensor in staged.written:
+            if not is_plain(holder := self.holder(tensor, leaves)):
+                _check_writable(holder, leaves)
+                through[id(tensor)] = holder, Tensor(as_value(holder))
+
+        def place(tensor: Tensor) -> Tensor:
+            return through[id(tensor)][1] if id(tensor) in through else self.holder(tensor, leaves)
+
+        with uninterrupted():
+            result = staged.finish(outputs, place)
+            for holder, tensor in through.values():
+                copyto(holder, tensor)
         return result
 
-    def _refuse_aliases(self, leaves: Sequence[Any]) -> None:
-        tensors = [id(each) for each in (*leaves, *self.outer)]
-        for tensor in (*self.staged.written, *self.staged.graded):
-            if tensors.count(id(self.holder(tensor, leaves))) > 1:
-                message = "the function changes a tensor that reaches it twice: pass it only once"
-                raise located(ValueError(message), "jit")
 
-
-class _Direct:
-    """The call as one native function, for when no gradient can be asked of its results."""
-
-    def __init__(self, entry: Entry) -> None:
-        self.staged = staged = entry.staged
-        program, written = (
-            staged.program,
-            {id(tensor): i for i, tensor in enumerate(staged.written)},
-        )
-
-        def rank(number: int) -> tuple[int, int]:
-            kind, origin, _ = staged.captures[number]
-            if kind != "tensor":
-                return {"gradient": 3, "setting": 4, "value": 5}[kind], 0
-            return (
-                (0, written[id(origin)])
-                if id(origin) in written
-                else (2 - (id(origin) not in entry.positions), 0)
-            )
-
-        # The inputs go kind by kind, so that a call gathers each kind in one sweep.
-        order = sorted(range(len(staged.captures)), key=rank)
-        kinds = [[staged.captures[n] for n in order if rank(n)[0] == kind] for kind in range(6)]
-        self.read, self.settings = [x for _, x, _ in kinds[1]], [x for _, x, _ in kinds[4]]
-        self.arguments = [(entry.positions[id(x)], x.dtype) for _, x, _ in kinds[2]]
-        self.gradients = [entry.positions.get(id(x), x) for _, x, _ in kinds[3]]
-        self.constants = [value.data for *_, value in kinds[5]]
-        # A gradient that is read and written is its own input, as a written tensor is.
-        places = {id(x): n for n, (_, x, _) in enumerate(kinds[3], sum(map(len, kinds[:3])))}
-        overwrites = {n: n for n in written.values()}
-        overwrites |= {n: places.get(id(x)) for n, x in enumerate(staged.graded, len(written))}
-        self.plan = Plan(
-            replace(program, inputs=tuple(program.inputs[n] for n in order)), overwrites
-        )
-        self.gradient_specs = self.plan.fresh[len(written) : staged.changes]
-        self.gradient_signatures = [(spec, 0) for spec in self.gradient_specs]
-        self.result_specs = self.plan.fresh[staged.changes :]
-        self.single = staged.leaves == [Tensor] and staged.structure.kind is None
-
-    def _own_state(self) -> list[Any]:
-        """The memory of the tensors that the call writes, which nothing else refers to."""
-        values = list(map(_value, self.staged.written))
-        arrays = list(map(_data, values))
-        if _most_references(values) > _ONE_OWNER or _most_references(arrays) > _ONE_OWNER:
-            for i, tensor in enumerate(self.staged.written):
-                if (
-                    _most_references([values[i]]) > _ONE_OWNER + 1
-                    or _most_references([arrays[i]]) > _ONE_OWNER + 1
-                ):
-                    arrays[i] = arrays[i].copy()
-                    old = values[i]
-                    tensor._value = Value(arrays[i], old.spec, old.mask, old.record, old.index)
-        return arrays
-
-    def _own_gradients(self, replaced: list[tuple[Tensor, Tensor | None]]) -> list[Any]:
-        """The same for gradients. Each `.grad` that is given new memory is noted in `replaced`."""
-        tensors = list(map(_grad, self.staged.graded))
-        if set(map(type, tensors)) <= {Tensor} and _most_references(tensors) <= _ONE_OWNER:
-            values = list(map(_value, tensors))
-            arrays = list(map(_data, values))
-            alone = _most_references(values) <= _ONE_OWNER >= _most_references(arrays)
-            if alone and list(map(_signature, values)) == self.gradient_signatures:
-                return arrays
-        arrays = []
-        for owner, old, spec in zip(self.staged.graded, tensors, self.gradient_specs, strict=True):
-            fits = old is not None and old.spec is spec
-            data = (
-                old._value.data.copy()
-                if fits
-                else self.plan.backend.upload(np.zeros(spec.storage, spec.dtype))
-            )
-            replaced.append((owner, old))
-            owner._grad = Tensor(Value(data, spec))
-            arrays.append(data)
-        return arrays
-
-    def run(self, leaves: Sequence[Any]) -> Any:
-        # The state is put in place first, so that the native call is the whole step, and an
-        # interrupt finds it either done or not begun.
-        replaced: list[tuple[Tensor, Tensor | None]] = []
-        staged, plan = self.staged, self.plan
-        state = self._own_state() if staged.written else []
-        gradients = self._own_gradients(replaced) if staged.graded else []
-        arrays = [*state, *map(_data, map(_value, self.read))]
-        for position, dtype in self.arguments:
-            leaf = leaves[position]
-            arrays.append(
-                leaf._value.data if isinstance(leaf, Tensor) else np.ascontiguousarray(leaf, dtype)
-            )
-        for owner in self.gradients:
-            arrays.append((leaves[owner] if type(owner) is int else owner)._grad._value.data)
-        for setting in self.settings:
-            arrays.append(np.array(setting(), float))
-        try:
-            results = plan.allocate(self.result_specs)
-            plan.execute(*arrays, *self.constants, *state, *gradients, *results)
-        except (Failed, MemoryError) as failure:
-            for owner, old in replaced:
-                owner._grad = old
-            raise plan.explain(failure) from None
-        for tensor in staged.cleared:
-            tensor._grad = None
-        if self.single:
-            return Tensor(Value(results[0], self.result_specs[0]))
-        return staged.result(map(Tensor, map(Value, results, self.result_specs)))
+def _check_writable(holder: Any, leaves: Leaves) -> None:
+    if not isinstance(holder, np.ndarray):
+        return
+    arrays = (leaf for leaf in leaves if isinstance(leaf, np.ndarray))
+    if sum(np.shares_memory(holder, each) for each in arrays) > 1:
+        message = "the function changes an array that reaches it twice: pass a copy"
+        raise located(ValueError(message), "jit")
+    if not holder.flags.writeable:
+        raise located(ValueError("the function changes an array that is read-only"), "jit")

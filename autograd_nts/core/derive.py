@@ -9,14 +9,29 @@ from ..kernels import registry
 from ..names.aliases import resolve
 from .dispatch import replay
 from .expansion import as_results, expand
-from .mode import current, new_level
+from .mode import current, entering, new_level
 from .operator import Operator, kernel_key, operator_named
 from .program import Attrs
+from .staging import stage
 from .tape import fit, gradients_at
 from .tensor import Tensor, as_value
 from .value import Value, watched
 
 Tensors = Sequence[Tensor | None]
+
+
+def pulled(
+    seeds: Sequence[tuple[Value, Value]], inputs: Sequence[Value], bit: int
+) -> list[Value | None]:
+    """`gradients_at` for a level that has ended.
+
+    The saved values still have its bit, which another level, perhaps another thread's, may have
+    taken since. That level watches this pass only if the cotangents are its own.
+    """
+    mode = current()
+    watching = any(seed.mask & bit for _, seed in seeds)
+    with entering(mode if watching else mode._replace(paused=mode.paused | bit)):
+        return gradients_at(seeds, inputs, bit)
 
 
 def transposed(function: Callable[..., Any], inputs: Tensors, cotangents: Tensors) -> Tensors:
@@ -28,7 +43,7 @@ def transposed(function: Callable[..., Any], inputs: Tensors, cotangents: Tensor
     pairs = zip(results, cotangents, strict=True)
     seeds = [(y, as_value(dy)) for y, dy in pairs if y and dy is not None]
     sought = [x for x in values if x and x.spec.floating]
-    found = iter(gradients_at(seeds, sought, level.bit))
+    found = iter(pulled(seeds, sought, level.bit))
     gradients = [next(found) if x and x.spec.floating else None for x in values]
     return [each and Tensor(each) for each in gradients]
 
@@ -84,9 +99,11 @@ def derive_tangent(
     zeros = [zeros_of(y) if y and y.spec.floating else None for y in results]
 
     def gradient(*cotangents: Tensor | None) -> Tensors:
-        if operator.inline:
-            return derive_gradient(operator, *inputs, *cotangents, **attrs)
-        return operator.gradient(*inputs, *cotangents, **attrs)
+        if not operator.inline:
+            return operator.gradient(*inputs, *cotangents, **attrs)
+        # The user's rule is traced: if it read the zeros as numbers, the tangent would be 0.
+        staged = stage("jvp", lambda: derive_gradient(operator, *inputs, *cotangents, **attrs))
+        return staged.finish(replay(staged.program.pruned(), staged.captured))
 
     return tuple(transposed(gradient, zeros, tangents))
 

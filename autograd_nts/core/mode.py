@@ -7,6 +7,7 @@ which is what keeps nested derivatives apart.
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,6 +49,9 @@ class entering:
 class no_grad:
     """A block, or a decorated function, whose operators are not differentiated from outside."""
 
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        return super().__new__(cls) if function is None else cls()(function)
+
     def __init__(self) -> None:
         self._blocks: list[entering] = []
 
@@ -80,6 +84,9 @@ class Level:
 
     def __init__(self, bit: int) -> None:
         self.bit = bit
+
+
+os.register_at_fork(after_in_child=lambda: setattr(Level, "lock", threading.Lock()))
 
 
 @contextmanager

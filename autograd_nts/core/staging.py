@@ -6,15 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..names.opcodes import OpCode
 from .dispatch import replay
-from .mode import Level, current, entering
+from .mode import REQUIRES_GRAD, Level, current, entering
 from .operator import declare
 from .program import Program
+from .tape import history
 from .tensor import Tensor, as_value, rebind, wrap
-from .trace import Trace
+from .trace import Cell, Trace, is_leaf
 from .trees import Tree, flatten
-from .value import Value
+from .value import Record, Value
 
 
 def run_program(*inputs: Tensor, program: Program) -> list[Tensor | None]:
@@ -41,6 +44,7 @@ class Staged:
     captures: list[tuple[str, Any, Value]]  # kind, origin and outer value; see `Trace`
     written: list[Tensor]
     in_place: list[bool]  # whether each of `written` keeps its place on the tape
+    flagged: list[tuple[Tensor, bool]]  # whose `requires_grad` changes, and to what
     graded: list[Tensor]
     cleared: list[Tensor]  # whose `.grad` ends as `None`
     found_clear: list[Tensor]  # whose `.grad` was read, and was `None`
@@ -62,7 +66,12 @@ class Staged:
     def result(self, tensors: Iterable[Tensor]) -> Any:
         """What the function returned, around these tensors."""
         each = iter(tensors)
-        return self.structure.build([next(each) if x is Tensor else x for x in self.leaves])
+        return self.structure.build(
+            [
+                next(each) if x is Tensor else x.copy() if isinstance(x, np.ndarray) else x
+                for x in self.leaves
+            ]
+        )
 
     def finish(
         self, outputs: Sequence[Any], place: Callable[[Tensor], Tensor] = lambda x: x
@@ -71,11 +80,10 @@ class Staged:
         pairs = zip(outputs, self.differentiable, strict=True)
         values = iter([x if differentiable else x.without(-1) for x, differentiable in pairs])
         for tensor, in_place in zip(map(place, self.written), self.in_place, strict=True):
-            old, new = as_value(tensor), next(values)
-            rebind(
-                tensor,
-                Value(new.data, new.spec, old.mask, old.record, old.index) if in_place else new,
-            )
+            new = next(values)
+            rebind(tensor, in_place_of(as_value(tensor), new) if in_place else new)
+        for tensor, flag in self.flagged:
+            place(tensor).requires_grad_(flag)
         for tensor in self.graded:
             place(tensor).grad = wrap(next(values))
         for tensor in self.cleared:
@@ -83,8 +91,34 @@ class Staged:
         return self.result(map(wrap, values))
 
 
-def _is_differentiable(value: Value) -> bool:
-    return bool(value.mask & Level.live) and not (value.record and value.record.released)
+def in_place_of(old: Value, new: Value) -> Value:
+    """The elements of `new`, at the place that `old` has in the derivatives."""
+    value = old.without(0)
+    value.data, value.spec = new.data, new.spec
+    return value
+
+
+def _differentiable(values: Sequence[Value]) -> list[bool]:
+    """Whether a derivative could still be taken of each value: `backward` releases its paths."""
+    whole: set[Record | None] = set()
+    for record in history(values, REQUIRES_GRAD):
+        parents = [x.record for x in record.inputs if x and x.mask & REQUIRES_GRAD]
+        if not record.released and not (parents and whole.isdisjoint(parents)):
+            whole.add(record)
+    return [bool(x.mask & Level.live & ~REQUIRES_GRAD) or x.record in whole for x in values]
+
+
+def _keeps_place(cell: Cell) -> bool:
+    return cell.after.record is cell.before.record or is_leaf(cell.after)
+
+
+def _new_flags(cells: Iterable[Cell]) -> list[tuple[Tensor, bool]]:
+    return [
+        (cell.tensor, is_leaf(cell.after))
+        for cell in cells
+        if (cell.before.mask ^ cell.after.mask) & REQUIRES_GRAD
+        and (is_leaf(cell.after) or cell.before.mask & REQUIRES_GRAD)
+    ]
 
 
 def stage(
@@ -97,34 +131,32 @@ def stage(
             inputs = [trace.stand_in(value) for value in arguments]
             leaves, structure = flatten(function(*map(Tensor, inputs)))
             results = [as_value(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
-            cells = [
-                cell for cell in trace.cells.values() if cell.after.data is not cell.before.data
-            ]
             gradients = [
-                (x, None if x.after is None else as_value(x.after))
-                for x in trace.gradients.values()
+                (cell, None if cell.after is None else as_value(cell.after))
+                for cell in trace.gradients.values()
             ]
-        graded = [(cell.tensor, new) for cell, new in gradients if new and new is not cell.before]
-        outputs = [*(cell.after for cell in cells), *(new for _, new in graded), *results]
-        program = trace.program(inputs, outputs)
-        in_place = [cell.after.record is cell.before.record for cell in cells]
-        differentiable = [*map(_is_differentiable, outputs)]
-        differentiable[: len(cells)] = [
-            a and not b for a, b in zip(differentiable, in_place, strict=False)
+        cells = [x for x in trace.cells.values() if x.after.data.number != x.before.data.number]
+        # What keeps its place takes only its elements from the program.
+        states = [
+            trace.frozen(x.after.without(-1)) if x.after.mask and _keeps_place(x) else x.after
+            for x in cells
         ]
+        graded = [(cell.tensor, new) for cell, new in gradients if new and new is not cell.before]
+        outputs = [*states, *(new for _, new in graded), *results]
         return Staged(
-            program,
-            [capture[1:] for capture in trace.captures],
-            [cell.tensor for cell in cells],
-            in_place,
-            [tensor for tensor, _ in graded],
-            [cell.tensor for cell, new in gradients if new is None and cell.before is not None],
-            [cell.tensor for cell, _ in gradients if cell.before is None],
-            differentiable,
-            structure,
-            [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves],
-            trace.labels,
-            trace.guards,
+            program=trace.program(inputs, outputs),
+            captures=[capture[1:] for capture in trace.captures],
+            written=[cell.tensor for cell in cells],
+            in_place=[*map(_keeps_place, cells)],
+            flagged=_new_flags(trace.cells.values()),
+            graded=[tensor for tensor, _ in graded],
+            cleared=[cell.tensor for cell, new in gradients if new is None and cell.before],
+            found_clear=[cell.tensor for cell, _ in gradients if cell.before is None],
+            differentiable=_differentiable(outputs),
+            structure=structure,
+            leaves=[Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves],
+            labels=trace.labels,
+            guards=trace.guards,
         )
     finally:
         trace.close()

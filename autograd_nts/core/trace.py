@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import Source, located
 from .mode import REQUIRES_GRAD, Level, Mode
+from .operator import Operator, operator_named
 from .program import NO_ATTRS, Attrs, Instruction, Program, Variable
 from .spec import Spec
 from .value import Record, Symbol, Value, value_of
 
 if TYPE_CHECKING:
-    from .operator import Operator
     from .tensor import Tensor
 
 
@@ -35,6 +35,11 @@ class Cell:
 
 
 UNREAD: Any = object()
+
+
+def is_leaf(value: Value) -> bool:
+    """Whether `backward` collects this value's gradient in a tensor's `.grad`."""
+    return bool(value.mask & REQUIRES_GRAD and value.record and value.record.owner)
 
 
 class Trace:
@@ -58,8 +63,10 @@ class Trace:
         self.cells: dict[int, Cell] = {}
         self.gradients: dict[int, Cell] = {}
         self.guards: dict[Any, Callable[[], Any]] = {}
+        self.origins: dict[Record, Value] = {}  # the tape ends at an input: what lies behind it
         self._lifted: dict[Any, Value] = {}
-        self._thawed: dict[int, int] = {}
+        self._thawed: dict[Symbol, int] = {}
+        self._replaced: dict[Symbol, Value] = {}  # whose place on the tape a frozen symbol took
 
     def close(self) -> None:
         """Drop what points back at the trace, so that it is freed without the garbage collector."""
@@ -95,20 +102,13 @@ class Trace:
         proxy = Value(self.variable(value.spec), value.spec)
         if mask := value.mask & Level.live:
             proxy.mask, proxy.record = mask, Record(None, None, (), (value.spec,))
-            record = value.record
-            if mask & REQUIRES_GRAD and record:
-                leaf = record.owner and record.operator is None
-                proxy.record.owner = record.owner if leaf else self._refuse_backward
+            proxy.record.trace, proxy.record.position = self.identity, proxy.data.number
+            self.origins[proxy.record] = value
+            if value.record and mask & REQUIRES_GRAD:
+                proxy.record.owner = value.record.owner
         if tensor is not None and tensor._name is not None:
             self.labels[proxy.data.number] = tensor._name
         return proxy
-
-    def _refuse_backward(self) -> None:
-        message = (
-            f"backward() under {self.purpose} reached a tensor that was computed outside it: "
-            "compute it inside, detach() it, or return the loss and call backward() outside"
-        )
-        raise located(RuntimeError(message))
 
     def _capture(self, kind: str, origin: Any, value: Value, tensor: Tensor | None = None) -> Value:
         if type(value.data) is Symbol and not value.data.trace.open:
@@ -168,11 +168,28 @@ class Trace:
         return cell.after
 
     def write(self, tensor: Tensor, value: Value) -> None:
-        if self.owns(tensor._value):
-            tensor._value = self.lift(value)
+        old, new = self.read(tensor), self.lift(value)
+        cell = self.cells.get(id(tensor))
+        # These changes are not operators, yet the program must have the tape's derivatives.
+        if old.record and new.record is old.record and new.index == old.index:
+            new = new if new.data is old.data else self.frozen(new, replacing=old)
+        elif cell and is_leaf(new) and is_leaf(cell.before) and new.data is old.data:
+            new = self.frozen(new, replacing=cell.before)
+        elif old.mask & ~new.mask & REQUIRES_GRAD and not self.outer.nested:
+            new = self.frozen(new) if new.data is old.data else new
+        if cell:
+            cell.after = new
         else:
-            self.read(tensor)
-            self.cells[id(tensor)].after = self.lift(value)
+            tensor._value = new
+
+    def frozen(self, value: Value, replacing: Value | None = None) -> Value:
+        """`value`, which the program takes as a constant, or as having another's derivatives."""
+        twin = value.without(0)
+        twin.data = Symbol(self, value.data.number, frozen=True)
+        twin.data.constant = value.data.constant
+        if replacing:
+            self._replaced[twin.data] = self._replaced.get(replacing.data, replacing)
+        return twin
 
     def read_gradient(self, tensor: Tensor) -> Tensor | None:
         if self.owns(tensor._value):
@@ -202,11 +219,13 @@ class Trace:
         symbol = self.lift(value).data
         if frozen or not symbol.frozen:
             return symbol.number
-        if symbol.number not in self._thawed:
-            thawed = self._thawed[symbol.number] = self.variable(value.spec).number
-            stop = Instruction(self.stop_gradient, NO_ATTRS, (symbol.number,), (thawed,))
-            self.instructions.append(stop)
-        return self._thawed[symbol.number]
+        if symbol not in self._thawed:
+            former = self._replaced.get(symbol)
+            operator = operator_named("surrogate") if former else self.stop_gradient
+            inputs = (symbol.number, self.number(former)) if former else (symbol.number,)
+            thawed = self._thawed[symbol] = self.variable(value.spec).number
+            self.instructions.append(Instruction(operator, NO_ATTRS, inputs, (thawed,)))
+        return self._thawed[symbol]
 
     def emit(
         self,

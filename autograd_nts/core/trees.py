@@ -7,6 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .tensor import FUNCTIONS, Tensor
+
 
 class Tree(NamedTuple):
     """A container's structure. A leaf has no `kind`; `None` is a container of nothing."""
@@ -27,7 +31,7 @@ class Tree(NamedTuple):
         if kind is type(None):
             return None
         if issubclass(kind, dict):
-            return kind(zip(self.keys, items, strict=True))
+            return kind(dict(zip(self.keys, items, strict=True)))
         if issubclass(kind, (list, tuple)):
             return kind(*items) if hasattr(kind, "_fields") else kind(items)
         instance = object.__new__(kind)  # __post_init__ has run already, on the original
@@ -38,8 +42,13 @@ class Tree(NamedTuple):
     def __str__(self) -> str:
         return repr(self.build(iter(lambda: ..., None))).replace("Ellipsis", "*")
 
+    def kinds(self) -> set[type]:
+        """The classes of the containers."""
+        return {self.kind}.union(*(child.kinds() for child in self.children)) - {None}
+
 
 LEAF = Tree()
+_ARRAYS = (Tensor, np.ndarray)
 
 
 def parts(value: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
@@ -55,6 +64,11 @@ def parts(value: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
 
 
 def _collect(value: Any, leaves: list[Any]) -> Tree:
+    if type(value) in _ARRAYS:
+        leaves.append(value)
+        return LEAF
+    if type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocoo"):
+        value = FUNCTIONS["as_sparse"](value)  # a sparse tensor is a container of its values
     if (found := parts(value)) is None:
         leaves.append(value)
         return LEAF

@@ -1,0 +1,48 @@
+"""`checkpoint`: trade a second forward computation for the memory of the first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+import numpy as np
+
+from ..core.derive import transposed
+from ..core.dispatch import apply
+from ..core.operator import declare
+from ..core.program import Attrs, Program
+from ..core.staging import count_outputs, run_program, stage
+from ..core.tensor import Tensor, as_tensor
+from ..core.trees import map_leaves
+from ..names.opcodes import OpCode
+from ..ops.primitives import barrier
+
+
+def _recompute(*args: Tensor | None, program: Program) -> Any:
+    inputs, cotangents = args[: len(program.inputs)], args[len(program.inputs) :]
+    return transposed(partial(run_program, program=program), [*map(barrier, inputs)], cotangents)
+
+
+_checkpoint = declare(
+    "checkpoint", OpCode.FUNC_CHECKPOINT, body=run_program, rule=_recompute, results=count_outputs
+)
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, saving only its inputs for the backward pass, which computes the rest again.
+
+    `f` is traced, as under `jit`. Its random draws are repeated exactly, and its changes to state
+    are made once.
+    """
+
+    @wraps(f, updated=())
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(
+            lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, (args, kwargs)
+        )
+        staged = stage("checkpoint", lambda: f(*args, **kwargs))
+        settings = Attrs({"program": staged.program})
+        return staged.finish(apply(_checkpoint, staged.captured, settings))
+
+    return checkpointed

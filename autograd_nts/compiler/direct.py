@@ -1,0 +1,171 @@
+"""A call as one native function, for when no gradient can be asked of its results.
+
+State is updated in its own memory. Values never change for anyone who can see them, so memory
+that something else still refers to, such as the tape or a detached copy, is copied first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from ..backends import backend
+from ..backends.steps import Failed
+from ..core.plan import Plan
+from ..core.staging import Staged, in_place_of
+from ..core.tensor import Tensor, View
+from ..core.trees import LEAF
+from ..core.value import Value
+from .interrupts import uninterrupted
+
+ALONE = 2  # what `getrefcount(owner.attribute)` is when nothing else refers to that object
+NewGradients = list[tuple[Tensor, Tensor | None]]
+
+
+def is_plain(holder: Any) -> bool:
+    """Whether giving it a new value is all that it takes to change it."""
+    return isinstance(holder, Tensor) and (type(holder) is not View or holder._base is None)
+
+
+class _Setting:
+    """A Python number that is read at each call, and its array for as long as it stays the same."""
+
+    def __init__(self, getter: Callable[[], Any]) -> None:
+        self.getter = getter
+        self.latest: tuple[Any, Any] = self, None
+
+    def convert(self, number: Any) -> np.ndarray:
+        array = np.array(float(number))
+        self.latest = (number if isinstance(number, (int, float)) else self), array
+        return array
+
+
+def _own_memory(tensors: Sequence[Tensor]) -> list[Any]:
+    """The memory of tensors that are about to be written, which nothing else refers to."""
+    arrays = []
+    for tensor in tensors:
+        if getrefcount(tensor._value) > ALONE or getrefcount(tensor._value.data) > ALONE:
+            copy = Value(tensor._value.data.copy(), tensor.spec)
+            tensor._value = in_place_of(tensor._value, copy)
+        arrays.append(tensor._value.data)
+    return arrays
+
+
+class Direct:
+    """Binds a call's arrays to the plan. They go kind by kind, so that each takes one sweep."""
+
+    @staticmethod
+    def serves(staged: Staged) -> bool:
+        """Whether nothing is differentiable, and all new state fits the memory of the old."""
+        before = {(kind, id(x)): value.spec for kind, x, value in staged.captures}
+        specs = zip(_state(staged), staged.program.specs_of(staged.program.outputs), strict=False)
+        fits = all(before.get(key, spec) is spec for key, spec in specs)
+        return fits and all(staged.in_place) and not (any(staged.differentiable) or staged.flagged)
+
+    def __init__(self, staged: Staged, positions: Mapping[int, int]) -> None:
+        """`positions` has the place among the leaves of each argument, by its `id`."""
+        captures = staged.captures
+        kinds: dict[str, list[int]] = {
+            kind: [] for kind in ("written", "argument", "tensor", "gradient", "setting", "value")
+        }
+        numbers = {(kind, id(x)): n for n, (kind, x, _) in enumerate(captures)}
+        kinds["written"] = [numbers["tensor", id(x)] for x in staged.written]
+        written = set(kinds["written"])
+        for n, (kind, x, _) in enumerate(captures):
+            if n not in written:
+                kinds["argument" if kind == "tensor" and id(x) in positions else kind].append(n)
+        origins = {kind: [captures[n][1] for n in each] for kind, each in kinds.items()}
+        self.arguments = [(positions[id(x)], x.dtype) for x in origins["argument"]]
+        self.tensors, self.settings = origins["tensor"], [*map(_Setting, origins["setting"])]
+        self.gradients = [positions.get(id(x), x) for x in origins["gradient"]]
+        self.constants = [captures[n][2].data for n in kinds["value"]]
+
+        order = [n for each in kinds.values() for n in each]
+        places = {n: place for place, n in enumerate(order)}
+        overwrites = {i: places.get(numbers.get(key, -1)) for i, key in enumerate(_state(staged))}
+        inputs = tuple(staged.program.inputs[n] for n in order)
+        self.plan = plan = Plan(replace(staged.program, inputs=inputs), overwrites)
+        self.gradient_specs = plan.fresh[len(written) : staged.changes]
+        self.result_specs = plan.fresh[staged.changes :]
+        self.stateful = bool(staged.changes or staged.cleared)
+        self.single = staged.structure is LEAF and staged.leaves[0] is Tensor
+        self.one_call = plan.backend is backend("cpu")  # changes its state in one native call
+
+    def _gradient_memory(self, owners: Sequence[Tensor], new: NewGradients) -> list[Any]:
+        """`_own_memory` for gradients. Each `.grad` that needs a new tensor is added to `new`."""
+        arrays = []
+        for owner, spec in zip(owners, self.gradient_specs, strict=True):
+            fits = type(owner._grad) is Tensor and getrefcount(owner._grad) == ALONE
+            gradient: Any = owner._grad
+            if (
+                fits
+                and getrefcount(gradient._value) == ALONE == getrefcount(gradient._value.data)
+                and gradient._value.spec is spec
+                and not gradient._value.mask
+            ):
+                arrays.append(gradient._value.data)
+            else:
+                adds = gradient is not None and gradient.spec is spec  # the step may add to it
+                data = gradient._value.data.copy() if adds else self.plan.allocate([spec])[0]
+                new.append((owner, Tensor(Value(data, spec))))
+                arrays.append(data)
+        return arrays
+
+    def _add_inputs(self, arrays: list[Any], leaves: Sequence[Any]) -> None:
+        for position, dtype in self.arguments:
+            leaf = leaves[position]
+            is_tensor = isinstance(leaf, Tensor)
+            arrays.append(leaf._value.data if is_tensor else np.ascontiguousarray(leaf, dtype))
+        for tensor in self.tensors:
+            arrays.append(tensor._value.data)
+        for owner in self.gradients:
+            arrays.append((leaves[owner] if type(owner) is int else owner)._grad._value.data)
+        for setting in self.settings:
+            number, (latest, array) = setting.getter(), setting.latest
+            arrays.append(array if number is latest else setting.convert(number))
+        arrays += self.constants
+
+    def run(self, leaves: Sequence[Any], staged: Staged) -> Any:
+        """The call. `staged` names the tensors that it changes."""
+        plan, arrays = self.plan, []
+        new: NewGradients = []
+        if self.stateful:
+            state = _own_memory(staged.written)
+            arrays += state
+            state += self._gradient_memory(staged.graded, new)
+            new += [(owner, None) for owner in staged.cleared if owner._grad is not None]
+        self._add_inputs(arrays, leaves)
+        if self.stateful:
+            arrays += state
+        try:
+            if self.single:
+                (spec,) = self.result_specs
+                result = plan.backend.empty(spec.storage, spec.dtype)
+                arrays.append(result)
+            else:
+                results = plan.allocate(self.result_specs)
+                arrays += results
+            if new or (self.stateful and not self.one_call):
+                with uninterrupted():
+                    plan.execute(*arrays)
+                    for owner, gradient in new:
+                        owner._grad = gradient
+            else:
+                plan.execute(*arrays)
+        except (Failed, MemoryError) as failure:
+            raise plan.explain(failure) from None
+        if self.single:
+            return Tensor(Value(result, spec))
+        return staged.result(map(Tensor, map(Value, results, self.result_specs)))
+
+
+def _state(staged: Staged) -> list[tuple[str, int]]:
+    """The kind and the tensor's `id` of each output that is state."""
+    return [
+        *(("tensor", id(x)) for x in staged.written),
+        *(("gradient", id(x)) for x in staged.graded),
+    ]

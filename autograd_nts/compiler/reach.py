@@ -1,0 +1,180 @@
+"""Finds the Python variables that a function may read.
+
+They follow from the names in its code: its globals and closure, the functions that those hold, the
+attributes that any of this code names, and the contents of containers and arrays.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import random
+import site
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..core.tensor import Tensor
+from . import watches
+from .watches import MISSING, SCALARS, Watch
+
+_PACKAGE = __name__.partition(".")[0]
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+_SPARSE_PARTS = ("data", "indices", "indptr", "coords")
+_NOT_CALLED = ("__init__", "__post_init__", "__new__", "__repr__", "__str__")
+
+
+@cache
+def _installed() -> tuple[str, ...]:
+    """The folders of Python's own modules and of installed packages."""
+    own = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    folders = (*own, *site.getsitepackages(), site.getusersitepackages())
+    return tuple(os.path.join(folder, "") for folder in folders)
+
+
+def _top(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _names(code: CodeType) -> set[str]:
+    """Strings count, for `getattr`."""
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    strings = (each for each in code.co_consts if isinstance(each, str) and each.isidentifier())
+    return set(code.co_names).union(strings, *inner)
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _members(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, _CONTAINERS) else [value]
+
+
+class Reach:
+    """The `watches` on what `f` and the `others` can read, and the random `generators` among it."""
+
+    def __init__(self, f: Callable[..., Any], others: Iterable[Any]) -> None:
+        self.watches: list[Watch] = []
+        self.generators: list[tuple[str, Any]] = []
+        self._home = _top(getattr(getattr(f, "func", f), "__module__", None))
+        self._names = {"forward"}
+        self._pending = [("f", f), *(("an argument", each) for each in others)]
+        self._owners: list[tuple[str, Any, set[str]]] = []  # with the attributes not yet watched
+        seen: dict[int, Any] = {}
+        while self._pending:  # new code brings new names, and those bring new attributes
+            while self._pending:
+                name, value = self._pending.pop()
+                if id(value) not in seen and not isinstance(value, (*SCALARS, Tensor)):
+                    seen[id(value)] = value
+                    self._visit(name, value)
+            for name, owner, unwatched in self._owners:
+                self._watch_attributes(name, owner, unwatched, self._names)
+
+    def _is_library(self, module: Any) -> bool:
+        """Whether a module's variables are taken to stay put. `f`'s own package's are not."""
+        if (top := _top(module)) in (_PACKAGE, "numpy", *sys.builtin_module_names):
+            return True
+        file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
+        return top != self._home and file.startswith(_installed())
+
+    def _watch(self, name: str, getter: Callable[[], Any]) -> None:
+        self.watches.append(watch := watches.variable(name, getter))
+        self._pending.append((name, watch.value))
+
+    def _follow(self, name: str, values: Iterable[Any]) -> None:
+        self._pending += [(name, x) for x in values if not isinstance(x, SCALARS)]
+
+    def _visit(self, name: str, value: Any) -> None:
+        kind = type(value)
+        if isinstance(value, np.ndarray):
+            self.watches.append(watches.elements(name, value))
+        elif isinstance(value, (np.random.Generator, np.random.RandomState, random.Random)):
+            self.generators += [] if kind is random.SystemRandom else [(name, value)]
+        elif isinstance(value, FunctionType):
+            self._visit_function(value)
+        elif isinstance(value, partial):
+            self._follow(name, (value.func, *value.args, *value.keywords.values()))
+        elif inspect.isroutine(value) or isinstance(value, property):
+            parts = ("__func__", "__self__", "__wrapped__", "fget", "func")
+            self._follow(name, (getattr(value, part, None) for part in parts))
+        elif isinstance(value, ModuleType):
+            if not self._is_library(value.__name__):
+                self._owners.append((value.__name__, value, set(vars(value))))
+        elif isinstance(value, type):
+            self._visit_class(value)
+        elif _top(kind.__module__) == "pandas" and hasattr(kind, "equals"):
+            self.watches.append(watches.table(name, value))
+        else:
+            self._visit_object(name, value)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        code, variables = function.__code__, function.__globals__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        if self._is_library(variables.get("__name__")):  # it may wrap the user's, as `grad` does
+            self._follow(function.__name__, filter(callable, map(_contents, cells.values())))
+            return
+        self._names |= _names(code)
+        for name in _names(code):
+            if name in variables:
+                self._watch(name, partial(variables.get, name, MISSING))
+            else:  # the function may import it
+                self._follow(name, [sys.modules.get(name)])
+        for name, cell in cells.items():
+            self._watch(name, partial(_contents, cell))
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        self._follow(f"a default of {function.__name__}", defaults)
+
+    def _visit_class(self, kind: type) -> None:
+        if not self._is_library(kind.__module__):
+            special = {name for name in vars(kind) if name.startswith("__")}
+            self._owners.append((kind.__name__, kind, {*vars(kind)} - special))
+            methods = (vars(kind)[name] for name in special.difference(_NOT_CALLED))
+            self._follow(kind.__name__, [*filter(inspect.isfunction, methods), *kind.__bases__])
+
+    def _visit_object(self, name: str, value: Any) -> None:
+        kind, own = type(value), getattr(value, "__dict__", {})
+        if isinstance(value, _CONTAINERS):
+            if not isinstance(value, (tuple, frozenset)):
+                self.watches += watches.items(name, value)
+            self._follow(name, _members(value))
+        # An attribute that the class has now may be given to the instance later.
+        inherited = [(key, x) for base in kind.__mro__ for key, x in vars(base).items()]
+        data = (k for k, x in inherited if isinstance(x, MemberDescriptorType) or _is_data(k, x))
+        unwatched = {*own, *data}
+        self._owners.append((name, value, unwatched))
+        self._follow(name, [kind])
+        if hasattr(kind, "tocoo"):
+            self._watch_attributes(name, value, unwatched, _SPARSE_PARTS)
+        elif hasattr(kind, "forward"):  # a layer, perhaps a library's: it runs the layers in it
+            forwards = (x for key, x in inherited if key == "forward" and inspect.isfunction(x))
+            named = set().union(*(_names(each.__code__) for each in forwards))
+            layers = (key for key, x in own.items() if any(map(callable, _members(x))))
+            self._watch_attributes(name, value, unwatched, {*named, *layers})
+        elif callable(value):
+            self._follow(name, (x for part in own.values() for x in _members(part) if callable(x)))
+
+    def _watch_attributes(
+        self, name: str, owner: Any, unwatched: set[str], names: Iterable[str]
+    ) -> None:
+        for attribute in unwatched.intersection(names):
+            unwatched.remove(attribute)
+            if isinstance(getattr(type(owner), attribute, None), MemberDescriptorType):
+                self._watch(f"{name}.{attribute}", partial(getattr, owner, attribute, MISSING))
+            elif hasattr(owner, "__dict__"):
+                self._watch(f"{name}.{attribute}", partial(vars(owner).get, attribute, MISSING))
+
+
+def _is_data(name: str, value: Any) -> bool:
+    return not name.startswith("__") and not hasattr(value, "__get__")

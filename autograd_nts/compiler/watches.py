@@ -1,0 +1,87 @@
+"""Ways to tell that a Python variable, or the contents of an object, are as they were."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Collection
+from functools import partial
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.trees import flatten
+
+SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
+MISSING = object()
+FEW = 32  # keys; a dict with no more is watched key by key
+
+
+def _same(a: Any, b: Any) -> bool:
+    # Unlike ==, repr tells 0.0 from −0.0, and finds NaN equal to itself.
+    return a is b or (type(a) is type(b) and isinstance(a, SCALARS) and _text(a) == _text(b))
+
+
+def _text(scalar: Any) -> Any:
+    return scalar if isinstance(scalar, (int, str, bytes)) else repr(scalar)
+
+
+class Watch(NamedTuple):
+    """`getter()` gave `value`. For contents, it tells whether they are as they were."""
+
+    name: str
+    getter: Callable[[], Any]
+    value: Any
+
+    def holds(self) -> bool:
+        return _same(self.getter(), self.value)
+
+
+def variable(name: str, getter: Callable[[], Any]) -> Watch:
+    return Watch(name, getter, getter())
+
+
+def _same_items(items: Collection[Any], before: list[Any]) -> bool:
+    return len(items) == len(before) and (
+        all(map(is_, items, before)) or all(map(_same, items, before))
+    )
+
+
+def items(name: str, container: Collection[Any]) -> list[Watch]:
+    """For a list, a set or a dict."""
+    if not isinstance(container, dict):
+        return [Watch(name, partial(_same_items, container, list(container)), True)]
+    if len(container) > FEW:
+        return items(name, container.keys()) + items(name, container.values())
+    # Apart, because a function that writes one key may still depend on the others.
+    each = [variable(f"{name}[{k!r}]", partial(dict.get, container, k, MISSING)) for k in container]
+    return [variable(name, partial(len, container)), *each]
+
+
+def _same_array(array: np.ndarray, form: tuple[Any, ...], before: bytearray) -> bool:
+    in_place = array.flags.c_contiguous and array.dtype.kind in "biuf"
+    return (array.shape, array.dtype) == form and before == (
+        array.data if in_place else array.tobytes()
+    )
+
+
+def elements(name: str, array: np.ndarray) -> Watch:
+    """For a NumPy array. It costs a copy, and a comparison at each call."""
+    form = array.shape, array.dtype
+    return Watch(name, partial(_same_array, array, form, bytearray(array.tobytes())), True)
+
+
+def table(name: str, frame: Any) -> Watch:
+    """For a pandas object."""
+    return Watch(name, partial(frame.equals, frame.copy()), True)
+
+
+def generator_state(generator: Any) -> Any:
+    """Something that changes whenever the generator, or the module of one, is drawn from."""
+    if generator is random or isinstance(generator, random.Random):
+        return generator.getstate()
+    if isinstance(generator, np.random.Generator):
+        state = generator.bit_generator.state
+    else:
+        state = generator.get_state(legacy=False)
+    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in flatten(state)[0]]

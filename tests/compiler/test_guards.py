@@ -1,0 +1,293 @@
+"""A change to a variable that a compiled function names takes effect on the next call."""
+
+import collections
+import dataclasses
+import functools
+import logging
+import random
+import sys
+import types
+
+import networkx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+import autograd_nts as nts
+from autograd_nts.compiler.reach import Reach
+
+SCALE = 2.0
+ONE = np.ones(())
+
+
+def scaled(x):
+    return SCALE * x
+
+
+def set_scale(monkeypatch, value):
+    monkeypatch.setattr(sys.modules[__name__], "SCALE", value)
+
+
+class Scaler:
+    def __call__(self, x):
+        return scaled(x)
+
+    def __rmatmul__(self, x):
+        return scaled(x)
+
+    def apply(self, x):
+        return scaled(x)
+
+    @property
+    def scale(self):
+        return SCALE
+
+    @staticmethod
+    def static(x):
+        return scaled(x)
+
+
+class Derived(Scaler):
+    pass
+
+
+SCALER = Derived()
+FUNCTIONS = {"scale": [scaled]}
+WAYS = {
+    "global": scaled,
+    "helper": lambda x: scaled(x),
+    "nested": lambda x: (lambda: [SCALE * x for _ in "1"])()[0],
+    "container": lambda x: FUNCTIONS["scale"][0](x),
+    "default": lambda x, g=scaled: g(x),
+    "partial": functools.partial(scaled),
+    "object": SCALER,
+    "method": SCALER.apply,
+    "named method": lambda x: SCALER.apply(x),
+    "special method": lambda x: SCALER.__rmatmul__(x),
+    "property": lambda x: SCALER.scale * x,
+    "static method": lambda x: Derived.static(x),
+    "grad": nts.grad(scaled),
+    "jit": nts.jit(scaled),
+    "checkpoint": nts.checkpoint(scaled),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_global_is_seen_through(way, monkeypatch):
+    f = nts.jit(WAYS[way])
+    assert f(ONE).item() == 2
+    set_scale(monkeypatch, 3.0)
+    assert f(ONE).item() == 3
+
+
+def test_a_closure_variable_is_seen():
+    factor, operation = 2, np.multiply
+    f = nts.jit(lambda x: operation(x, factor))
+    assert f(ONE).item() == 2
+    factor = 5
+    assert f(ONE).item() == 5
+    operation = np.add
+    assert f(ONE).item() == 6
+    factor = nts.tensor(7.0)
+    assert f(ONE).item() == 8
+
+
+def test_numbers_that_python_finds_equal_are_told_apart():
+    number = 0.0
+    f = nts.jit(lambda x: 1 / (x * number))
+    assert f(ONE).item() == np.inf
+    number = -0.0
+    assert f(ONE).item() == -np.inf
+    g = nts.jit(lambda x: x + number)
+    for number, kind in [(1, "i"), (1.0, "f")]:  # noqa: B007
+        assert g(np.array(1)).dtype.kind == kind
+
+
+def test_an_equal_value_or_an_earlier_one_needs_no_new_trace():
+    traces, settings = [], {"factor": 1.5}
+    f = nts.jit(lambda x: traces.append(1) or x * settings["factor"])
+    for text in ("1.5", "2.5", "1.5", "2.5"):
+        settings["factor"] = float(text)
+        assert f(ONE).item() == float(text)
+    assert len(traces) == 2
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.ones(3), np.ones((4, 6))[::2, ::-2], np.ones(()), np.ones(3, ">f4"), np.ones(3, int)],
+    ids=["plain", "strided", "0-d", "big-endian", "int"],
+)
+def test_an_array_changed_in_place_is_seen(array):
+    f = nts.jit(lambda x: np.sum(x * array))
+    assert f(ONE).item() == array.size
+    array[(-1,) * array.ndim] = 11
+    assert f(ONE).item() == array.size + 10
+
+
+def test_records_and_tables_changed_in_place_are_seen():
+    records = np.ones(1, [("weight", float), ("when", "M8[s]")])
+    frame = pd.DataFrame({"weight": [1.0], "name": ["a"]})
+    f = nts.jit(lambda x: np.sum(x * records["weight"] * frame["weight"]))
+    assert f(ONE).item() == 1
+    records["weight"] = 2
+    assert f(ONE).item() == 2
+    frame.loc[0, "weight"] = 3
+    assert f(ONE).item() == 6
+
+
+@pytest.mark.parametrize(
+    "container",
+    [[1.0], {0: 1.0}, dict.fromkeys(range(100), 1.0), collections.deque([1.0])],
+    ids=["list", "dict", "large dict", "deque"],
+)
+def test_an_item_is_seen(container):
+    f = nts.jit(lambda x: x * container[0])
+    assert f(ONE).item() == 1
+    container[0] = 4.0
+    assert f(ONE).item() == 4
+
+
+def test_a_longer_list_is_seen():
+    terms = [nts.tensor(1.0)]
+    f = nts.jit(lambda x: sum(terms, x))
+    assert f(ONE).item() == 2
+    terms.append(nts.tensor(5.0))
+    assert f(ONE).item() == 7
+
+
+def test_a_dict_that_the_function_writes_is_still_watched():
+    notes = {"factor": 2, "traces": 0}
+
+    @nts.jit
+    def f(x):
+        notes["traces"] += 1
+        return x * notes["factor"]
+
+    assert [f(ONE).item(), f(ONE).item(), notes["traces"]] == [2, 2, 1]
+    notes["factor"] = 3
+    assert f(ONE).item() == 3
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    factor: float = 2.0
+
+
+class HeirToSlots(Slotted):
+    __slots__ = ()
+
+
+class WithDefault:
+    factor = 2.0
+
+
+def module_of_settings():
+    module = types.ModuleType("settings_of_a_user")
+    module.factor = 2.0
+    return module
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: types.SimpleNamespace(factor=2.0),
+        HeirToSlots,
+        WithDefault,
+        lambda: type("Settings", (), {"factor": 2.0}),
+        module_of_settings,
+    ],
+    ids=["instance", "slot", "class default", "class", "module"],
+)
+def test_an_attribute_is_seen(make):
+    settings = make()
+    f = nts.jit(lambda x: x * settings.factor)
+    by_name = nts.jit(lambda x: x * getattr(settings, "factor", None))
+    static = nts.jit(lambda x, given: x * given.factor, static_argnums=1)
+    for expected in (2, 3):
+        assert f(ONE).item() == by_name(ONE).item() == static(ONE, settings).item() == expected
+        settings.factor = 3.0
+
+
+def test_an_attribute_that_is_not_named_may_change_freely():
+    traces, settings = [], types.SimpleNamespace(factor=2, epoch=0)
+    f = nts.jit(lambda x: traces.append(1) or x * settings.factor)
+    for settings.epoch in range(3):
+        f(ONE)
+    assert len(traces) == 1
+
+
+def test_a_compiled_method_follows_each_instance():
+    class Model:
+        def __init__(self, factor):
+            self.factor = factor
+
+        @nts.jit
+        def predict(self, x):
+            return self.factor * x
+
+    a, b = Model(2), Model(3)
+    assert (a.predict(ONE).item(), b.predict(ONE).item()) == (2, 3)
+    a.factor = 4
+    assert a.predict(ONE).item() == 4
+
+
+def test_the_methods_of_an_argument_are_followed(monkeypatch):
+    @dataclasses.dataclass
+    class Point:
+        x: float
+
+        def size(self):
+            return scaled(self.x)
+
+    f = nts.jit(lambda point: point.size())
+    assert f(Point(1.0)).item() == 2
+    set_scale(monkeypatch, 3.0)
+    assert f(Point(1.0)).item() == 3
+
+
+def test_cycles_and_empty_cells_are_harmless():
+    loop = []
+    loop.append(loop)
+
+    @nts.jit
+    def f(x):
+        return x * len(loop) if loop else later
+
+    assert f(ONE).item() == 1
+    later = None
+
+
+def test_installed_libraries_are_not_walked():
+    log, law, graph = logging.getLogger(__name__), scipy.stats.norm(), networkx.path_graph(3)
+
+    def f(x):
+        log.debug("tracing")
+        return x * law.cdf(0) * networkx.diameter(graph) * len(pd.Series([1]))
+
+    assert len(Reach(f, []).watches) < 30
+    assert nts.jit(f)(ONE).item() == 1
+
+
+GENERATOR = np.random.default_rng(0)
+HOLDER = types.SimpleNamespace(legacy=[np.random.RandomState(0), np.random.RandomState(1)])
+BOUND = np.random.default_rng(0).normal
+DRAWS = {
+    "numpy's global": lambda: np.random.rand(),
+    "python's global": lambda: random.random(),
+    "named": lambda: GENERATOR.normal(),
+    "first in a list": lambda: HOLDER.legacy[0].randn(),
+    "second in a list": lambda: HOLDER.legacy[1].randn(),
+    "bound method": lambda: BOUND(),
+}
+
+
+@pytest.mark.parametrize("source", DRAWS)
+def test_a_draw_that_would_be_frozen_raises(source):
+    with pytest.raises(RuntimeError, match=r"drew from .* use nts\.random"):
+        nts.jit(lambda x: x + DRAWS[source]())(ONE)
+
+
+def test_a_generator_that_is_named_but_not_drawn_from_is_fine():
+    f = nts.jit(lambda x, noisy: x + GENERATOR.normal() if noisy else x)
+    assert f(ONE, False).item() == 1
