@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from ..backends import backend
 from ..backends.steps import Failed
 from .errors import Source
 from .expansion import Cache, Customised, Specs, Wanted, as_results, explaining
@@ -70,11 +72,13 @@ class Prepared:
             return
         self.plan, self.specs = plan, plan.specs
         self.outputs = list(zip(plan.picks, plan.specs, strict=True))
-        # Each new array's shape and dtype, or the place of the input that it is written over.
-        self.fresh: list[Any] = [(spec.storage, spec.dtype) for spec in plan.fresh]
+        # What makes each new array, or the place of the input that it is written over.
+        self.fresh: list[Any] = [
+            partial(backend(spec.device).empty, spec.storage, spec.dtype) for spec in plan.fresh
+        ]
         if overwrites and plan.picks[0] == sum(map(bool, everything)):
             self.fresh[0] = overwrites[0]
-        elif len(plan.specs) == len(plan.fresh) == 1:
+        elif len(plan.specs) == len(plan.fresh) == 1 and plan.fresh[0].device == plan.device:
             self.single = plan.specs[0]
 
     def run(self, arrays: list[Any]) -> None:
@@ -82,7 +86,7 @@ class Prepared:
         plan = self.plan
         try:
             for new in self.fresh:
-                arrays.append(arrays[new] if type(new) is int else plan.backend.empty(*new))
+                arrays.append(arrays[new] if type(new) is int else new())
             plan.execute(*arrays)
         except (Failed, MemoryError) as failure:
             raise plan.explain(failure) from None
