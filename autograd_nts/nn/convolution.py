@@ -23,6 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 Size = int | Sequence[int]
+_PADDINGS = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def _sizes(value: Size, rank: int, what: str) -> tuple[int, ...]:
@@ -45,6 +46,24 @@ def _on_images(function: Callable[..., Tensor], input: ArrayLike, rank: int, *ar
     if not added:
         return function(x, *args)
     return ops.squeeze(function(ops.expand_dims(x, added), *args), added)
+
+
+def pad(
+    input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Lengthen the last axes. `pad` has two numbers for each, last axis first; negative ones cut."""
+    x, amounts = as_tensor(input), integers(pad)
+    if mode.lower() not in _PADDINGS:
+        raise located(ValueError(f"mode must be one of {', '.join(_PADDINGS)}, not {mode!r}"))
+    if len(amounts) % 2 or len(amounts) > 2 * x.ndim:
+        raise located(ValueError(f"{pad} is not two numbers for each last axis of {x.shape}"))
+    pairs = [(0, 0)] * (x.ndim - len(amounts) // 2)
+    pairs += reversed([*zip(amounts[::2], amounts[1::2], strict=True)])
+    filling = {"constant_values": value} if value else {}
+    y = ops.pad(x, np.maximum(pairs, 0).tolist(), _PADDINGS[mode.lower()], **filling)
+    if min(amounts, default=0) >= 0:
+        return y
+    return y[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
 
 
 def conv1d(

@@ -7,9 +7,9 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
-from ..ops import dropout, embedding, flatten
 from ..ops.declaring import ArrayLike, axis_of
 from ..ops.generator import fresh_key
 from ..ops.network.selecting import drop, probability
@@ -28,7 +28,16 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Tenso
     return product if bias is None else product + bias
 
 
-def dropout2d(input: ArrayLike, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`nts.dropout`."""
+    return ops.dropout(input, p, training)
+
+
+def dropout2d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """Dropout of whole channels. The last two axes are the image's."""
     p, x = probability(p), as_tensor(input)
     return drop(x, fresh_key(), p=p, shape=(*x.shape[:-2], 1, 1)) if training and p else x
@@ -117,7 +126,7 @@ class Embedding(Layer):
             replace(self.weight, converted(rows, device=self.weight.device))
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return embedding(input, self.weight, self.padding_idx)
+        return ops.embedding(input, self.weight, self.padding_idx)
 
 
 class Flatten(Layer):
@@ -127,7 +136,7 @@ class Flatten(Layer):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return flatten(input, self.start_dim, self.end_dim)
+        return ops.flatten(input, self.start_dim, self.end_dim)
 
 
 class Unflatten(Layer):

@@ -172,14 +172,18 @@ class Module:
     def _hooked(self, where: str, hook: Callable[..., Any]) -> Hook:
         own = partial(hook)  # tells two registrations of one function apart
         self._set(where, (*getattr(self, where), own))
-        return Hook(lambda: self._set(where, tuple(x for x in getattr(self, where) if x is not own)))
+        return Hook(
+            lambda: self._set(where, tuple(x for x in getattr(self, where) if x is not own))
+        )
 
     # Walking the tree
 
     def _members(self, *kinds: str) -> list[tuple[str, Any]]:
         self._guard()
         own = vars(self)
-        return [(x, own[x]) for x, kind in self._kinds.items() if kind in kinds and own[x] is not None]
+        return [
+            (x, own[x]) for x, kind in self._kinds.items() if kind in kinds and own[x] is not None
+        ]
 
     def _tensors(self, prefix: str, *kinds: str, recurse: bool = True) -> list[tuple[str, Any]]:
         """Every path to a tensor, so a shared one comes several times."""

@@ -13,7 +13,7 @@ from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
-from ..ops import astype, maximum, sqrt, stop_gradient, to_layout
+from ..ops import astype, sqrt, stop_gradient, to_layout
 from ..ops.declaring import ArrayLike, composite, integers
 from ..ops.network.normalising import (
     affine,
@@ -23,7 +23,7 @@ from ..ops.network.normalising import (
     standardise,
     widened,
 )
-from ..ops.primitives import regroup, relabel
+from ..ops.primitives import regroup
 from . import init
 from .layer import Layer, like, parameter
 from .module import Parameter
