@@ -88,11 +88,15 @@ class SGD(FusedOptimizer):
     def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
         terms = (_term(group[name]) for name in ("weight_decay", "momentum", "dampening"))
         switches = {name: bool(group[name]) for name in ("nesterov", "maximize")}
-        return Update(_sgd, [rate, *terms, count], {"moments": len(self._moments(group)), **switches})
+        return Update(
+            _sgd, [rate, *terms, count], {"moments": len(self._moments(group)), **switches}
+        )
 
 
 @composite("adam_corrections", OpCode.FUNC_ADAM, results=2, differentiable=False)
-def _corrections(count: Tensor, rate: Tensor, beta1: Tensor, beta2: Tensor) -> tuple[Tensor, Tensor]:
+def _corrections(
+    count: Tensor, rate: Tensor, beta1: Tensor, beta2: Tensor
+) -> tuple[Tensor, Tensor]:
     """The factors of the two moments, which undo their start at 0."""
     return rate / (1 - beta1 ** (count + 1)), 1 / sqrt(1 - beta2 ** (count + 1))
 
@@ -157,7 +161,9 @@ class Adam(FusedOptimizer):
 
     def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
         betas, decay = [*map(float, group["betas"])], _term(group["weight_decay"])
-        decays = (None, rate * decay) if decay and group["decoupled_weight_decay"] else (decay, None)
+        decays = (
+            (None, rate * decay) if decay and group["decoupled_weight_decay"] else (decay, None)
+        )
         numbers = [*_corrections(count, rate, *betas), *betas, float(group["eps"]), *decays]
         settings = {"moments": len(self._moments(group)), "maximize": bool(group["maximize"])}
         return Update(_adam, numbers, settings)

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import located
 from ..core.mode import current
 from ..core.tensor import Tensor, View, as_value
+from ..core.trace import Trace
 from ..core.trees import flatten
 from ..core.value import Value, value_of
 from ..nn.module import StateMismatch
@@ -47,6 +48,8 @@ def each_tensor(function: Callable[[Any], Any], state: Any) -> Any:
 class Optimizer:
     """The base of optimisers. A subclass defines `step`, and keeps what it needs in `state`."""
 
+    _rescheduled_in: object = None  # the trace in which a scheduler last stepped
+
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
             message = f"params is a list of tensors, or model.parameters(), not {type(params)}"
@@ -57,7 +60,9 @@ class Optimizer:
         self._version = object()  # replaced when compiled steps must trace again
         given: Any = params if isinstance(params, (set, frozenset)) else list(params)
         if not given:
-            message = "there are no parameters: keep a model's layers in an nn.ModuleList, not a list"
+            message = (
+                "there are no parameters: keep a model's layers in an nn.ModuleList, not a list"
+            )
             raise located(ValueError(message))
         for group in given if isinstance(next(iter(given)), dict) else [{"params": given}]:
             self.add_param_group(group)
@@ -86,9 +91,7 @@ class Optimizer:
     @property
     def lr(self) -> float:
         """The first group's learning rate. Assigning to it sets that of every group."""
-        if (trace := current().trace) is not None:
-            trace.guard(("lr", id(self)), partial(self.param_groups[0].get, "lr"))
-        return self.param_groups[0]["lr"]
+        return self._rates()[0]
 
     @lr.setter
     def lr(self, rate: float) -> None:
@@ -96,6 +99,19 @@ class Optimizer:
         for group in self.param_groups:
             self._check({**group, "lr": float(rate)})
             group["lr"] = float(rate)
+
+    def _rates(self) -> list[float]:
+        """The learning rates as Python numbers, which a trace can only take as constants."""
+        if (trace := current().trace) is not None:
+            self._refuse_rescheduled(trace)
+            for group in self.param_groups:
+                trace.guard(("lr", id(group)), partial(group.get, "lr"))
+        return [group["lr"] for group in self.param_groups]
+
+    def _refuse_rescheduled(self, trace: Trace) -> None:
+        if self._rescheduled_in is trace.identity:
+            message = f"under {trace.purpose}, a schedule steps when the call ends: call it last"
+            raise located(RuntimeError(message))
 
     def _refuse_trace(self, action: str) -> None:
         if (trace := current().trace) is not None:
@@ -106,6 +122,7 @@ class Optimizer:
         """The group's learning rate, which a compiled step reads anew at each call."""
         if (trace := current().trace) is None:
             return value_of(float(group["lr"]))
+        self._refuse_rescheduled(trace)
         return trace.setting(("lr", id(group)), partial(group.__getitem__, "lr"))
 
     def _guard(self) -> None:
