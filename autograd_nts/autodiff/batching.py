@@ -39,7 +39,7 @@ def _spread(operand: Batched, size: int) -> Any:
 
 def _run(program: Program, inputs: Sequence[Batched], size: int) -> list[Batched]:
     values: dict[Variable, Batched] = dict(zip(program.inputs, inputs, strict=True))
-    for instruction in program.instructions:
+    for instruction, expired in zip(program.instructions, program.expiring, strict=True):
         operator, attrs, operands, outputs, source, _ = instruction
         values[None] = (None, False)
         if operator is None:
@@ -51,6 +51,8 @@ def _run(program: Program, inputs: Sequence[Batched], size: int) -> list[Batched
         values.update(
             zip(outputs, _apply(operator, attrs, args, specs, wanted, size, source), strict=True)
         )
+        for variable in expired:
+            del values[variable]
     return [(None, False) if x is None else values[x] for x in program.outputs]
 
 
@@ -80,8 +82,7 @@ def _apply(
         spread = [_spread(operand, size) for operand in operands]
         results = as_results(operator.batch(*[x and Tensor(x) for x in spread], **attrs))
     elif operator.rule:
-        settings = Attrs({"operator": operator, "of": attrs, "flags": flags, "specs": specs})
-        results = apply(_keeping_rule, values, settings, wanted, source=source)
+        results = apply_to_batch(operator, values, attrs, flags, specs, wanted, source)
     else:
         return _expanded(operator, attrs, operands, specs, wanted, size)
     return [(value, value is not None) for value in results]
@@ -130,6 +131,20 @@ _keeping_rule = declare(
     rule=_batched_rule,
     results=lambda operator, of, flags, specs: operator.result_count(len(flags), of),
 )
+
+
+def apply_to_batch(
+    operator: Operator,
+    values: Sequence[Value | None],
+    attrs: Attrs,
+    flags: tuple[bool, ...],
+    specs: Specs,
+    wanted: Wanted,
+    source: Source | None,
+) -> list[Any]:
+    """A composite operator on a batch, as one operator. `flags` marks the batched operands."""
+    settings = Attrs({"operator": operator, "of": attrs, "flags": flags, "specs": specs})
+    return apply(_keeping_rule, values, settings, wanted, source=source)
 
 
 def _refuse(message: str) -> Exception:

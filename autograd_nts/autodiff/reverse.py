@@ -168,7 +168,11 @@ def gradients(
 
 def primal(leaf: Any) -> Value:
     """An argument to differentiate by. A Python int counts as a float."""
-    return as_value(wrap(as_value(float(leaf) if type(leaf) is int else leaf)))
+    value = as_value(wrap(as_value(float(leaf) if type(leaf) is int else leaf)))
+    if not value.spec.floating:
+        message = f"cannot differentiate with respect to {value.spec.dtype}: use .astype(float)"
+        raise located(TypeError(message))
+    return value
 
 
 def leaving(level: Level, tree: Any) -> Any:

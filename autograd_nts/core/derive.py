@@ -25,12 +25,13 @@ def pulled(
 ) -> list[Value | None]:
     """`gradients_at` for a level that has ended.
 
-    The saved values still have its bit, which another level, perhaps another thread's, may have
-    taken since. That level watches this pass only if the cotangents are its own.
+    The saved values still have its bit, and those of the levels inside it. Other levels, perhaps
+    another thread's, may have taken these since: they watch only if the cotangents are theirs.
     """
-    mode = current()
-    watching = any(seed.mask & bit for _, seed in seeds)
-    with entering(mode if watching else mode._replace(paused=mode.paused | bit)):
+    strangers = -bit
+    for _, seed in seeds:
+        strangers &= ~seed.mask
+    with entering(paused=current().paused | strangers):
         return gradients_at(seeds, inputs, bit)
 
 

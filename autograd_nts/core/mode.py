@@ -79,21 +79,20 @@ class Level:
 
     live = REQUIRES_GRAD
     reverse = REQUIRES_GRAD
-    forward: tuple[Level, ...] = ()
+    forward: tuple[Any, ...] = ()  # each has a method `carry`, which hears of every operator
     lock = threading.Lock()
-
-    def __init__(self, bit: int) -> None:
-        self.bit = bit
+    bit: int
 
 
 os.register_at_fork(after_in_child=lambda: setattr(Level, "lock", threading.Lock()))
 
 
 @contextmanager
-def new_level(forward: bool = False) -> Iterator[Level]:
-    """A block that is differentiated, even under `no_grad`."""
+def new_level(forward: Level | None = None) -> Iterator[Level]:
+    """A block that is differentiated, even under `no_grad`: in reverse, or by `forward`."""
+    level = forward or Level()
     with Level.lock:
-        level = Level(1 << Level.live.bit_length())
+        level.bit = 1 << Level.live.bit_length()
         Level.live |= level.bit
         if forward:
             Level.forward += (level,)

@@ -77,6 +77,15 @@ class Program:
     def __repr__(self) -> str:
         return f"<program of {len(self.instructions)} operators>"
 
+    @cached_property
+    def expiring(self) -> list[set[Variable]]:
+        """For each instruction, the variables that nothing needs after it."""
+        needed, found = {*self.outputs}, []
+        for instruction in reversed(self.instructions):
+            found.append({*instruction.inputs, *instruction.outputs} - needed)
+            needed |= found[-1]
+        return found[::-1]
+
     def specs_of(self, variables: Iterable[Variable]) -> tuple[Spec | None, ...]:
         return tuple([None if each is None else self.specs[each] for each in variables])
 
