@@ -119,6 +119,22 @@ def qr(builder: Builder, a: Node, complete: bool) -> Any:
     return on_host(builder, lapack.qr, [a], shapes, complete)
 
 
+def _eig_rule(a: Tensor, dw: Cotangent, dv: Cotangent) -> Tensor:
+    w, v = eig(a)
+    inner: Any = 0 if dw is None else diagonal_matrix(dw)
+    if dv is not None:
+        turns = v.mT @ (dv - v * (v * dv).sum(-2, keepdims=True))  # each vector keeps length 1
+        turns = where(below_diagonal(a.shape[-1]) == 0, 0, turns)
+        inner = inner + _Ties(w, dw, dv, strict=True).over_pairs(turns, -1)
+    return solve(v.mT, inner @ v.mT, lenient=True)
+
+
+@primitive("eig", OpCode.MATH_EIG, rule=_eig_rule, batch=lambda a: eig(a), results=2)
+def eig(builder: Builder, a: Node) -> Any:
+    matrix_shape(a, square=True)
+    return on_host(builder, lapack.eig, [a], [a.shape[:-1], a.shape])
+
+
 def _eigh_rule(a: Tensor, dw: Cotangent, dv: Cotangent = None, upper: bool = False, strict: bool = False) -> Tensor:
     w, v = eigh(a, upper=upper, strict=True)
     inner: Any = 0 if dw is None else diagonal_matrix(dw)

@@ -16,14 +16,14 @@ from . import factoring, solving
 from .common import float_type, matrix_shape, mirrored, published
 
 __all__ = [
-    "cholesky", "det", "eigh", "eigvalsh", "inv", "lstsq", "matrix_rank", "pinv", "qr", "slogdet",
-    "solve", "svd", "svdvals", "tensorinv", "tensorsolve",
+    "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_rank", "pinv",
+    "qr", "slogdet", "solve", "svd", "svdvals", "tensorinv", "tensorsolve",
 ]  # fmt: skip
 
 _UNSET: Any = object()
 
 
-class EighResult(NamedTuple):
+class EigResult(NamedTuple):
     eigenvalues: Tensor
     eigenvectors: Tensor
 
@@ -91,6 +91,18 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     return result.R if mode == "r" else result
 
 
+@published
+def eig(a: ArrayLike) -> EigResult:
+    """Eigenvalues, and eigenvectors in columns. Complex ones raise `LinAlgError`."""
+    return EigResult(*factoring.eig(a))
+
+
+@published
+def eigvals(a: ArrayLike) -> Tensor:
+    """The eigenvalues of `eig`."""
+    return factoring.eig(a)[0]
+
+
 def _is_upper(triangle: str) -> bool:
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}")
@@ -98,9 +110,9 @@ def _is_upper(triangle: str) -> bool:
 
 
 @published
-def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
+def eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     """Ascending eigenvalues, and eigenvectors in columns. Only the triangle `UPLO` is read."""
-    return EighResult(*factoring.eigh(a, upper=_is_upper(UPLO)))
+    return EigResult(*factoring.eigh(a, upper=_is_upper(UPLO)))
 
 
 @published

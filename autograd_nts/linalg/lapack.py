@@ -53,6 +53,13 @@ def qr(a: np.ndarray, complete: bool) -> Arrays:
     return tuple(np.linalg.qr(a, "complete" if complete else "reduced"))
 
 
+def eig(a: np.ndarray) -> Arrays:
+    values, vectors = _on_finite(np.linalg.eig, a)
+    if values.imag.any():
+        raise LinAlgError("an eigenvalue is complex, and tensors are real")
+    return values.real, vectors.real
+
+
 def eigh(a: np.ndarray, upper: bool) -> Arrays:
     triangle = np.triu(a) if upper else np.tril(a)
     return _on_finite(lambda x: np.linalg.eigh(x, "U" if upper else "L"), triangle)

@@ -109,27 +109,17 @@ def tensor(
     name: str | None = None,
 ) -> Tensor:
     """A new tensor with a copy of `data`, and no history. `layout` declares the data's order."""
-    if isinstance(data, Tensor) or not hasattr(data, "tocoo"):
-        return _dense_tensor(data, dtype, requires_grad, device, layout, name)
-    return FUNCTIONS["sparse_tensor"](data, dtype, requires_grad, device, layout, name)
-
-
-def _dense_tensor(
-    data: ArrayLike,
-    dtype: DTypeLike | None,
-    requires_grad: bool,
-    device: str,
-    layout: Layout | str | None,
-    name: str | None,
-) -> Tensor:
+    layout = None if layout is None else Layout.parse(layout)
+    if hasattr(data, "tocoo") or layout in (Layout.SPARSE_COO, Layout.SPARSE_CSR):
+        return FUNCTIONS["sparse_tensor"](data, dtype, requires_grad, device, layout, name)
     if _holds_tensor(data):
         data = asarray(data)
         if data.requires_grad and not requires_grad:
             as_tensor(data)._detached("nts.tensor()")
         data = stop_gradient(astype(data, dtype or data.dtype))
     result = Tensor(as_value(asarray(data, dtype)))
-    if layout is not None and Layout.parse(layout) != result.layout:
-        result = relabel(result, layout=Layout.parse(layout))
+    if layout is not None and layout != result.layout:
+        result = relabel(result, layout=layout)
     result = placed(result, device)
     if name is not None:
         result.name = name

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
-from inspect import Parameter, Signature
+from functools import cache, wraps
+from inspect import Parameter, Signature, signature
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -56,6 +56,16 @@ def also(function: F, *names: str) -> F:
     return function
 
 
+@cache
+def _operand_names(name: str) -> list[str]:
+    """The parameters that NumPy's function `name` requires."""
+    try:
+        parameters = signature(operator.attrgetter(name)(np)).parameters.values()
+    except (AttributeError, ValueError):
+        return []
+    return [x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
+
+
 def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What `np.<name>(*args, **kwargs)` gives when a tensor is among the arguments."""
     if name not in FUNCTIONS:
@@ -65,6 +75,9 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         return FUNCTIONS[name](*args)
     if name in UFUNCS:
         return UFUNCS[name](*args, **kwargs)
+    # NumPy's names for the operands vary (`a`, `m`, `ary`), and ours need not follow them.
+    for each in _operand_names(name)[len(args) :]:
+        args = (*args, kwargs.pop(each))
     if kwargs.pop("where", True) is not True:
         raise located(TypeError("where= is not supported: use np.where"), name)
     out = kwargs.pop("out", None)

@@ -104,7 +104,7 @@ def transpose(x: ArrayLike, axes: Sequence[int] | None = None) -> Tensor:
 @public
 def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """`x` with two axes exchanged."""
-    x = as_tensor(x)
+    x = x if hasattr(x, "tocoo") else as_tensor(x)
     first, second = axis_of(axis1, x.ndim), axis_of(axis2, x.ndim)
     return transpose(x, [{first: second, second: first}.get(n, n) for n in range(x.ndim)])
 

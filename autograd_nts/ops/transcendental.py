@@ -96,6 +96,7 @@ _power: Any = elementwise(
     _base_slope,
     lambda x, y: chain(_power(x, y), log(where((x == 0) & (y == 0), 1, x))),
     scalar=_general_power,
+    squared=lambda x, y: _power(x, 2 * y),
     keeps_weak=True,
 )
 

@@ -26,12 +26,6 @@ def written_through_a_view(x, values):
     return y, column
 
 
-def added_at(x, values):
-    y = x.copy()
-    np.add.at(y, [0, 2, 0], values)
-    return y
-
-
 RECORDS = [
     record("linspace", lambda a, b: np.linspace(a, b, 4, axis=-1), normal(), normal(2)),
     record(
@@ -78,5 +72,4 @@ RECORDS = [
     record("interp", lambda x, y: np.interp(x, KNOTS, y), V, V),
     record("convolve", lambda x, y: np.convolve(x, y, "same"), V, normal(3)),
     record("write through a view", written_through_a_view, M, normal(3)),
-    record("add.at", added_at, V, normal(3)),
 ]

@@ -8,7 +8,7 @@ TALL, WIDE, VECTOR = normal(4, 3), normal(3, 4), normal(3)
 
 def definite(*batch):
     """Well conditioned, and positive definite from either triangle, but not symmetric."""
-    return lambda random: random.uniform(-1, 1, (*batch, 3, 3)) + np.diag([3, 5, 7])
+    return lambda random: random.uniform(-1, 1, (*batch, 3, 3)) + np.diag([3, 7, 12])
 
 
 SQUARE = definite()
@@ -20,6 +20,7 @@ RECORDS = [
     record("linalg.slogdet", linalg.slogdet, SQUARE),
     record("linalg.cholesky", linalg.cholesky, SQUARE),
     record("linalg.qr", linalg.qr, TALL),
+    record("linalg.eig", linalg.eig, SQUARE),
     record("linalg.eigh", linalg.eigh, SQUARE),
     record("linalg.eigvalsh", lambda a: linalg.eigvalsh(a, "U"), SQUARE),
     record("linalg.svd", lambda a: linalg.svd(a, full_matrices=False), TALL),

@@ -4,7 +4,7 @@ import scipy.special as special
 from . import integers, normal, positive, record, uniform
 
 M, ROW, WIDE, INTS = normal(3, 4), normal(4), uniform(-9, 9, 3, 4), integers(-9, 9, 3, 4)
-POSITIVE, UNIT = positive(3, 4), uniform(-0.9, 0.9, 3, 4)
+POSITIVE, UNIT, SHARE = positive(3, 4), uniform(-0.9, 0.9, 3, 4), uniform(0.05, 0.95, 3, 4)
 
 
 def each(functions, *makers, **options):
@@ -17,8 +17,13 @@ def added_at(x, values):
     return y
 
 
+def of_order(f, *parameters):
+    """`f`, with the parameters in which it has no derivative fixed."""
+    return record(f.__name__, lambda x: f(*parameters, x).astype(x.dtype), SHARE)
+
+
 RECORDS = [
-    *each((np.tan, np.arcsin, np.arccos, np.arctanh), UNIT),
+    *each((np.tan, np.arcsin, np.arccos, np.arctanh, special.erfinv), UNIT),
     *each((np.arctan, np.sinh, np.cosh, np.arcsinh, np.expm1, np.exp2, np.sinc), M),
     *each((np.deg2rad, np.rad2deg, np.fabs, np.conjugate, np.nan_to_num), M),
     *each((np.log2, np.log10, np.cbrt, np.reciprocal), POSITIVE),
@@ -31,9 +36,14 @@ RECORDS = [
     *each((np.isnan, np.isinf, np.isfinite, np.signbit, np.logical_not), M, differentiable=False),
     *each((np.floor_divide, np.heaviside, np.isclose), WIDE, ROW, differentiable=False),
     *each((np.logical_and, np.logical_or, np.logical_xor), INTS, ROW, differentiable=False),
-    *each((special.erfc, special.ndtr, special.expit), M),
-    *each((special.gammaln, special.digamma), positive(4)),
-    record("logit", special.logit, uniform(0.05, 0.95, 3, 4)),
+    *each((special.erfc, special.ndtr, special.expit, special.log_ndtr), M),
+    *each((special.gammaln, special.digamma, special.gamma, special.y0, special.y1), POSITIVE),
+    *each((special.logit, special.ndtri, special.erfcinv), SHARE),
+    *each((special.rgamma, special.gammasgn, special.i0, special.i1, special.j0, special.j1), M),
+    *each((special.beta, special.betaln), POSITIVE, POSITIVE),
+    *(of_order(f, 1.5) for f in (special.gammainc, special.gammaincc, special.iv, special.ive)),
+    *(of_order(f, 1) for f in (special.jv, special.yv, special.yn)),
+    of_order(special.betainc, 2.5, 0.5),
     record("xlogy", special.xlogy, M, positive(4)),
     record("float_power", np.float_power, POSITIVE, ROW),
     record("add.at", added_at, M, M),

@@ -5,7 +5,6 @@ from . import (
     exchanging,
     inspecting,
     joining,
-    methods,
     missing,
     multiplying,
     ranges,
@@ -19,7 +18,6 @@ from .contracting import *
 from .exchanging import *
 from .inspecting import *
 from .joining import *
-from .methods import *
 from .missing import *
 from .multiplying import *
 from .ranges import *
@@ -34,7 +32,6 @@ __all__ += contracting.__all__
 __all__ += exchanging.__all__
 __all__ += inspecting.__all__
 __all__ += joining.__all__
-__all__ += methods.__all__
 __all__ += missing.__all__
 __all__ += multiplying.__all__
 __all__ += ranges.__all__

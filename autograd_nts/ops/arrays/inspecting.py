@@ -6,13 +6,17 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy import broadcast_shapes, isdtype
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
-from ..creation import asarray, full
-from ..declaring import ArrayLike, Axes, also, axes_of, public
+from ..creation import asarray
+from ..declaring import ArrayLike, Axes, axes_of, public
 
-__all__ = ["array_equal", "can_cast", "finfo", "iinfo", "ndim", "result_type", "shape", "size"]
+__all__ = [
+    "array_equal", "array_equiv", "broadcast_shapes", "can_cast", "finfo", "iinfo", "iscomplexobj",
+    "isdtype", "isrealobj", "ndim", "result_type", "shape", "size",
+]  # fmt: skip
 
 
 @public
@@ -73,16 +77,23 @@ def array_equal(x: ArrayLike, y: ArrayLike, equal_nan: bool = False) -> Tensor:
     return ((x == y) | ((x != x) & (y != y)) if equal_nan else x == y).all()
 
 
-def _array_equiv(x: ArrayLike, y: ArrayLike) -> Tensor:
+@public
+def array_equiv(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """Whether the shapes broadcast and all elements are then equal, as a bool tensor."""
     try:
-        np.broadcast_shapes(shape(x), shape(y))
+        broadcast_shapes(shape(x), shape(y))
     except ValueError:
         return asarray(False)
     return (as_tensor(x) == y).all()
 
 
-also(_array_equiv, "array_equiv")
-also(lambda x: full(shape(x), False), "iscomplex")
-also(lambda x: full(shape(x), True), "isreal")
-also(lambda x: False, "iscomplexobj")
-also(lambda x: True, "isrealobj")
+@public
+def isrealobj(x: ArrayLike) -> bool:
+    """Whether the dtype is not complex, as no tensor's is."""
+    return isinstance(x, Tensor) or np.isrealobj(x)
+
+
+@public
+def iscomplexobj(x: ArrayLike) -> bool:
+    """The opposite of `isrealobj`."""
+    return not isrealobj(x)

@@ -11,16 +11,16 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
 from ...lowering.nodes import broadcast_shapes
-from ..creation import known
+from ..creation import array, astype, known
 from ..declaring import ArrayLike, also, axis_of, public
 from ..primitives import Shape
 from ..shapes import broadcast_to, concatenate, flatten, moveaxis, reshape
 from .selecting import take
 
 __all__ = [
-    "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays",
-    "column_stack", "concat", "delete", "dsplit", "dstack", "hsplit", "hstack", "split", "unstack",
-    "vsplit", "vstack",
+    "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block", "broadcast_arrays",
+    "column_stack", "concat", "delete", "dsplit", "dstack", "hsplit", "hstack", "insert", "split",
+    "unstack", "vsplit", "vstack",
 ]  # fmt: skip
 
 Cuts = int | Sequence[int]
@@ -125,6 +125,42 @@ def dstack(arrays: Sequence[ArrayLike]) -> Tensor:
 def column_stack(arrays: Sequence[ArrayLike]) -> Tensor:
     """Tensors joined along their second axis; vectors, as columns."""
     return concatenate(_at_least(arrays, 2, lambda shape: (*shape, 1, 1)[:2]), 1)
+
+
+def _nesting(blocks: Any) -> tuple[int, int]:
+    """How deep the lists are, and the most axes that a tensor in them has."""
+    if not isinstance(blocks, list):
+        return 0, np.ndim(blocks)
+    if not blocks:
+        raise ValueError("a list of blocks is empty")
+    depths, ranks = zip(*map(_nesting, blocks), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("the lists of blocks are not all nested equally deep")
+    return depths[0] + 1, max(ranks)
+
+
+@public
+def block(arrays: Any) -> Tensor:
+    """Nested lists of tensors, joined: the innermost along the last axis, and so on outwards."""
+    depth, rank = _nesting(arrays)
+
+    def joined(blocks: Any, depth: int, ndim: int = max(depth, rank)) -> Tensor:
+        if depth:
+            return concatenate([joined(each, depth - 1) for each in blocks], -depth)
+        return array(blocks, ndmin=ndim)
+
+    return joined(arrays, depth)
+
+
+@public
+def insert(x: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
+    """`x` with `values` before the slices along `axis` that the index `obj` names."""
+    x, values = flatten(x) if axis is None else as_tensor(x), as_tensor(values)
+    obj = known(obj, "give the indices as ints") if isinstance(obj, Tensor) else obj
+    numbers = np.arange(x.size + values.size)  # NumPy inserts these, and they pick the elements
+    own, new = numbers[: x.size].reshape(x.shape), numbers[x.size :].reshape(values.shape)
+    both = concatenate([x, astype(values, x.dtype)], None)
+    return take(both, np.insert(own, obj, new, axis))
 
 
 @public

@@ -20,7 +20,7 @@ from .rearranging import pad, part
 from .sorting import searchsorted
 from .statistics import precise
 
-__all__ = ["convolve", "correlate", "diff", "gradient", "interp", "polyval", "trapezoid"]
+__all__ = ["convolve", "correlate", "diff", "gradient", "interp", "polyval", "trapezoid", "vander"]
 
 
 @composite("diff", OpCode.MATH_DIFF, linear=True)
@@ -181,3 +181,12 @@ def polyval(coefficients: ArrayLike, x: ArrayLike) -> Tensor:
     for coefficient in as_tensor(coefficients):
         y = y * x + coefficient
     return y
+
+
+@public
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
+    """A row of the powers below `N` for each element of the vector `x`."""
+    if (x := as_tensor(x)).ndim != 1:
+        raise ValueError(f"needs a vector, not shape {x.shape}")
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if increasing else powers[::-1])

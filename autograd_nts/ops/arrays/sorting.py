@@ -14,12 +14,13 @@ from ..declaring import ArrayLike, also, axis_of, composite, integers, public
 from ..indexing import copyto
 from ..primitives import gather
 from ..reductions import argsort
+from ..requiring import require
 from ..shapes import flatten
 from .selecting import picked, take
 
 __all__ = [
-    "argpartition", "isin", "partition", "searchsorted", "sort", "topk", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values",
+    "argpartition", "digitize", "isin", "partition", "searchsorted", "sort", "topk", "unique",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values",
 ]  # fmt: skip
 
 
@@ -113,6 +114,16 @@ def searchsorted(
 ) -> Tensor:
     """Where each element of `x` would be inserted to keep the vector `table` in order."""
     return _searchsorted(table if sorter is None else take(table, sorter), asarray(x), side=side)
+
+
+@public
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
+    """The bin of each element of `x`, given edges that rise or fall."""
+    bins, side = as_tensor(bins), "left" if right else "right"
+    found, steps = searchsorted(sort(bins), x, side), (bins[:-1], bins[1:])
+    rising, falling = np.less_equal(*steps).all(), np.greater_equal(*steps).all()
+    found = where(rising, found, len(bins) - found)
+    return require(found, rising | falling, message="the edges must rise or fall")
 
 
 @public

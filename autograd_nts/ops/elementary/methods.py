@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import FUNCTIONS, Tensor, as_tensor
 from ..declaring import UFUNCS, ArrayLike, Axes, axes_of, axis_of, delivered, public
-from ..indexing import assign, parse_key
+from ..indexing import setitem
 from ..primitives import arrange, broadcast, regroup
 from . import choices as choices
 from . import exponentials as exponentials
@@ -110,10 +110,9 @@ def _at(name: str) -> Callable[..., Any]:
         whole, values = as_tensor(x), as_tensor(values)
         if values.spec.floating and not whole.spec.floating:
             raise TypeError(f"cannot {name} {values.dtype} in a tensor of {whole.dtype}")
-        values = values.astype(whole.dtype)
-        indices, settings = parse_key(whole.shape, key)
-        step = values if name == "add" else -values
-        delivered(assign(whole, step, *indices, add=True, **settings), x)
+        setitem(whole, key, values if name == "add" else -values.astype(whole.dtype), add=True)
+        if whole is not x:
+            delivered(whole, x)
 
     return at
 

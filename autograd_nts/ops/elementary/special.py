@@ -15,7 +15,7 @@ from ..transcendental import erf_slope, exp, log, log1p, log_slope, scipy_types,
 from .rounding import rint
 from .trigonometry import polynomial
 
-__all__ = ["digamma", "erfc", "expit", "gammaln", "logit", "ndtr", "polygamma", "xlogy"]
+__all__ = ["digamma", "erfc", "expit", "gammaln", "logit", "ndtr", "polygamma", "psi", "xlogy"]
 
 MOST_ORDER = 100  # of `polygamma`; not far beyond, its coefficients overflow
 
@@ -122,7 +122,7 @@ def _digamma(x: ArrayLike) -> Tensor:
     return _polygamma(x, order=0)
 
 
-digamma = also(universal(_digamma, "digamma"), "psi")
+digamma = psi = also(universal(_digamma, "digamma"), "psi")
 
 
 def _gammaln(builder: Builder, x: Node) -> Node:

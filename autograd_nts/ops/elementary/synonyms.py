@@ -26,7 +26,7 @@ from numpy import (
 from ...core.tensor import FUNCTIONS, Tensor, as_tensor
 from ...names.opcodes import OpCode as Op
 from ..arithmetic import absolute, divide, invert, left_shift, right_shift, sign, square
-from ..declaring import ArrayLike, also, public, ufunc
+from ..declaring import ArrayLike, public, ufunc
 from ..transcendental import power
 from .exponentials import arccosh, arcsinh, arctanh
 from .trigonometry import arccos, arcsin, arctan, arctan2, rad2deg
@@ -35,8 +35,8 @@ __all__ = [
     "abs", "acos", "acosh", "angle", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_invert",
     "bitwise_left_shift", "bitwise_not", "bitwise_right_shift", "bool", "bool_", "conj",
     "conjugate", "e", "euler_gamma", "fabs", "float16", "float32", "float64", "imag", "inf", "int8",
-    "int16", "int32", "int64", "nan", "newaxis", "pi", "pow", "real", "real_if_close",
-    "true_divide", "uint8", "uint16", "uint32", "uint64",
+    "int16", "int32", "int64", "iscomplex", "isreal", "nan", "newaxis", "pi", "pow", "real",
+    "real_if_close", "true_divide", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 abs, pow, true_divide = absolute, power, divide
@@ -67,8 +67,16 @@ def imag(x: ArrayLike) -> Tensor:
     return FUNCTIONS["zeros_like"](x)
 
 
-also(lambda x: imag(x) == 0, "isreal")
-also(lambda x: imag(x) != 0, "iscomplex")
+@public
+def isreal(x: ArrayLike) -> Tensor:
+    """True everywhere: every tensor is real."""
+    return imag(x) == 0
+
+
+@public
+def iscomplex(x: ArrayLike) -> Tensor:
+    """False everywhere: every tensor is real."""
+    return imag(x) != 0
 
 
 @public

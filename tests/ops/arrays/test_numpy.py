@@ -89,6 +89,9 @@ np.interp(i, [0, 1, 1, 3, 3], v); np.interp(m * 3, v, v * v, period=2); np.inter
 [f(a, b, mode) for f in (np.convolve, np.correlate) for a, b in ((v, w), (w, v)) for mode in ("full", "same", "valid")]
 np.convolve(i[0], i[1]); np.convolve(v, gaps[2, 2:]); np.convolve(s, v); np.polyval(v, m); np.polyval([1, 2], i)
 np.add.reduce(m); np.maximum.reduce(m, axis=1); np.multiply.accumulate(m); np.subtract.outer(m, v)
+np.block([[m, q], [w, v[:3]]]); np.block([s, 1]); np.block(s); np.block([[c], [c]]); np.vander(v, 3); np.vander(i[0], increasing=True)
+np.insert(m, 1, s); np.insert(m, [0, 3], w, 0); np.insert(i, -1, q[0], 1); np.digitize(m, [-1, 0, 1]); np.digitize(i, [3, 1, 1], True)
+np.sum(a=m, axis=0); np.searchsorted(np.sort(v), v=w); np.tile(A=v, reps=2); np.i0(m); np.isrealobj(m); np.iscomplexobj(m)
 np.shape(c); np.ndim(c); np.size(c, 1); np.array_equal(m, m); np.array_equal(m, w); np.array_equiv(w, [w, w])
 np.array_equal(gaps, gaps); np.array_equal(gaps, gaps, True); np.isreal(m); np.iscomplex(m); np.empty_like(m).shape
 """
@@ -106,6 +109,7 @@ np.einsum("ij", v); np.einsum("i", m); np.einsum("ii", m); np.einsum("i,i", v, w
 np.einsum("i->ii", v); np.einsum("i,j", v); np.einsum("i1", m); np.einsum("...i->i", m); np.einsum(v, [52])
 np.dot(m, m); np.dot(m[:, :1], q); np.tensordot(m, m, 1); np.vecdot(m[:, :1], w); np.cross(w, w)
 np.diff(s); np.diff(v, -1); np.gradient(v[:1]); np.gradient(m, 1, 2, 3); np.gradient(v, w); np.interp(s, v, w)
+np.block([m, [m]]); np.block([[m], []]); np.insert(v, 6, s); np.digitize(v, [0, 2, 1]); np.vander(m)
 np.convolve(m, v); np.convolve(v, e[:, 0]); np.convolve(v, w, "half"); np.bincount(-i[0] - 1); np.bincount(i[0], v)
 """
 
