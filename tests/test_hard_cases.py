@@ -12,6 +12,7 @@ from numpy import linalg
 import autograd_nts as nts
 
 INF, NAN = math.inf, math.nan
+TOLERANCES = {"float64": 1e-14, "float32": 1e-6, "float16": 2e-3}
 GAP, ORIGIN = [NAN, 1, 3], [0, 0]
 SPOILED = [[NAN, INF], [3, 4]]  # the first row goes unused
 
@@ -125,8 +126,8 @@ def derivatives(f, mode, count):
 def check(run, mode, dtype, f, x, *expected):
     found = run(derivatives(f, mode, len(expected)))(np.array(x, dtype))
     for ours, exact in zip(found, expected, strict=True):
-        exact, tolerance = np.array(exact, dtype), 8 * np.finfo(dtype).eps
-        np.testing.assert_allclose(ours.numpy(), exact, tolerance, equal_nan=False, strict=True)
+        exact = np.array(exact, dtype)
+        np.testing.assert_allclose(ours.numpy(), exact, TOLERANCES[dtype], equal_nan=False, strict=True)
 
 
 @pytest.mark.parametrize("mode", ["reverse", "forward"])

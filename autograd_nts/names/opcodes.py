@@ -243,6 +243,8 @@ class OpCode(IntEnum):
     FUNC_ADAM = 0x4112
     FUNC_RMSPROP = 0x4113
     FUNC_ALLREDUCE = 0x4114
+    FUNC_LSTM = 0x4115
+    FUNC_GRU = 0x4116
 
     LOSS_MSE = 0x8100
     LOSS_L1 = 0x8101
