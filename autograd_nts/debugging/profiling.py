@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any, NamedTuple
@@ -38,6 +38,7 @@ class Site(NamedTuple):
 
     parts: tuple[Part, ...]
     cost: Cost
+    first: bool  # a kernel may take several steps, and is called once
 
     @property
     def name(self) -> str:
@@ -74,13 +75,18 @@ class _Timed:
         steps: list[Step] = [tick, tick, tick, *(x for step in self.steps for x in (step, tick))]
         self.execute = plan.backend.prepare(plan.schedule._replace(steps=steps))
 
+    def _sites(self, place: Place) -> Iterator[Site]:
+        seen: set[tuple[int, ...]] = set()
+        for step in self.steps:
+            origins = [*filter(None, step.origins)]
+            key = tuple([id(origin.instruction) for origin in origins])
+            yield Site(tuple([_part(x, place) for x in origins]), cost_of(step), key not in seen)
+            seen.add(key)
+
     def run(self, arrays: Sequence[Any], place: Place) -> list[tuple[Site, int, int]]:
         """Each kernel, with its start and its duration in nanoseconds."""
         if place not in self.sites:
-            self.sites[place] = [
-                Site(tuple(_part(x, place) for x in step.origins if x), cost_of(step))
-                for step in self.steps
-            ]
+            self.sites[place] = [*self._sites(place)]
         self.ticks.clear()
         self.execute(*arrays)
         idle, spans = self.ticks[2] - self.ticks[1], pairwise(self.ticks[2:])
@@ -89,7 +95,7 @@ class _Timed:
 
 
 def _scaled(number: float, unit: str = "") -> str:
-    power = min((len(str(int(number))) - 1) // 3, 5)
+    power = min((len(str(int(number * 1.0005))) - 1) // 3, 5)  # 999,600 is 1 M, not 1e+03 k
     return f"{number / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}".strip() if number else "0"
 
 
@@ -132,6 +138,26 @@ class profile(Instrument):
                 if len(each._events) < MOST_EVENTS:
                     each._events.append((site, start, length, thread))
 
+    @property
+    def seconds(self) -> float:
+        """The time that all kernels took."""
+        return self._time.total() / 1e9
+
+    @property
+    def calls(self) -> int:
+        """How many kernels ran."""
+        return sum(count for site, count in self._calls.items() if site.first)
+
+    @property
+    def flops(self) -> int:
+        """The floating-point operations of all kernels. A function such as `exp` counts as one."""
+        return sum(count * site.cost.flops for site, count in self._calls.items())
+
+    @property
+    def bytes(self) -> int:
+        """The bytes that all kernels read and wrote."""
+        return sum(count * site.cost.bytes for site, count in self._calls.items())
+
     def rows(self, by: str = "kernel") -> list[Row]:
         """The totals by `"kernel"`, `"source"` line or `"module"`, the slowest first.
 
@@ -145,13 +171,13 @@ class profile(Instrument):
             for name in names:
                 total = totals[name]
                 total[0] += self._time[site] / 1e9 / len(names)
-                total[1] += calls
+                total[1] += calls * site.first
                 total[2] += calls * site.cost.flops / len(names)
                 total[3] += calls * site.cost.bytes / len(names)
         rows = [Row(name, time, *map(round, rest)) for name, (time, *rest) in totals.items()]
         return sorted(rows, key=lambda row: -row.seconds)
 
-    def seconds(self) -> dict[Part, float]:
+    def _by_part(self) -> dict[Part, float]:
         """The time of each (kernel, source, module). Drawings are coloured by it."""
         found: dict[Part, float] = defaultdict(float)
         for site, time in self._time.items():
@@ -161,7 +187,7 @@ class profile(Instrument):
 
     def table(self, by: str = "kernel", most: int | None = MOST_ROWS) -> str:
         """The `most` slowest of `rows(by)`, as text."""
-        rows, whole = self.rows(by), self._time.total() / 1e9
+        rows, whole = self.rows(by), self.seconds
         cells = [
             (
                 *(duration(row.seconds), f"{row.seconds / whole:.1%}", f"{row.calls:,}"),
@@ -174,8 +200,7 @@ class profile(Instrument):
         return table(("time", "share", "calls", "FLOPs", "bytes", by), cells, range(5)) + more
 
     def __str__(self) -> str:
-        calls, time = counted(self._calls.total(), "kernel call"), self._time.total() / 1e9
-        head = f"Profile: {calls} took {duration(time)}"
+        head = f"Profile: {counted(self.calls, 'kernel call')} took {duration(self.seconds)}"
         head += f", of {duration(self._wall / 1e9)} in all" * (not self._blocks)
         layered = any(part.module for site in self._calls for part in site.parts)
         return "\n\n".join([head, *map(self.table, Part._fields[: 2 + layered])]).strip()

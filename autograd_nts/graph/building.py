@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from ..compiler.signature import Static
 from ..core.errors import Source, located
-from ..core.mode import Level
+from ..core.mode import Level, entering
 from ..core.operator import Operator
 from ..core.plan import Plan
 from ..core.program import Program, Variable
 from ..core.spec import Spec
 from ..core.staging import Staged, stage
 from ..core.tensor import Tensor, as_tensor, as_value
-from ..core.trees import flatten, map_leaves, parts
+from ..core.trace import Trace
+from ..core.trees import Tree, flatten, map_leaves, parts
 from ..core.value import Record, Value
 from . import nodes
 from .costs import cost_of
@@ -76,7 +79,7 @@ class _Builder:
                 ports[outputs[0]] = self.constant(value, label)
                 continue
             operands = [*zip(map(ports.get, inputs), program.specs_of(inputs), strict=True)]
-            key = merge and (operator, attrs.key, *operands, results)
+            key = merge and (operator, attrs, *operands, results)
             if not merge or key not in made:
                 of = ports[cause][0] if cause in ports else None
                 made[key] = self.operator(
@@ -84,17 +87,38 @@ class _Builder:
                 )
             ports.update({x: (made[key], i) for i, x in enumerate(outputs) if x is not None})
 
-    def finish(self, staged: Staged, ports: Mapping[Variable, Port]) -> Graph:
+    def finish(self, staged: Staged, f: Any, outputs: Sequence[Port]) -> Graph:
         """Mark the function's results, and the nodes that it would store in outer tensors."""
-        graph, outputs = self.graph, [ports[x] for x in staged.program.outputs]
-        targets = [x.name or "a tensor" for x in staged.written]
-        targets += [f"{x.name or 'a tensor'}.grad" for x in staged.graded]
+        graph, outer = self.graph, _outer_names(f)
+        targets = [_captured_label("tensor", x, outer) or "state" for x in staged.written]
+        targets += [_captured_label("gradient", x, outer) or ".grad" for x in staged.graded]
         for target, (node, _) in zip(targets, outputs, strict=False):
-            graph.nodes[node]["updates"] = (*graph.nodes[node].get("updates", ()), target)
+            if target not in (updates := graph.nodes[node].get("updates", ())):
+                graph.nodes[node]["updates"] = (*updates, target)
+        graph.name = getattr(f, "__name__", type(f).__name__)
         graph.outputs = [*map(as_output, outputs[staged.changes :])]
         leaves = [... if leaf is Tensor else leaf for leaf in staged.leaves]
         graph.graph["results"] = staged.structure.build(leaves)
         return graph
+
+
+def _tidied(staged: Staged) -> Program:
+    """The program without the tracer's own traces: unread numbers, and barriers before state."""
+    program, changes = staged.program, staged.changes
+    # No line of the user's asked for these, and no gradient is taken of stored state.
+    behind = {
+        each.outputs[0]: each.inputs[0]
+        for each in program.instructions
+        if each.operator is Trace.stop_gradient and each.source is None
+    }
+    outputs = (*(behind.get(x, x) for x in program.outputs[:changes]), *program.outputs[changes:])
+    read = {*outputs, *(x for each in program.instructions for x in each.inputs)}
+    kept = (
+        each
+        for each in program.instructions
+        if each.outputs[0] in read or (each.operator and each.outputs[0] not in behind)
+    )
+    return replace(program, instructions=tuple(kept), outputs=outputs)
 
 
 def _paths(name: str, value: Any) -> Iterator[str]:
@@ -154,18 +178,18 @@ def make_graph(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
         args, kwargs = structure.build([next(each) if is_data(x) else x for x in leaves])
         return map_leaves(lambda y: as_tensor(y) if is_data(y) else y, f(*args, **kwargs))
 
-    staged, builder = stage("make_graph", function, values), _Builder()
-    variables, ports = iter(staged.program.inputs), {}
+    with entering(paused=0, nested=True):  # as a transform would see `f`: one may take the graph
+        staged = stage("make_graph", function, values)
+    builder, variables, ports = _Builder(), iter(staged.program.inputs), {}
     for (leaf, name), value, x in zip(given, values, variables, strict=False):
         own = leaf.name if isinstance(leaf, Tensor) else None
         ports[x] = builder.input(value.spec, staged.labels.get(x) or own or name)  # type: ignore[arg-type]
     outer = _outer_names(f)
     for (kind, origin, value), x in zip(staged.captures, variables, strict=True):
         ports[x] = builder.constant(value, _captured_label(kind, origin, outer))
-    builder.program(staged.program, ports, staged.labels, merge=False)
+    builder.program(program := _tidied(staged), ports, staged.labels, merge=False)
     builder.graph.graph["arguments"] = structure.build([... if is_data(x) else x for x in leaves])
-    builder.graph.name = getattr(f, "__name__", type(f).__name__)
-    return builder.finish(staged, ports)
+    return builder.finish(staged, f, [ports[x] for x in program.outputs])
 
 
 def _through_marks(value: Value) -> Value:
@@ -220,23 +244,31 @@ def graph_of(tensor: Tensor) -> Graph:
     return builder.graph
 
 
-def compiled_graph(entry: Any, leaves: Sequence[Any]) -> Graph:
+def compiled_graph(
+    entry: Any, leaves: Sequence[Any], f: Any = None, structure: Tree | None = None
+) -> Graph:
     """The graph of one of `jit`'s traces, without dead or repeated nodes, and with its kernels."""
     staged, builder = entry.staged, _Builder()
-    program, ports = staged.program.pruned(), {}
+    program, ports, outer = _tidied(staged).pruned(), {}, _outer_names(f)
+    structure = structure or flatten((leaves, {}))[1]
+    names = _argument_names(f, *structure.build(leaves))
     inputs = {
-        id(double): builder.input(as_value(leaves[position]).spec, double.name)
-        for position, double in entry.doubles.items()
+        id(double): builder.input(as_value(leaves[n]).spec, double.name or names[n])
+        for n, double in entry.doubles.items()
     }
+    builder.graph.graph["arguments"] = structure.build(
+        ... if n in entry.doubles else leaf.value if isinstance(leaf, Static) else leaf
+        for n, leaf in enumerate(leaves)
+    )
     read = {*program.outputs, *(x for each in program.instructions for x in each.inputs)}
     for (kind, origin, constant), x in zip(staged.captures, program.inputs, strict=True):
         if kind == "tensor" and id(origin) in inputs:
             ports[x] = inputs[id(origin)]
         elif x in read:
             value = entry.input(kind, origin, constant, leaves)
-            ports[x] = builder.constant(value, _captured_label(kind, origin, {}))
+            ports[x] = builder.constant(value, _captured_label(kind, origin, outer))
     builder.program(program, ports, staged.labels, merge=True)
-    graph = builder.finish(staged, ports)
+    graph = builder.finish(staged, f, [ports[x] for x in program.outputs])
     plan = entry.direct.plan if entry.direct else Plan(program)
     graph.graph["kernels"] = kernels = []
     for data in graph.nodes.values():

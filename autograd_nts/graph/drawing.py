@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.files import FilePath, write_whole
 from .page import to_html
-from .picture import KINDS, Arrow, Box, Picture, picture_of
+from .picture import KINDS, LEAF_KINDS, Arrow, Box, Picture, caption, picture_of, rows_of
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -23,6 +23,7 @@ MOST_SECONDS = 120
 MOST_IN_CELL, MOST_IN_NOTEBOOK = 80, 5000  # nodes in a still picture, and in the page
 _FONT = "Helvetica,Arial,sans-serif"
 _INK, _FAINT = "#1D2330", "#5C6470"
+_LEAST_WIDTH = {"input": 1.0, "forward": 1.0, "gradient": 1.5, "higher": 1.7}  # inches
 _QUIET_ARROWS = {
     "link": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowhead=none',
     "saved": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowsize=0.5, constraint=false',
@@ -47,7 +48,7 @@ def _nested(
             else:
                 inner.setdefault(box.module[depth], []).append(box)
         for held in inner.values():
-            yield "  " * (depth + 1) + opening(next(numbers), ".".join(held[0].module[: depth + 1]))
+            yield "  " * (depth + 1) + opening(next(numbers), caption(held[0].module[: depth + 1]))
             yield from level(held, depth + 1)
             yield "  " * (depth + 1) + closing
 
@@ -68,42 +69,59 @@ def _dot_box(box: Box) -> str:
     tooltip = "&#10;".join(_dot_text(f"{key}: {text}") for key, text in box.details.items())
     looks = f'fillcolor="{box.fill}", color="{KINDS[box.kind][1]}"'
     looks += ", penwidth=2.2" * box.returned + ", fontsize=9, margin=0.03" * (box.kind == "number")
+    looks += f", width={_LEAST_WIDTH[box.kind]}" if box.kind in _LEAST_WIDTH else ""
     return f'{box.id} [label=<{label}>, {looks}, tooltip="{tooltip}"];'
 
 
-def _dot_arrow(arrow: Arrow, boxes: dict[str, Box]) -> str:
-    tail, head, kind, upward = arrow
-    if kind in _QUIET_ARROWS:
-        return f"  {tail} -> {head} [{_QUIET_ARROWS[kind]}];"
-    # Heavy arrows are kept straight: the spine of each pass, not what joins it from the side.
-    weight = 1 if boxes[tail].kind in ("input", "constant", "number") else 8
-    looks = f'color="{KINDS[kind][1]}", weight={weight}'
-    if upward:  # ranks follow the arrows, so this one is written backwards
-        return f"  {head} -> {tail} [{looks}, dir=back];"
-    return f"  {tail} -> {head} [{looks}];"
+def _spine(picture: Picture) -> set[Arrow]:
+    """The arrows to keep straight: each leads to its tail's next use, from its head's latest."""
+    places = {box.id: place for place, box in enumerate(picture.boxes)}
+    seated = {box.id for box in picture.boxes if box.beside and box.kind in LEAF_KINDS}
+    drawn = [x for x in picture.arrows if x.kind in KINDS and x.tail not in seated]
+    drawn.sort(key=lambda x: places[x.tail] - places[x.head])
+    return {*{x.tail: x for x in drawn}.values()} & {*{x.head: x for x in drawn}.values()}
+
+
+def _dot_edges(picture: Picture) -> Iterator[str]:
+    """The rows, and the arrows. Ranks follow arrows, so one that runs up or left is reversed."""
+    spine, seats, crowded = _spine(picture), {}, set()
+    for number, row in enumerate(rows_of(picture.boxes)):
+        if spare := max(sum(box.kind in LEAF_KINDS and bool(box.beside) for box in row) - 1, 0):
+            crowded.add(row[0].beside)  # there is room for one parameter: the rest go above
+        seats.update({box.id: (number, place) for place, box in enumerate(row[spare:])})
+        if len(row) > 1:
+            yield f"  {{ rank=same; {'; '.join(box.id for box in row[spare:])}; }}"
+    for arrow in picture.arrows:
+        tail, head, kind, backwards = arrow
+        if kind in _QUIET_ARROWS:
+            yield f"  {tail} -> {head} [{_QUIET_ARROWS[kind]}];"
+            continue
+        looks = f'color="{KINDS[kind][1]}"'
+        if tail in seats and head in seats and seats[tail][0] == seats[head][0]:
+            backwards = seats[tail] > seats[head]
+        elif arrow in spine:
+            looks += ", weight=100" + ", minlen=2" * (head in crowded)
+        ends = f"{head} -> {tail}" if backwards else f"{tail} -> {head}"
+        yield f"  {ends} [{looks}{', dir=back' * backwards}];"
 
 
 def _dot(picture: Picture, across: bool) -> str:
     def opening(number: int, name: str) -> str:
-        return (
-            f'subgraph cluster_{number} {{ label="{_dot_text(name)}"; tooltip="{_dot_text(name)}";'
-        )
+        text = _dot_text(name)
+        return f'subgraph cluster_{number} {{ label="{text}"; tooltip="{text}";'
 
-    boxes = {box.id: box for box in picture.boxes}
-    abreast: dict[str, list[str]] = {}
-    for box in picture.boxes:
-        abreast.setdefault(box.beside or box.id, []).append(box.id)
     lines = [
         "digraph nts {",
-        f"  graph [rankdir={'LR' if across else 'TB'}, newrank=true, nodesep=0.25, ranksep=0.3, "
-        f'pad=0.1, fontname="{_FONT}", fontsize=10, fontcolor="{_FAINT}", labeljust=l, '
-        f'style="rounded,filled", fillcolor="#55627A0D", pencolor="#C5CAD3", tooltip="{_dot_text(picture.title)}"];',
-        f'  node [shape=box, style="rounded,filled", fontname="{_FONT}", fontsize=11, '
-        f'fontcolor="{_INK}", margin="0.09,0.04", width=0.25, height=0.2];',
+        # A second pass against crossings would reorder the rows.
+        f"  graph [rankdir={'LR' if across else 'TB'}, newrank=true, remincross=false,",
+        f'    nodesep=0.25, ranksep=0.3, pad=0.1, tooltip="{_dot_text(picture.title)}",',
+        f'    fontname="{_FONT}", fontsize=10, fontcolor="{_FAINT}", labeljust=l,',
+        '    style="rounded,filled", fillcolor="#F5F6F8", pencolor="#C5CAD3"];',
+        f'  node [shape=box, style="rounded,filled", fontname="{_FONT}", fontsize=11,',
+        f'    fontcolor="{_INK}", margin="0.09,0.04", width=0.25, height=0.2];',
         "  edge [arrowsize=0.6, penwidth=1.1];",
         *_nested(picture.boxes, opening, "}", _dot_box),
-        *(f"  {{ rank=same; {'; '.join(row)}; }}" for row in abreast.values() if len(row) > 1),
-        *(_dot_arrow(arrow, boxes) for arrow in picture.arrows),
+        *_dot_edges(picture),
     ]
     return "\n".join([*lines, "}\n"])
 
@@ -132,7 +150,11 @@ def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
         *_nested(
             picture.boxes, lambda n, name: f'subgraph s{n} ["{_mermaid_text(name)}"]', "end", line
         ),
-        *(f"  {x.tail} {'-->' if x.kind in KINDS else '-.->'} {x.head}" for x in picture.arrows if x.kind != "link"),
+        *(
+            f"  {x.tail} {'-->' if x.kind in KINDS else '-.->'} {x.head}"
+            for x in picture.arrows
+            if x.kind != "link"
+        ),
         *(
             f"  classDef {k} fill:{fill},stroke:{pen},color:{_INK}"
             for k, (fill, pen, _) in KINDS.items()

@@ -17,7 +17,7 @@ from .running import check, derived, edges_into, running_order
 if TYPE_CHECKING:
     from .graph import Graph
 
-MOST_LISTED = 2000  # nodes; a larger graph prints as a summary
+MOST_LISTED = 1000  # nodes; a larger graph prints as a summary
 MOST_ROWS = 25  # of a table in the summary
 MOST_NEIGHBOURS = 6
 _ROLES = ("forward", "grad", "double grad", "triple grad")
@@ -76,7 +76,8 @@ def role(data: Data) -> str:
     if data["op"] in LEAVES:
         return ""
     if not order:
-        return "forward" if of is None else f"adds grads of {of}"
+        own = "tangent" if str(data["op"]).endswith("_jvp") else "forward"
+        return own if of is None else f"adds grads of {of}"
     name = _ROLES[order] if order < len(_ROLES) else f"grad {order}"
     return name if of is None else f"{name} of {of}"
 
@@ -105,7 +106,7 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}" if seconds < 999 else f"{seconds:,.0f} s"
 
 
-def _few(items: Sequence[str]) -> str:
+def few(items: Sequence[str]) -> str:
     if len(items) <= MOST_NEIGHBOURS + 1:
         return " ".join(items)
     return f"{' '.join(items[:MOST_NEIGHBOURS])} +{len(items) - MOST_NEIGHBOURS}"
@@ -162,11 +163,11 @@ def listing(graph: Graph) -> str:
         notes = [data.get("label"), number and f"= {number}"]
         notes += [f"-> {target}" for target in data.get("updates", ())]
         return (
-            *(node, data["name"], data["kernel"], _few(types(data))),
-            _few([*map(operand, ports)]),
-            _few([*returned.get(node, ()), *map(str, graph.succ[node])]),
+            *(node, data["name"], data["kernel"], few(types(data))),
+            few([*map(operand, ports)]),
+            few([*returned.get(node, ()), *map(str, graph.succ[node])]),
             role(data),
-            _few([f"k{number}" for number in data.get("fused", ())]),
+            few([f"k{number}" for number in data.get("fused", ())]),
             " ".join(map(str, filter(None, notes))),
             "" if data["op"] in LEAVES else data["module"],
             short_source(data),
@@ -174,7 +175,20 @@ def listing(graph: Graph) -> str:
 
     heads = ("id", "operator", "kernel", "result", "inputs", "consumers", "role", "fused in")
     rows = [row(node, data) for node, data in found.items()]
-    return f"{headline(graph)}\n{table((*heads, 'label', 'module', 'source'), rows, [0])}".strip()
+    text = f"{headline(graph)}\n{table((*heads, 'label', 'module', 'source'), rows, [0])}"
+    return f"{text}\n\n{_kernels(graph, found)}".strip()
+
+
+def _kernels(graph: Graph, found: dict[Any, Data]) -> str:
+    """A compiled graph's kernels in running order, each with the nodes that it computes."""
+    rows = [
+        (
+            *(f"k{number}", each["kind"], f"{each['flops']:,}", f"{each['bytes']:,}"),
+            ", ".join(f"{x} {found[x]['kernel']}" for x in each["nodes"] if x in found),
+        )
+        for number, each in enumerate(graph.graph.get("kernels", ()))
+    ]
+    return table(("kernel", "kind", "FLOPs", "bytes", "fuses"), rows, [2, 3])
 
 
 def _tally(head: str, keyed: Iterable[tuple[str, int]]) -> str:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby, pairwise
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .listing import counted, described, duration, plain, role, scalar, short_source, types
+from .listing import counted, described, duration, few, plain, role, scalar, short_source, types
 from .nodes import CONSTANT, INPUT, LEAVES, Data, as_port
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ KINDS = {
     "gradient": ("#FDEBD7", "#CF7019", "gradient"),
     "higher": ("#F1E3F5", "#8E4BA3", "higher gradient"),
 }
-_LEAF_KINDS = (*LEAVES, "number")
+LEAF_KINDS = (*LEAVES, "number")
 _HOT = (244, 109, 67)
 
 
@@ -52,8 +53,8 @@ class Arrow(NamedTuple):
     """`kind` is the kind of box whose colour it has, or one of these:
 
     saved    brings a gradient an operand of the node that it differentiates
-    link     leads from a node to a gradient that takes the same operands
-    implied  a saved arrow that says no more than such a link
+    link     joins a node and its derivatives, which stand in one row
+    implied  says no more than such a link, or brings only a shape
     """
 
     tail: str
@@ -73,6 +74,12 @@ def _short(text: object) -> str:
     return line if len(line) <= MOST_CHARACTERS else line[: MOST_CHARACTERS - 1] + "…"
 
 
+def caption(module: tuple[str, ...]) -> str:
+    """A module's path. A bare number, which is how a `Sequential` names its layers, gets a noun."""
+    path = ".".join(module)
+    return f"layer {path}" if path.isdecimal() else path
+
+
 def _kind(data: Data) -> str:
     if data["op"] in LEAVES:
         return "number" if scalar(data) and not data.get("label") else data["op"]
@@ -85,11 +92,14 @@ def _lines(data: Data, kind: str, module: str) -> list[str]:
     if kind == "number":
         return [scalar(data)]
     brief = (x.replace("float", "f").replace("uint", "u").replace("int", "i") for x in types(data))
-    result, label = " · ".join(x for x in brief if x != "-"), str(data.get("label") or "")
+    runs = ((text, len([*run])) for text, run in groupby(x for x in brief if x != "-"))
+    result = " · ".join(text + f" ×{count}" * (count > 1) for text, count in runs)
+    label = str(data.get("label") or "")
     if kind in LEAVES:
         return [label.removeprefix(f"{module}.") or kind, scalar(data) or result]
-    kernels = " ".join(f"k{number}" for number in data.get("fused", ()))
-    notes = [label and f"“{label}”", *(f"→ {x}" for x in data.get("updates", ()))]
+    kernels = few([f"k{number}" for number in data.get("fused", ())])
+    stored = (str(x).removeprefix(f"{module}.") for x in data.get("updates", ()))
+    notes = [label and f"“{label}”", *(f"→ {x}" for x in stored)]
     return [data["kernel"].removesuffix("_raw"), result, *filter(None, [*notes, kernels])]
 
 
@@ -135,7 +145,7 @@ def _times(found: dict[Any, Data], profile: Any) -> dict[Any, float]:
     """Nodes that have the same kernel, line and module share their time equally."""
     if profile is None:
         return {}
-    seconds = profile.seconds()
+    seconds = profile._by_part()
     keys = {node: (x["kernel"], x["source"], x["module"]) for node, x in found.items()}
     counts = Counter(keys.values())
     times = {node: seconds[key] / counts[key] for node, key in keys.items() if key in seconds}
@@ -171,7 +181,7 @@ def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box
         size, forward = counted(len(members), "node"), groups.get((path, "forward"), members)
         kept.append(
             Box(
-                *(homes[members[0].id], kind, [_short(".".join(path)), size], path[:-1]),
+                *(homes[members[0].id], kind, [_short(caption(path)), size], path[:-1]),
                 {"module": ".".join(path), "holds": size},
                 KINDS[kind][0],
                 None if forward is members else homes[forward[0].id],
@@ -216,12 +226,16 @@ class _Sketch:
         """A parameter joins from the side, on its user's row, so that modules stack straight."""
         drawn = [arrow for arrow in self.arrows if arrow.kind in KINDS]
         uses = Counter(arrow.tail for arrow in drawn)
-        leaves = {x.id for x in self.boxes.values() if x.kind in _LEAF_KINDS and uses[x.id] == 1}
+        leaves = {x.id for x in self.boxes.values() if x.kind in LEAF_KINDS and uses[x.id] == 1}
         entered = {arrow.head for arrow in drawn if arrow.tail not in leaves}
+        joining: dict[str, list[Box]] = {}
         for tail, head, *_ in sorted(drawn, key=lambda x: self.boxes[x.tail].kind != "input"):
             if tail in leaves and head in entered:
-                self.boxes[tail] = self.boxes[tail]._replace(beside=self.boxes[head].beside or head)
+                joining.setdefault(head, []).append(self.boxes[tail])
             entered.add(head)
+        for head, boxes in joining.items():
+            if self.boxes[head].beside is None:  # a gradient's row is full
+                self.boxes.update({box.id: box._replace(beside=head) for box in boxes})
 
     def box(self, node: Any, data: Data) -> Box:
         kind, module = _kind(data), "" if data["op"] == INPUT else data["module"]
@@ -253,18 +267,40 @@ class _Sketch:
         operands = data["operands"]
         saved = {key: operands[key] for key in range(data.get("saved", 0)) if key in operands}
         linked = bool(saved) and of in self.found and self.found[of]["operands"] == saved
-        if linked:
-            yield Arrow(self.ids[of], head.id, "link")
         for key, (source, _) in operands.items():
             tail = self.boxes[self.ids[source]]
-            name, upward = tail.id, self.heights[source] + (node in self.rising) / 8 > self.heights[node]
-            if key in saved and linked:
+            name, upward = (
+                tail.id,
+                self.heights[source] + (node in self.rising) / 8 > self.heights[node],
+            )
+            if (key in saved and linked) or (data["op"], key) == ("fill_any_like", 0):
                 yield Arrow(name, head.id, "implied", upward)
                 continue
             if tail.kind == "number":
                 name, upward = self.number_for(tail, head), node in self.rising
-            kind = next((x.kind for x in (tail, head) if x.kind in ("gradient", "higher")), "forward")
-            yield Arrow(name, head.id, "saved" if key in saved else kind, upward or source in self.low)
+            kind = next(
+                (x.kind for x in (tail, head) if x.kind in ("gradient", "higher")), "forward"
+            )
+            yield Arrow(
+                name, head.id, "saved" if key in saved else kind, upward or source in self.low
+            )
+
+
+def rows_of(boxes: list[Box]) -> list[list[Box]]:
+    """The boxes that stand abreast, from left to right: parameters, a node, its derivatives."""
+    rows: dict[str, list[Box]] = {}
+    leaves = {box.id: box for box in boxes if box.kind in LEAF_KINDS}
+    for box in sorted(boxes, key=lambda x: bool(x.sums) - bool(x.beside and x.id in leaves)):
+        leaf = leaves.get(box.sums or "")  # its gradients are added up at the end of its row
+        near = leaf if leaf and leaf.module == box.module and not box.beside else box
+        rows.setdefault(near.beside or near.id, []).append(box)
+    return list(rows.values())
+
+
+def _links(boxes: list[Box]) -> Iterator[Arrow]:
+    for row in rows_of(boxes):
+        pairs = pairwise(box.id for box in row if box.kind not in LEAF_KINDS and not box.sums)
+        yield from (Arrow(tail, head, "link") for tail, head in pairs)
 
 
 def picture_of(graph: Graph, fold: int | None = None, profile: Any = None) -> Picture:
@@ -274,4 +310,4 @@ def picture_of(graph: Graph, fold: int | None = None, profile: Any = None) -> Pi
     boxes, arrows = list(sketch.boxes.values()), sketch.arrows
     if fold is not None:
         boxes, arrows = _folded(boxes, arrows, fold)
-    return Picture(plain(graph.name), _heated(boxes), arrows)
+    return Picture(plain(graph.name), _heated(boxes), [*arrows, *_links(boxes)])

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from operator import is_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 
+from ..compiler.watches import elements
 from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.expansion import expand
+from ..core.mode import current
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs
 from ..core.spec import Spec
@@ -143,14 +146,17 @@ def _check(graph: Graph, node: Any, checked: Mapping[Any, Checked]) -> Checked:
             raise ValueError("it takes no operands, but has edges that lead to it")
         return Checked(None, attrs, [], (_leaf_spec(data),))
     operator = operator_named(data["op"])
-    specs = tuple([port and _spec_at(port, checked) for port in operands])
-    try:
-        return Checked(operator, attrs, operands, expand(operator, attrs, specs).results)
-    except (TypeError, AttributeError) as error:
-        raise ValueError(
-            f"an operand is missing, or the operands {list(specs)} and the settings "
-            f"{list(attrs)} do not suit it: {error}"
-        ) from error
+    specs = [port and _spec_at(port, checked) for port in operands]
+    while True:
+        try:
+            return Checked(operator, attrs, operands, expand(operator, attrs, tuple(specs)).results)
+        except (TypeError, AttributeError) as error:
+            if operator.order or not specs or specs[-1]:
+                raise ValueError(
+                    f"an operand is missing, or the operands {specs} and the settings "
+                    f"{list(attrs)} do not suit it: {error}"
+                ) from error
+        del operands[-1], specs[-1]  # it was an optional operand of the op that the node had before
 
 
 def check(graph: Graph, order: Sequence[Any], strict: bool = True) -> dict[Any, Checked]:
@@ -220,7 +226,8 @@ def _arguments(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Seq
             problem = str(error)
         else:
             for fixed, leaf in pairs:
-                if not (fixed is ... or fixed is leaf or (not is_data(leaf) and fixed == leaf)):
+                plain = type(leaf) is float or not is_data(leaf)
+                if not (fixed is ... or fixed is leaf or (plain and fixed == leaf)):
                     message = f"the graph was made for the argument {fixed!r}, not {leaf!r}: "
                     raise located(ValueError(message + "make it again, or trace with an array"))
             return [leaf for fixed, leaf in pairs if fixed is ...]
@@ -245,6 +252,24 @@ def _input(graph: Graph, node: Any, spec: Spec, argument: Any) -> Value:
     return value
 
 
+def _unedited(graph: Graph) -> Callable[[], bool]:
+    """Tells whether the graph still computes what it does now. `jit` asks before each call."""
+
+    def wiring() -> list[Any]:
+        each = graph._node.items()
+        ops = [(n, x.get("op"), _setting(x.get("attrs")), edges_into(graph, n)) for n, x in each]
+        return [ops, [*graph.inputs], [*map(as_port, graph.outputs)]]
+
+    def values() -> list[Any]:
+        return [data.get("value") for data in graph._node.values()]
+
+    wired, held = wiring(), values()
+    arrays = [elements("a constant", x) for x in held if isinstance(x, np.ndarray)]
+    return lambda: (
+        wiring() == wired and all(map(is_, values(), held)) and all(x.holds() for x in arrays)
+    )
+
+
 def run(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Apply the operators that the outputs need, one by one."""
     order = running_order(graph)
@@ -259,6 +284,8 @@ def run(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     last_reader = {port: node for node, each in checked.items() for port in each.operands}
     last_reader.update(dict.fromkeys(ends))
     given = dict(zip(graph.inputs, _arguments(graph, args, kwargs), strict=True))
+    if trace := current().trace:
+        trace.guard(("the graph, which was edited", id(graph)), _unedited(graph))
     values: dict[Any, Any] = {}
     for node, (operator, attrs, operands, specs) in checked.items():
         data = graph.nodes[node]

@@ -31,7 +31,7 @@ def to_html(
     return Template(_asset("page.html")).substitute(
         title=html.escape(headline(graph)),
         # With no `<` in it, users' text cannot end the element that holds it.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(data, separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c"),
         style=_asset("page.css"),
         dagre=f"/* {_asset('dagre-licence.txt')}*/\n{_asset('dagre.min.js')}",
         script=_asset("layout.js") + _asset("page.js"),

@@ -30,7 +30,7 @@ for (const box of boxes) {
   let group = root;
   box.module.forEach((name, depth) => {
     if (!group.inner.has(name)) {
-      group.inner.set(name, newGroup(box.module.slice(0, depth + 1).join(".")));
+      group.inner.set(name, newGroup(box.module.slice(0, depth + 1).join(".").replace(/^\d+$/, "layer $&")));
       group.children.push(group.inner.get(name));
     }
     group = group.inner.get(name);
