@@ -1,0 +1,251 @@
+"""Recurrent layers. A compiled step unrolls them, so it traces once for each length."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..core.errors import located
+from ..core.tensor import Tensor
+from ..names.opcodes import OpCode
+from ..ops.declaring import ArrayLike, composite
+from ..ops.network.selecting import probability
+from . import init
+from .layer import Layer, like, parameter
+from .linear import linear
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+
+State = tuple[Tensor, ...]  # `h`, and for an LSTM `c`
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+@composite("lstm_unit", OpCode.FUNC_SIGMOID, results=2)
+def _lstm_unit(from_input: Tensor, from_state: Tensor, c: Tensor) -> State:
+    admit, keep, news, show = ops.split(from_input + from_state, 4, -1)
+    c = ops.sigmoid(keep) * c + ops.sigmoid(admit) * ops.tanh(news)
+    return ops.sigmoid(show) * ops.tanh(c), c
+
+
+@composite("gru_unit", OpCode.FUNC_SIGMOID)
+def _gru_unit(from_input: Tensor, from_state: Tensor, h: Tensor) -> Tensor:
+    x, s = ops.split(from_input, 3, -1), ops.split(from_state, 3, -1)
+    reset, keep = ops.sigmoid(x[0] + s[0]), ops.sigmoid(x[1] + s[1])
+    news = ops.tanh(x[2] + reset * s[2])
+    return news + keep * (h - news)
+
+
+class _Recurrent(Layer):
+    """What cells and whole layers share. `_kind` is "tanh", "relu", "gru" or "lstm"."""
+
+    _kind: str
+    input_size: int
+    hidden_size: int
+    bias: bool
+
+    def _add_weights(self, suffix: str, inputs: int, outputs: int, *where: Any) -> None:
+        rows = self.hidden_size * {"gru": 3, "lstm": 4}.get(self._kind, 1)
+        shapes = [(rows, inputs), (rows, outputs), *[(rows,)] * (2 * bool(self.bias))]
+        for name, shape in zip(_WEIGHTS, shapes, strict=False):
+            self.register_parameter(name + suffix, parameter(shape, *where))
+
+    def _choose(self, nonlinearity: str) -> None:
+        if str(nonlinearity).lower() not in ("tanh", "relu"):
+            raise located(ValueError(f"nonlinearity is 'tanh' or 'relu', not {nonlinearity!r}"))
+        self._kind = self.nonlinearity = nonlinearity.lower()
+
+    def reset_parameters(self) -> None:
+        bound = max(self.hidden_size, 1) ** -0.5
+        for each in self.parameters():
+            init.uniform_(each, -bound, bound)
+
+    def _input(self, input: ArrayLike, weight: Tensor, ranks: Sequence[int]) -> Tensor:
+        x = like(input, weight)
+        if x.ndim not in ranks or x.shape[-1] != self.input_size:
+            message = (
+                f"the input needs {ranks[0]} or {ranks[1]} axes, the last of length "
+                f"{self.input_size}, not shape {x.shape}"
+            )
+            raise located(ValueError(message), type(self).__name__)
+        return x
+
+    def _start(self, hx: Any, x: Tensor, leading: tuple[int, ...], outputs: int) -> State:
+        """The given state, checked, or else zeros."""
+        shapes = [(*leading, outputs), (*leading, self.hidden_size)][: 1 + (self._kind == "lstm")]
+        if hx is None:
+            return tuple(ops.zeros(shape, x.dtype, device=x.device) for shape in shapes)
+        paired = len(shapes) == 2 and isinstance(hx, (tuple, list))
+        state = tuple(like(each, x) for each in (hx if paired else [hx]))
+        if (given := [each.shape for each in state]) != shapes:
+            wanted = shapes[0] if len(shapes) == 1 else f"a pair (h, c) of {shapes[0]}, {shapes[1]}"
+            message = f"the state must be {wanted}, not {', '.join(map(str, given))}"
+            raise located(ValueError(message), type(self).__name__)
+        return state
+
+    def _run(self, x: Tensor, state: State, suffix: str, backwards: bool) -> tuple[Any, State]:
+        """Every step's `h`, and the last state. The input's part is one product for all steps."""
+        w_ih, w_hh, b_ih, b_hh, w_hr = (
+            vars(self).get(n + suffix) for n in (*_WEIGHTS, "weight_hr")
+        )
+        inputs, outputs = linear(x, w_ih, b_ih), [state[0]] * len(x)
+        for t in range(len(x))[:: -1 if backwards else 1]:
+            state = self._next(inputs[t], linear(state[0], w_hh, b_hh), state)
+            if w_hr is not None:
+                state = linear(state[0], w_hr), state[1]
+            outputs[t] = state[0]
+        return outputs, state
+
+    def _next(self, from_input: Tensor, from_state: Tensor, state: State) -> State:
+        if self._kind == "lstm":
+            return _lstm_unit(from_input, from_state, state[1])
+        if self._kind == "gru":
+            return (_gru_unit(from_input, from_state, state[0]),)
+        return ((ops.tanh if self._kind == "tanh" else ops.relu)(from_input + from_state),)
+
+
+class _Cell(_Recurrent):
+    weight_ih: Tensor
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        self._add_weights("", input_size, hidden_size, device, dtype)
+        self.reset_parameters()
+
+    def forward(self, input: ArrayLike, hx: Any = None) -> Any:
+        x = self._input(input, self.weight_ih, (1, 2))
+        state = self._start(hx, x, x.shape[:-1], self.hidden_size)
+        _, state = self._run(x[None], state, "", backwards=False)
+        return state if len(state) == 2 else state[0]
+
+
+class RNNCell(_Cell):
+    """One step of `RNN`: `cell(input, h)` gives the next `h`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self._choose(nonlinearity)
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+
+
+class GRUCell(_Cell):
+    """One step of `GRU`: `cell(input, h)` gives the next `h`."""
+
+    _kind = "gru"
+
+
+class LSTMCell(_Cell):
+    """One step of `LSTM`: `cell(input, (h, c))` gives the next `(h, c)`."""
+
+    _kind = "lstm"
+
+
+class _Stack(_Recurrent):
+    weight_ih_l0: Tensor
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        if min(hidden_size, num_layers) < 1:
+            raise located(ValueError("hidden_size and num_layers must be 1 or more"))
+        if proj_size and (self._kind != "lstm" or not 0 < proj_size < hidden_size):
+            raise located(ValueError("proj_size is for an LSTM, and is below its hidden_size"))
+        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.bias, self.batch_first, self.dropout = bias, batch_first, probability(dropout)
+        self.bidirectional, self.proj_size = bidirectional, proj_size
+        outputs = proj_size or hidden_size
+        for layer, direction in product(range(num_layers), self._directions()):
+            inputs = outputs * len(self._directions()) if layer else input_size
+            self._add_weights(f"_l{layer}{direction}", inputs, outputs, device, dtype)
+            if proj_size:
+                projection = parameter((proj_size, hidden_size), device, dtype)
+                self.register_parameter(f"weight_hr_l{layer}{direction}", projection)
+        self.reset_parameters()
+
+    def _directions(self) -> Sequence[str]:
+        return ("", "_reverse") if self.bidirectional else ("",)
+
+    def flatten_parameters(self) -> None:
+        """Does nothing. PyTorch's models call it."""
+
+    def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Tensor, Any]:
+        x = self._input(input, self.weight_ih_l0, (2, 3))
+        swapped = self.batch_first and x.ndim == 3
+        x = x.swapaxes(0, 1) if swapped else x
+        if not len(x):
+            raise located(ValueError("the sequence is empty"), type(self).__name__)
+        leading = (self.num_layers * len(self._directions()), *x.shape[1:-1])
+        starts, ends = self._start(hx, x, leading, self.proj_size or self.hidden_size), []
+        for layer in range(self.num_layers):
+            x, passes = ops.dropout(x, self.dropout, self.training and layer > 0), []
+            for direction in self._directions():
+                start = tuple(each[len(ends)] for each in starts)
+                outputs, end = self._run(x, start, f"_l{layer}{direction}", bool(direction))
+                passes.append(ops.stack(outputs))
+                ends.append(end)
+            x = ops.concatenate(passes, -1) if self.bidirectional else passes[0]
+        state = tuple(map(ops.stack, zip(*ends, strict=True)))
+        return x.swapaxes(0, 1) if swapped else x, state if len(state) == 2 else state[0]
+
+
+class RNN(_Stack):
+    """Elman's network. `rnn(input, h)` gives the last layer's outputs, and each layer's last `h`.
+
+    The input is (length, batch, features), or with `batch_first` (batch, length, features).
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self._choose(nonlinearity)
+        settings = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *settings, device=device, dtype=dtype)
+
+
+class GRU(_Stack):
+    """Gated recurrent units, called as `RNN` is."""
+
+    _kind = "gru"
+
+
+class LSTM(_Stack):
+    """Long short-term memory, called as `RNN` is, with the pair `(h, c)` as its state."""
+
+    _kind = "lstm"
