@@ -28,15 +28,21 @@ def _assembly(builder: Any, result: Any, text: str, registers: str, *args: Any) 
 
 
 @intrinsic
-def pointer(_: Any, address: Any, element: Any) -> _Typed:
-    """The `element`s at an address in global memory."""
+def pointer(_: Any, table: Any, frame: Any, at: Any, element: Any) -> _Typed:
+    """The `element`s at `frame[table[at]] + table[at + 1]`. Subscripts are slow to compile."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def load(array: Any, index: Any) -> Any:
+            return builder.load(builder.gep(array, [index]))
+
+        table, frame, at, _ = args
+        offset = load(table, builder.add(at, at.type(1)))
+        address = builder.add(load(frame, load(table, at)), offset)
         stored = context.get_data_type(element.instance_type)
-        known = builder.inttoptr(args[0], stored.as_pointer(_GLOBAL_MEMORY))
+        known = builder.inttoptr(address, stored.as_pointer(_GLOBAL_MEMORY))
         return builder.addrspacecast(known, stored.as_pointer())
 
-    return types.CPointer(element.instance_type)(types.int64, element), emit
+    return types.CPointer(element.instance_type)(table, frame, types.int64, element), emit
 
 
 @intrinsic

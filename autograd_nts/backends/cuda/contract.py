@@ -64,7 +64,8 @@ def _kernel(dtype: np.dtype, each: int, threads: int) -> Kernel:
             operand, line = at & 3, at >> 2
             start = locate(table, b_axes, batch, operand)
             m_at[operand, line] = locate(table, m_axes, top + line, operand) + start
-            n_at[operand, line] = locate(table, n_axes, first + line, operand) + start * (operand == 1)
+            start *= operand == 1
+            n_at[operand, line] = locate(table, n_axes, first + line, operand) + start
             at += {threads}
         for i in range({each}):
             for j in range({each}):

@@ -65,7 +65,7 @@ class _Queued:
 
 
 class Executable:
-    """A schedule on the device. Any of a call's arrays may be NumPy's, and is copied there and back."""
+    """A schedule on the device. A NumPy array among a call's is copied there and back."""
 
     def __init__(self, schedule: Schedule) -> None:
         self.device = device = machine()

@@ -64,7 +64,7 @@ def aligned(size: int) -> int:
 
 
 class Writer:
-    """A kernel being written. It reads its table in order, and does nothing after a failed check."""
+    """A kernel being written. It reads its table in order, and idles after a failed check."""
 
     def __init__(self, threads: int) -> None:
         self.threads, self.read = threads, 0
@@ -86,8 +86,7 @@ class Writer:
             self.read += 1
 
     def pointer(self, name: str, element: str) -> None:
-        address = f"frame[table[{self.read}]] + table[{self.read + 1}]"
-        self.add(f"{name} = pointer({address}, {element})")
+        self.add(f"{name} = pointer(table, frame, {self.read}, {element})")
         self.read += 2
 
     def for_each(self, count: str, body: str | Iterable[str]) -> None:

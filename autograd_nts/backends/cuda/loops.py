@@ -16,7 +16,7 @@ import numpy as np
 from ..steps import COUNTER, Access, Loop, Scalar, Shape, Store, dense_strides, identity, merge_axes
 from .launches import Geometry, Kernel, Launch, Workspace, Writer, pieces
 from .scalars import (
-    SINGLE,
+    accumulate,
     expression,
     instruction,
     literal,
@@ -73,21 +73,8 @@ def _body(form: Form, writer: Writer) -> Iterator[str]:
             yield f"p{i}[at{walk}] = {stored(f'v{n}', dtype)}"
 
 
-def _accumulate(i: int, value: str, combine: str, dtype: np.dtype) -> str:
-    if (combine, dtype) != ("add", SINGLE):
-        return f"total{i} = {instruction(combine, dtype, f'total{i}', value)}"
-    # Kahan's sum. Once the total is infinite, the correction would only turn it into NaN.
-    return f"""
-        term = {value} - excess{i}
-        after = total{i} + term
-        error = (after - total{i}) - term
-        excess{i} = select(error - error == float32(0), error, float32(0))
-        total{i} = after
-    """
-
-
 def _reduce(form: Form, writer: Writer) -> None:
-    """`lanes` threads of a block, `gap` apart, share each result. `parts` blocks may share it too."""
+    """`lanes` threads of a block, `gap` apart, share each result. So may `parts` blocks."""
     threads, first_store = writer.threads, len(form.operands) - len(form.stores)
     totals = [
         (i, n, combine, register_type(form.body[n].dtype))
@@ -118,7 +105,7 @@ def _reduce(form: Form, writer: Writer) -> None:
     writer.add(_coordinates("step", range(form.kept, form.kept + form.reduced)), 2)
     writer.add(_body(form, writer), 2)
     for i, n, combine, dtype in totals:
-        writer.add(_accumulate(i, f"v{n}", combine, dtype), 2)
+        writer.add(accumulate(i, f"v{n}", combine, dtype), 2)
     writer.add("step += parts * lanes", 2)
     # Each round, the upper half of the lanes hands over. No place is written twice in one task.
     writer.add(

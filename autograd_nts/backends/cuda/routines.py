@@ -9,7 +9,7 @@ import numpy as np
 
 from ..steps import Access, Check, Routine
 from .launches import FAILED, WITNESS, Kernel, Launch, Workspace, Writer, pieces
-from .scalars import instruction, literal, loaded, register_type, stored, stored_type
+from .scalars import accumulate, instruction, literal, loaded, register_type, stored, stored_type
 
 INDEX = np.dtype(np.int64)
 SEGMENT = 32  # elements of a running sum that one thread adds up
@@ -103,18 +103,18 @@ def _scan(writer: Writer, dtype: np.dtype, combine: str) -> str:
     return f"""
         row = divide(item, segments)
         segment = item - row * segments
-        total = {literal(-0.0 if combine == "add" else 1, wide)}
+        total0, excess0 = {literal(-0.0 if combine == "add" else 1, wide)}, float32(0)
         if (totalling == 0) & (segment > 0):
-            total = {loaded("totals[item - 1]", wide)}
+            total0 = {loaded("totals[item - 1]", wide)}
         at, stop = row * length + segment * size, row * length + min((segment + 1) * size, length)
         while at < stop:
             value = {loaded("source[at]", dtype)}
-            total = {instruction(combine, wide, "total", "value")}
+            {accumulate(0, "value", combine, wide)}
             if totalling == 0:
-                out[at] = {stored("total", dtype)}
+                out[at] = {stored("total0", dtype)}
             at += 1
         if totalling != 0:
-            totals[item] = {stored("total", wide)}
+            totals[item] = {stored("total0", wide)}
     """
 
 
@@ -140,7 +140,7 @@ def _kernel(write: Callable[..., str], threads: int, *settings: object) -> Kerne
 def _launch(
     workspace: Workspace, recipe: tuple, numbers: Sequence[int], accesses: Sequence[Access]
 ) -> Launch:
-    """`recipe` is a function above and its settings. The first number is how many items there are."""
+    """`recipe` is a function above and its settings. The first number counts the items."""
     (write, *settings), geometry = recipe, workspace.geometry
     kernel = _kernel(write, geometry.threads, *settings)
     return Launch(

@@ -142,6 +142,18 @@ def instruction(name: str, dtype: np.dtype, *args: str) -> str:
     return f"{dtype}({text})" if dtype.kind in "iu" else text
 
 
+def accumulate(i: int, value: str, combine: str, dtype: np.dtype) -> str:
+    """One line that takes `value` into `total<i>`. A float32 sum is Kahan's, with `excess<i>`."""
+    total, excess = f"total{i}", f"excess{i}"
+    if (combine, dtype) != ("add", SINGLE):
+        return f"{total} = {instruction(combine, dtype, total, value)}"
+    # Once the total is infinite, the correction would only turn it into NaN.
+    return (
+        f"term = {value} - {excess}; after = {total} + term; error = (after - {total}) - term; "
+        f"{excess} = select(error - error == float32(0), error, float32(0)); {total} = after"
+    )
+
+
 def _cast(x: str, source: np.dtype, target: np.dtype) -> str:
     if target.kind == "b":
         return f"{x} != {literal(0, source)}"

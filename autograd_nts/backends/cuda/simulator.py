@@ -130,6 +130,9 @@ class Simulator:
             raise IndexError("a kernel used a misaligned address")
         return _Pointer(block.view(element), start)
 
+    def _operand(self, table: _Pointer, frame: _Pointer, at: int, element: Any) -> _Pointer:
+        return self._pointer(frame[table[at]] + table[at + 1], element)
+
     def write(self, address: int, array: np.ndarray) -> None:
         self._bytes(address, array.nbytes)[:] = array.reshape(-1).view(np.uint8)
 
@@ -141,7 +144,7 @@ class Simulator:
 
     def load(self, kernel: Kernel) -> Any:
         if kernel not in self._functions:
-            function = kernel.define({**_NAMES, "pointer": self._pointer}, _compiled)
+            function = kernel.define({**_NAMES, "pointer": self._operand}, _compiled)
             self._functions[kernel] = function, kernel.threads
         return self._functions[kernel]
 

@@ -28,6 +28,10 @@ def using(machine):
         choose(before)
 
 
+def named(record):
+    return record.name
+
+
 def gpu(data, **options):
     return nts.tensor(data, device="cuda", **options)
 

@@ -18,7 +18,7 @@ from benchmarks.workloads import WORKLOADS, build
 
 from ...ops.test_records import gradient_of, on_tensors
 from ...records import all_records
-from .helpers import DTYPES, EVERYTHING, extremes, gpu, using
+from .helpers import DTYPES, EVERYTHING, extremes, gpu, named, using
 from .test_kernels import BY_KIND, MATHS, applying
 
 pytest.importorskip("numba_cuda", reason="the cuda extra is not installed")
@@ -49,6 +49,8 @@ def assert_compiles_cleanly(kernel):
     if kernel in _passed:
         return
     ptx = compiler.to_ptx(kernel, 80)
+    (parameters,) = re.findall(r"\.entry [\w$]+\(([^)]*)", ptx)
+    assert re.findall(r"\.param (\S+)", parameters) == [".u64"] * 2  # all that a launch passes
     if "float64" not in kernel.source and not kernel.functions:
         assert not re.findall(r".*\.f64.*", ptx), kernel.source
     for architecture in (80, 90):
@@ -84,7 +86,7 @@ def test_the_workloads(name, compile_kernels):
 @pytest.mark.parametrize("dtype", CHOSEN, ids=str)
 def test_every_instruction_cast_and_reduction(dtype, compile_kernels):
     def fused(x, y):
-        names = BY_KIND[dtype.kind] + f" {MATHS}" * (dtype.kind == "f")
+        names = BY_KIND[dtype.kind] + f" {MATHS}" * (dtype == "f4")  # float16 calls the same
         results = applying(names)(x, y) + [x.astype(each) for each in DTYPES if each != "f8"]
         return np.max(sum(each.astype(dtype) for each in results).astype(dtype))
 
@@ -118,9 +120,10 @@ def test_the_products(dtype, each):
     assert_compiles_cleanly(contract._kernel(np.dtype(dtype), each, THREADS))
 
 
-@pytest.mark.skipif(not EVERYTHING, reason="takes minutes: set NTS_TEST_CUDA=all")
-@pytest.mark.parametrize("record", all_records(), ids=lambda record: record.name)
-def test_the_records(record):
+@pytest.mark.parametrize("record", all_records() if EVERYTHING else all_records()[:1], ids=named)
+def test_the_records(record, machine):
+    if not isinstance(machine, Simulator):
+        pytest.skip("running the records on the GPU compiles them")
     arrays = record.samples("float32" if "float32" in record.dtypes else record.dtypes[0])
     function = gradient_of(record, arrays) if record.differentiable else on_tensors(record)
     with using(Collector()) as collector:

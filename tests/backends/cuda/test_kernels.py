@@ -116,7 +116,7 @@ def test_reductions_scans_and_sorting_in_every_dtype(dtype):
 def test_float32_sums_keep_their_digits_and_their_infinities():
     x = np.full(20_000, 0.1, "f4")
     assert_allclose(host(gpu(x).sum()), x.sum(dtype=float), 2e-7)
-    assert_allclose(host(gpu(x).cumsum()), x.cumsum(dtype=float), 2e-6)
+    assert_allclose(host(gpu(x).cumsum()), x.cumsum(dtype=float), 3e-7)
     assert host(gpu([1, np.inf, *range(50)], dtype="f4").sum()) == np.inf
 
 

@@ -7,12 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_nts as nts
+from autograd_nts.backends.cuda.simulator import Simulator
 from benchmarks.engines import Nts
-from benchmarks.workloads import Maker, WORKLOADS
+from benchmarks.workloads import WORKLOADS, Maker, build
 
 from ...ops.test_records import TOLERANCES, assert_same, gradient_of, on_tensors
 from ...records import all_records, basics
-from .helpers import EVERYTHING, gpu
+from .helpers import EVERYTHING, gpu, named
 
 pytestmark = pytest.mark.filterwarnings("ignore:some operators")
 SAMPLE = 8  # one in so many, beside the basic records
@@ -28,7 +29,7 @@ def devices(result):
     return {x.device for x in results if isinstance(x, nts.Tensor)}
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+@pytest.mark.parametrize("record", RECORDS, ids=named)
 def test_value_and_gradient(record):
     dtype = "float32" if "float32" in record.dtypes else record.dtypes[0]
     arrays = record.samples(dtype)
@@ -70,6 +71,14 @@ def test_train_steps_match_the_cpus(name, compiled):
     found, expected = ([step() for _ in range(4)] for step in steps)
     assert_allclose(found, expected, 1e-4)
     assert found[-1] < found[0]
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_workloads_at_full_size(name, machine):
+    if isinstance(machine, Simulator):
+        pytest.skip("needs a GPU")
+    steps = (Nts(device=x).train_step(build(name)) for x in ("cuda", "cpu"))
+    assert_allclose(*([step() for _ in range(4)] for step in steps), 1e-3)
 
 
 def test_a_model_moves_and_trains_on_numpy_batches():
