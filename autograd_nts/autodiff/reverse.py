@@ -58,10 +58,12 @@ def _pass_mode(create_graph: bool, retain_graph: bool | None) -> tuple[entering,
     return entering(paused=paused), not keep and not mode.nested
 
 
-def _reaches(trace: Trace | None, value: Value, target: Value) -> bool:
+def reaches(trace: Trace | None, value: Value, target: Value) -> bool:
     """Whether `value` is, or was computed from, `target`, here or outside the trace."""
     if value.record is target.record:
         return value.index == target.index
+    if trace is None and not (value.record and value.record.inputs):
+        return False
     records = history([value], -1)
     return target.record in records or _reaches_outside(trace, records, target)
 
@@ -70,9 +72,10 @@ def _reaches_outside(trace: Trace | None, records: Sequence[Record], target: Val
     """Whether a path from `records` to `target` leaves the trace, whose tape does not show it."""
     if trace is None or target.record not in trace.origins:
         return False
-    ends = (x for x in records if x in trace.origins and x is not target.record)
+    ends = [x for x in records if x in trace.origins and x is not target.record]
+    trace.apart.update((x.position, target.record.position) for x in ends)  # `jit` checks each call
     origin = trace.origins[target.record]
-    return any(_reaches(trace.outer.trace, trace.origins[x], origin) for x in ends)
+    return any(reaches(trace.outer.trace, trace.origins[x], origin) for x in ends)
 
 
 def _computed_outside(trace: Trace, subject: str) -> Exception:

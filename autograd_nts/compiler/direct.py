@@ -48,7 +48,8 @@ def _own_memory(tensors: Sequence[Tensor]) -> list[Any]:
     """The memory of tensors that are about to be written, which nothing else refers to."""
     arrays = []
     for tensor in tensors:
-        if getrefcount(tensor._value) > ALONE or getrefcount(tensor._value.data) > ALONE:
+        shared = getrefcount(tensor._value) + getrefcount(tensor._value.data) > 2 * ALONE
+        if shared or tensor._value.__weakref__:  # a view knows a change by a new value
             copy = Value(tensor._value.data.copy(), tensor.spec)
             tensor._value = in_place_of(tensor._value, copy)
         arrays.append(tensor._value.data)
@@ -91,31 +92,42 @@ class Direct:
         self.plan = plan = Plan(replace(staged.program, inputs=inputs), overwrites)
         self.gradient_specs = plan.fresh[len(written) : staged.changes]
         self.result_specs = plan.fresh[staged.changes :]
-        self.stateful = bool(staged.changes or staged.cleared)
-        self.single = staged.structure is LEAF and staged.leaves[0] is Tensor
-        self.one_call = plan.backend is backend("cpu")  # changes its state in one native call
+        self.results = [(backend(x.device).empty, x.storage, x.dtype) for x in self.result_specs]
+        self.stateful = bool(staged.changes or staged.cleared or staged.afterwards)
+        self.only_tensors = all(leaf is Tensor for leaf in staged.leaves)
+        self.single = self.only_tensors and staged.structure is LEAF
+        one_call = plan.backend is backend("cpu") and not staged.afterwards
+        self.atomic = one_call or not self.stateful  # whether Ctrl-C cannot split its changes
 
-    def _gradient_memory(self, owners: Sequence[Tensor], new: NewGradients) -> list[Any]:
+    def _add_gradients(
+        self, owners: Sequence[Tensor], arrays: list[Any], new: NewGradients
+    ) -> None:
         """`_own_memory` for gradients. Each `.grad` that needs a new tensor is added to `new`."""
-        arrays = []
-        for owner, spec in zip(owners, self.gradient_specs, strict=True):
-            fits = type(owner._grad) is Tensor and getrefcount(owner._grad) == ALONE
-            gradient: Any = owner._grad
-            if (
-                fits
-                and getrefcount(gradient._value) == ALONE == getrefcount(gradient._value.data)
-                and gradient._value.spec is spec
-                and not gradient._value.mask
-            ):
-                arrays.append(gradient._value.data)
-            else:
-                adds = gradient is not None and gradient.spec is spec  # the step may add to it
-                data = gradient._value.data.copy() if adds else self.plan.allocate([spec])[0]
-                new.append((owner, Tensor(Value(data, spec))))
-                arrays.append(data)
-        return arrays
+        owner: Any
+        for owner, spec in zip(owners, self.gradient_specs):  # noqa: B905  (keywords are slow)
+            if type(owner._grad) is Tensor and getrefcount(owner._grad) == ALONE:
+                held = owner._grad
+                if getrefcount(held._value) + getrefcount(held._value.data) == 2 * ALONE:
+                    value = held._value
+                    if value.spec is spec and not value.mask and not value.__weakref__:
+                        arrays.append(value.data)
+                        continue
+            adds = owner._grad is not None and owner._grad.spec is spec  # the step may add to it
+            data = owner._grad._value.data.copy() if adds else self.plan.allocate([spec])[0]
+            new.append((owner, Tensor(Value(data, spec))))
+            arrays.append(data)
 
-    def _add_inputs(self, arrays: list[Any], leaves: Sequence[Any]) -> None:
+    def run(self, leaves: Sequence[Any], staged: Staged) -> Any:
+        """The call. `staged` names the tensors that it changes."""
+        new: NewGradients = []
+        arrays, state = [], []
+        if self.stateful:
+            state = _own_memory(staged.written)
+            arrays += state
+            self._add_gradients(staged.graded, state, new)
+            for owner in staged.cleared:
+                if owner._grad is not None:
+                    new.append((owner, None))
         for position, dtype in self.arguments:
             leaf = leaves[position]
             is_tensor = isinstance(leaf, Tensor)
@@ -127,40 +139,25 @@ class Direct:
         for setting in self.settings:
             number, (latest, array) = setting.getter(), setting.latest
             arrays.append(array if number is latest else setting.convert(number))
-        arrays += self.constants
-
-    def run(self, leaves: Sequence[Any], staged: Staged) -> Any:
-        """The call. `staged` names the tensors that it changes."""
-        plan, arrays = self.plan, []
-        new: NewGradients = []
-        if self.stateful:
-            state = _own_memory(staged.written)
-            arrays += state
-            state += self._gradient_memory(staged.graded, new)
-            new += [(owner, None) for owner in staged.cleared if owner._grad is not None]
-        self._add_inputs(arrays, leaves)
-        if self.stateful:
-            arrays += state
+        results = []
         try:
-            if self.single:
-                (spec,) = self.result_specs
-                result = plan.backend.empty(spec.storage, spec.dtype)
-                arrays.append(result)
+            for empty, shape, dtype in self.results:
+                results.append(empty(shape, dtype))
+            if self.atomic and not new:
+                self.plan.execute(*arrays, *self.constants, *state, *results)
             else:
-                results = plan.allocate(self.result_specs)
-                arrays += results
-            if new or (self.stateful and not self.one_call):
                 with uninterrupted():
-                    plan.execute(*arrays)
+                    self.plan.execute(*arrays, *self.constants, *state, *results)
                     for owner, gradient in new:
                         owner._grad = gradient
-            else:
-                plan.execute(*arrays)
+                    for action in staged.afterwards:
+                        action()
         except (Failed, MemoryError) as failure:
-            raise plan.explain(failure) from None
+            raise self.plan.explain(failure) from None
         if self.single:
-            return Tensor(Value(result, spec))
-        return staged.result(map(Tensor, map(Value, results, self.result_specs)))
+            return Tensor(Value(results[0], self.result_specs[0]))
+        tensors = map(Tensor, map(Value, results, self.result_specs))
+        return staged.structure.build(tensors) if self.only_tensors else staged.result(tensors)
 
 
 def _state(staged: Staged) -> list[tuple[str, int]]:

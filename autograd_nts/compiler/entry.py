@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..autodiff.reverse import reaches
 from ..core.dispatch import apply
 from ..core.errors import located
+from ..core.mode import current
 from ..core.program import Attrs
 from ..core.staging import call_program, stage
 from ..core.tensor import Tensor, View, as_value, rebind
@@ -21,9 +23,10 @@ from ..ops.indexing import copyto
 from .direct import Direct, is_plain
 from .guards import Guards
 from .interrupts import uninterrupted
-from .signature import RUN_TIME, role
+from .signature import RUN_TIME, Static, role
 
 Leaves = Sequence[Any]
+_TWICE = "which arguments reach it in another way too"
 
 
 def _double(leaf: Any) -> Tensor:
@@ -59,6 +62,21 @@ def _memory(leaf: Any) -> int:
     return id(leaf)
 
 
+class Aliased(Exception):
+    """The arguments at `positions` reach the function in another way too, and it matters."""
+
+    def __init__(self, positions: set[int]) -> None:
+        self.positions = positions
+
+
+def _reached_twice(leaves: Leaves, doubles: Iterable[int]) -> set[int]:
+    """The tensor arguments that are passed twice, or that the running trace has met by name."""
+    trace: Any = current().trace
+    memories = {n: _memory(leaves[n]) for n in doubles if isinstance(leaves[n], Tensor)}
+    reached = Counter([*trace.cells, *trace.gradients, *memories.values()])
+    return {n for n, memory in memories.items() if reached[memory] > 1}
+
+
 class Entry:
     """The trace of `function(leaves)`.
 
@@ -75,7 +93,17 @@ class Entry:
         self.doubles = doubles = {n: _double(leaves[n]) for n in varying if n not in pinned}
         self.positions = {id(double): n for n, double in doubles.items()}
         self.pinned = [(n, leaves[n]) for n in pinned]
-        staged = stage("jit", lambda: _on_doubles(function, leaves, doubles), live=True)
+        self.statics = [x for x in leaves if isinstance(x, Static)]  # the key has their ids
+
+        def traced() -> Any:
+            try:
+                return _on_doubles(function, leaves, doubles)
+            except Exception:
+                if twice := _reached_twice(leaves, doubles):  # the doubles may be at fault
+                    raise Aliased(twice) from None
+                raise
+
+        staged = stage("jit", traced, live=True)
         self.staged, self.guards = staged, guards.settle(staged.guards)
         self.settings = Attrs({"program": staged.program})
 
@@ -85,15 +113,19 @@ class Entry:
         self.gradients = [*read, *((tensor, None) for tensor in staged.found_clear)]
         flagged = (tensor for tensor, _ in staged.flagged)
         self.changed = {*map(id, (*staged.written, *staged.graded, *staged.cleared, *flagged))}
-        self.stateful = bool(self.changed)
+        self.stateful = bool(self.changed or staged.afterwards)
         self.changes_arguments = not self.changed.isdisjoint(self.positions)
         self.may_alias = [n for n in doubles if self.stateful and isinstance(leaves[n], Tensor)]
+        if aliases := self.aliases(leaves):
+            raise Aliased(aliases)
 
         # Only constants are kept: a reference to state would force a copy at every step.
         staged.captures = [
             (kind, x, value if kind == "value" else Value(None, value.spec))
             for kind, x, value in staged.captures
         ]
+        captures = dict(zip(staged.program.inputs, staged.captures, strict=True))
+        self.apart = [(captures[a], captures[b]) for a, b in staged.apart]
         for double in doubles.values():
             double._value, double._grad = Value(None, double.spec), None
         self.direct = Direct(staged, self.positions) if Direct.serves(staged) else None
@@ -119,9 +151,17 @@ class Entry:
             gradient = self.holder(tensor, leaves)._grad
             if (None if gradient is None else gradient._value.spec) is not spec:
                 return "whether a tensor has a .grad"
-        repinned = self.pinned and any(leaves[n] is not tensor for n, tensor in self.pinned)
-        if repinned or (self.may_alias and self.aliases(leaves)):
-            return "an argument that it both changes and reaches twice"
+        for n, tensor in self.pinned:
+            if leaves[n] is not tensor:
+                return _TWICE
+        for n in self.may_alias:
+            if self.changes_arguments or type(leaves[n]) is View or id(leaves[n]) in self.changed:
+                if self.aliases(leaves):
+                    return _TWICE
+                break
+        for one, other in self.apart:
+            if reaches(None, self.input(*one, leaves), self.input(*other, leaves)):
+                return _TWICE
         return self.guards.changed()
 
     def holder(self, tensor: Tensor, leaves: Leaves) -> Any:

@@ -32,7 +32,7 @@ class Guards:
                 )
                 raise located(RuntimeError(message), "jit")
         self._generators = []
-        self.watches = [watch for watch in self.watches if watch.holds()]
+        self.watches = [kept for watch in self.watches if (kept := watch.after_tracing())]
         self.watches += [variable(str(key[0]), getter) for key, getter in declared.items()]
         self._pairs = [(watch.getter, watch.value) for watch in self.watches]
         return self

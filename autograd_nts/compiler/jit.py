@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial, update_wrapper
 from itertools import count
+from operator import attrgetter
 from types import MethodType
 from typing import Any
 from weakref import WeakSet
@@ -20,15 +23,19 @@ from ..core.tensor import FUNCTIONS, as_tensor
 from ..core.trees import Tree, flatten
 from ..kernels import registry
 from ..ops.declaring import integers
-from .entry import Entry
+from .entry import Aliased, Entry
 from .guards import Guards
-from .signature import RUN_TIME, Static, as_leaf, difference, signature
+from .signature import RUN_TIME, Static, describe, difference, scan, take_apart
 
+Arguments, Keywords = tuple[Any, ...], dict[str, Any]
 MOST_TRACES = 64
 TRACES_BEFORE_WARNING = 10
-_FLAT = frozenset((*RUN_TIME, int, bool, str))  # arguments that are leaves as they stand
 _clock = count()
 _compiled: WeakSet[Compiled] = WeakSet()
+
+
+class Retracing(RuntimeWarning, UserWarning):
+    """A compiled function is traced again and again."""
 
 
 def _forget_all() -> None:
@@ -52,16 +59,29 @@ def set_num_threads(count: int) -> None:
     registry.changed()
 
 
+def _static_arguments(
+    f: Callable[..., Any], numbers: Sequence[int], names: Sequence[str]
+) -> tuple[set[int], set[str]]:
+    """Positions and names: an argument is static whichever way it is passed."""
+    positional: list[str] = []
+    if numbers or names:
+        with suppress(ValueError):  # a built-in function may have no signature
+            parameters = inspect.signature(f).parameters.values()
+            positional = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    both = [(n, name) for n, name in enumerate(positional) if n in numbers or name in names]
+    return {*numbers, *(n for n, _ in both)}, {*names, *(name for _, name in both)}
+
+
 class Compiled:
     """A function that `jit` has wrapped."""
 
-    def __init__(self, f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> None:
+    def __init__(self, f: Callable[..., Any], numbers: Sequence[int], names: Sequence[str]) -> None:
         update_wrapper(self, f, updated=())
         self._f = f
-        self._static = integers(static_argnums)
+        self._numbers, self._names = _static_arguments(f, numbers, names)
         self._entries: dict[Any, list[Entry]] = {}
         self._lock = threading.RLock()
-        self._latest: tuple[Any, ...] = ()  # the key of the last trace
+        self._latest: dict[str, list[str]] = {}  # the arguments of the last trace, in words
         self._traces, self._warned = 0, False
         _compiled.add(self)
 
@@ -70,58 +90,62 @@ class Compiled:
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
-        decorates = getattr(sys.modules.get(self.__module__), name, None) is self
-        return name if decorates else (Compiled, (self._f, self._static))
+        with suppress(AttributeError):
+            if attrgetter(name)(sys.modules.get(self.__module__)) is self:  # it decorates
+                return name
+        return Compiled, (self._f, [*self._numbers], [*self._names])
 
-    def _flatten(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Tree]:
-        static = {n % len(args) for n in self._static if -len(args) <= n < len(args)}
-        marked = [Static(x) if n in static else x for n, x in enumerate(args)]
-        leaves, structure = flatten((marked, kwargs))
-        return [*map(as_leaf, leaves)], structure
+    def _marked(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        static = {n % len(args) for n in self._numbers if -len(args) <= n < len(args)}
+        return (
+            tuple([Static(x) if n in static else x for n, x in enumerate(args)]),
+            {name: Static(x) if name in self._names else x for name, x in kwargs.items()},
+        )
 
-    def _call(self, structure: Tree | None, leaves: Sequence[Any]) -> Any:
-        plain = [leaf.value if isinstance(leaf, Static) else leaf for leaf in leaves]
-        args, kwargs = (plain, {}) if structure is None else structure.build(plain)
+    def _call(self, structure: Tree, leaves: Sequence[Any]) -> Any:
+        args, kwargs = structure.build(x.value if isinstance(x, Static) else x for x in leaves)
         return self._f(*args, **kwargs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        leaves: Sequence[Any]
-        if kwargs or self._static or not _FLAT.issuperset(map(type, args)):
-            leaves, structure = self._flatten(args, kwargs)
-        else:
-            leaves, structure = args, None
+        if self._numbers or self._names:
+            args, kwargs = self._marked(args, kwargs)
         if current().trace is not None:  # the enclosing trace takes the function in
+            leaves, structure = take_apart(args, kwargs)
             tensors = [as_tensor(x) if isinstance(x, RUN_TIME) else x for x in leaves]
             return self._call(structure, tensors)
         with self._lock:
-            entry = self._entry(structure, leaves)
+            entry, leaves = self._entry(args, kwargs)
             if entry.stateful:
                 return entry.run(leaves)
         return entry.run(leaves)
 
-    def _entry(self, structure: Tree | None, leaves: Sequence[Any]) -> Entry:
+    def _entry(self, args: Arguments, kwargs: Keywords) -> tuple[Entry, list[Any]]:
+        """The trace for a call, and the call's leaves."""
         mode, change = current(), None
-        key = (structure, mode.paused & REQUIRES_GRAD, mode.nested, *map(signature, leaves))
-        for entry in self._entries.get(key, ()):
+        leaves: list[Any] = []
+        parts: list[Any] = [mode.paused & REQUIRES_GRAD, mode.nested, len(args)]
+        scan((*args, kwargs) if kwargs else args, leaves, parts)
+        for entry in self._entries.get(key := tuple(parts), ()):
             if not (stale := entry.stale(leaves)):
                 break
             change = change or stale
         else:
-            self._count_trace(key, change)
+            structure = flatten((args, kwargs))[1]
+            self._count_trace(structure, leaves, change)
             entry = self._trace(structure, leaves)
             self._keep(key, entry)
         entry.used = next(_clock)
-        return entry
+        return entry, leaves
 
-    def _trace(self, structure: Tree | None, leaves: Sequence[Any]) -> Entry:
+    def _trace(self, structure: Tree, leaves: Sequence[Any]) -> Entry:
         roots = [leaf.value for leaf in leaves if isinstance(leaf, Static)]
-        roots += structure.kinds() if structure else ()  # their methods may name variables
-        pinned: set[int] = set()
+        roots += structure.kinds()  # their methods may name variables
+        call, pinned = partial(self._call, structure), set[int]()
         while True:
-            entry = Entry(partial(self._call, structure), leaves, Guards(self._f, roots), pinned)
-            if not (aliases := entry.aliases(leaves)):
-                return entry
-            pinned |= aliases
+            try:
+                return Entry(call, leaves, Guards(self._f, roots), pinned)
+            except Aliased as aliased:
+                pinned |= aliased.positions
 
     def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
         kept = [(key, each) for key, entries in self._entries.items() for each in entries]
@@ -130,37 +154,43 @@ class Compiled:
         for key, each in kept[: MOST_TRACES - 1]:
             self._entries.setdefault(key, []).append(each)
 
-    def _count_trace(self, key: tuple[Any, ...], change: str | None) -> None:
+    def _count_trace(self, structure: Tree, leaves: Sequence[Any], change: str | None) -> None:
         self._traces += 1
-        before, self._latest = self._latest, key
-        if self._traces < TRACES_BEFORE_WARNING or self._warned:
+        if self._traces < TRACES_BEFORE_WARNING - 1 or self._warned:
             return
-        if change is None and (before[0], len(before)) == (key[0], len(key)):
-            change = difference(self._f, key[0], before[3:], key[3:]) or "no_grad or a transform"
+        before, self._latest = self._latest, describe(self._f, structure, leaves)
+        if self._traces < TRACES_BEFORE_WARNING:
+            return
         self._warned = True
+        change = change or difference(before, self._latest) or "no_grad or a transform around it"
         message = (
             f"jit has traced {getattr(self, '__name__', 'a function')} {self._traces} times. What "
-            f"changed last: {change or 'the structure of the arguments'}. Pass changing numbers as "
-            "floats or arrays, and keep shapes to a few"
+            f"changed last: {change}. Pass changing numbers as float or array arguments, and keep "
+            "shapes to a few"
         )
-        warnings.warn_explicit(message, RuntimeWarning, *user_line()[:2])
+        warnings.warn_explicit(message, Retracing, *user_line()[:2])
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Any:
         """The graph that a call with these arguments runs, after optimisation."""
-        flat = not kwargs and not self._static and _FLAT.issuperset(map(type, args))
-        leaves, structure = (args, None) if flat else self._flatten(args, kwargs)
+        args, kwargs = self._marked(args, kwargs)
         with self._lock:
-            return FUNCTIONS["compiled_graph"](self._entry(structure, leaves), leaves)
+            entry, leaves = self._entry(args, kwargs)
+            return FUNCTIONS["compiled_graph"](entry, leaves, self._f, flatten((args, kwargs))[1])
 
 
-def jit(f: Callable[..., Any] | None = None, static_argnums: int | Sequence[int] = ()) -> Any:
+def jit(
+    f: Callable[..., Any] | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+) -> Any:
     """`f`, traced once per signature and then run as native code. It may be a whole train step.
 
     Arrays, NumPy scalars and Python floats are run-time values. Ints, bools, strings, `None`, other
-    objects and the arguments at `static_argnums` select a trace.
+    objects and the static arguments select a trace.
     """
     if f is None:
-        return partial(jit, static_argnums=static_argnums)
+        return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     if not callable(f):
         raise located(TypeError(f"jit takes a function, not {type(f).__name__}"))
-    return Compiled(f, static_argnums)
+    names = [static_argnames] if isinstance(static_argnames, str) else [*static_argnames]
+    return Compiled(f, integers(static_argnums), names)

@@ -12,21 +12,24 @@ import random
 import site
 import sys
 import sysconfig
-from collections import deque
+from collections import ChainMap, UserDict, UserList
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, partial
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
+from importlib.util import resolve_name
+from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..core.tensor import Tensor
 from . import watches
-from .watches import MISSING, SCALARS, Watch
+from .reads import Reads, reads_of
+from .watches import CONTAINERS, MISSING, SCALARS, Watch, members
 
 _PACKAGE = __name__.partition(".")[0]
-_CONTAINERS = (list, tuple, dict, set, frozenset, deque)
-_SPARSE_PARTS = ("data", "indices", "indptr", "coords")
+_WRAPPERS = (UserDict, UserList, ChainMap)
+_WRAPPED = ("data", "maps", "indices", "indptr", "coords")  # what these and sparse matrices hold
 _NOT_CALLED = ("__init__", "__post_init__", "__new__", "__repr__", "__str__")
 
 
@@ -42,24 +45,11 @@ def _top(module: Any) -> str:
     return str(module).partition(".")[0]
 
 
-def _names(code: CodeType) -> set[str]:
-    """Strings count, for `getattr`."""
-    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
-    strings = (each for each in code.co_consts if isinstance(each, str) and each.isidentifier())
-    return set(code.co_names).union(strings, *inner)
-
-
 def _contents(cell: CellType) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
         return MISSING
-
-
-def _members(value: Any) -> Iterable[Any]:
-    if isinstance(value, dict):
-        return value.values()
-    return value if isinstance(value, _CONTAINERS) else [value]
 
 
 class Reach:
@@ -69,18 +59,20 @@ class Reach:
         self.watches: list[Watch] = []
         self.generators: list[tuple[str, Any]] = []
         self._home = _top(getattr(getattr(f, "func", f), "__module__", None))
-        self._names = {"forward"}
+        self._codes = [Reads(methods=frozenset({"forward"}))]
+        self._strings: set[str] = set()  # that variables hold: each may be an attribute's name
         self._pending = [("f", f), *(("an argument", each) for each in others)]
         self._owners: list[tuple[str, Any, set[str]]] = []  # with the attributes not yet watched
         seen: dict[int, Any] = {}
         while self._pending:  # new code brings new names, and those bring new attributes
             while self._pending:
                 name, value = self._pending.pop()
-                if id(value) not in seen and not isinstance(value, (*SCALARS, Tensor)):
+                if type(value) is str:
+                    self._strings.add(value)
+                elif id(value) not in seen and not isinstance(value, (*SCALARS, Tensor)):
                     seen[id(value)] = value
                     self._visit(name, value)
-            for name, owner, unwatched in self._owners:
-                self._watch_attributes(name, owner, unwatched, self._names)
+            self._watch_named_attributes()
 
     def _is_library(self, module: Any) -> bool:
         """Whether a module's variables are taken to stay put. `f`'s own package's are not."""
@@ -94,7 +86,7 @@ class Reach:
         self._pending.append((name, watch.value))
 
     def _follow(self, name: str, values: Iterable[Any]) -> None:
-        self._pending += [(name, x) for x in values if not isinstance(x, SCALARS)]
+        self._pending += [(name, x) for x in values if type(x) is str or not isinstance(x, SCALARS)]
 
     def _visit(self, name: str, value: Any) -> None:
         kind = type(value)
@@ -107,7 +99,7 @@ class Reach:
         elif isinstance(value, partial):
             self._follow(name, (value.func, *value.args, *value.keywords.values()))
         elif inspect.isroutine(value) or isinstance(value, property):
-            parts = ("__func__", "__self__", "__wrapped__", "fget", "func")
+            parts = ("__func__", "__self__", "__wrapped__", "fget", "fset", "func")
             self._follow(name, (getattr(value, part, None) for part in parts))
         elif isinstance(value, ModuleType):
             if not self._is_library(value.__name__):
@@ -123,16 +115,19 @@ class Reach:
         code, variables = function.__code__, function.__globals__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         if self._is_library(variables.get("__name__")):  # it may wrap the user's, as `grad` does
-            self._follow(function.__name__, filter(callable, map(_contents, cells.values())))
+            held = (x for cell in cells.values() for x in members(_contents(cell)))
+            self._follow(function.__name__, filter(callable, held))
             return
-        self._names |= _names(code)
-        for name in _names(code):
-            if name in variables:
-                self._watch(name, partial(variables.get, name, MISSING))
-            else:  # the function may import it
-                self._follow(name, [sys.modules.get(name)])
-        for name, cell in cells.items():
-            self._watch(name, partial(_contents, cell))
+        self._codes.append(reads := reads_of(code))
+        self._owners.append((function.__name__, function, set(vars(function))))
+        for name in variables.keys() & reads.globals:
+            self._watch(name, partial(variables.get, name, MISSING))
+        for name in cells.keys() & reads.cells:
+            self._watch(name, partial(_contents, cells[name]))
+        for module in reads.imports:
+            with suppress(ImportError):
+                name = resolve_name(module, variables.get("__package__"))
+                self._follow(name, map(sys.modules.get, (name, _top(name))))
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._follow(f"a default of {function.__name__}", defaults)
 
@@ -145,25 +140,34 @@ class Reach:
 
     def _visit_object(self, name: str, value: Any) -> None:
         kind, own = type(value), getattr(value, "__dict__", {})
-        if isinstance(value, _CONTAINERS):
+        if isinstance(value, CONTAINERS):
             if not isinstance(value, (tuple, frozenset)):
                 self.watches += watches.items(name, value)
-            self._follow(name, _members(value))
+            self._follow(name, members(value))
         # An attribute that the class has now may be given to the instance later.
         inherited = [(key, x) for base in kind.__mro__ for key, x in vars(base).items()]
         data = (k for k, x in inherited if isinstance(x, MemberDescriptorType) or _is_data(k, x))
         unwatched = {*own, *data}
         self._owners.append((name, value, unwatched))
         self._follow(name, [kind])
-        if hasattr(kind, "tocoo"):
-            self._watch_attributes(name, value, unwatched, _SPARSE_PARTS)
-        elif hasattr(kind, "forward"):  # a layer, perhaps a library's: it runs the layers in it
+        if hasattr(kind, "tocoo") or isinstance(value, _WRAPPERS):
+            self._watch_attributes(name, value, unwatched, _WRAPPED)
+        elif callable(value):  # a layer, or a library's wrapper: it runs the functions in it
             forwards = (x for key, x in inherited if key == "forward" and inspect.isfunction(x))
-            named = set().union(*(_names(each.__code__) for each in forwards))
-            layers = (key for key, x in own.items() if any(map(callable, _members(x))))
-            self._watch_attributes(name, value, unwatched, {*named, *layers})
-        elif callable(value):
-            self._follow(name, (x for part in own.values() for x in _members(part) if callable(x)))
+            named = set().union(*(reads_of(each.__code__).attributes for each in forwards))
+            inner = (key for key, x in own.items() if any(map(callable, members(x))))
+            self._watch_attributes(name, value, unwatched, {*named, *inner})
+
+    def _watch_named_attributes(self) -> None:
+        reads = Reads.joined(self._codes)
+        named = reads.attributes | (self._strings | reads.strings if reads.by_string else set())
+        for name, owner, unwatched in self._owners:
+            own = getattr(owner, "__dict__", {})
+            # `self.optimizer.step()` does not read a number that is called `self.step`.
+            methods = {x for x in unwatched & reads.methods if _may_call(own.get(x, len))}
+            self._watch_attributes(name, owner, unwatched, methods | (unwatched & named))
+            if reads.wholly and not isinstance(owner, (type, ModuleType)):
+                self._watch_attributes(name, owner, unwatched, [x for x in own if x[:1] != "_"])
 
     def _watch_attributes(
         self, name: str, owner: Any, unwatched: set[str], names: Iterable[str]
@@ -174,6 +178,10 @@ class Reach:
                 self._watch(f"{name}.{attribute}", partial(getattr, owner, attribute, MISSING))
             elif hasattr(owner, "__dict__"):
                 self._watch(f"{name}.{attribute}", partial(vars(owner).get, attribute, MISSING))
+
+
+def _may_call(value: Any) -> bool:
+    return callable(value) or hasattr(value, "__get__")
 
 
 def _is_data(name: str, value: Any) -> bool:

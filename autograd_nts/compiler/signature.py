@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from ..core.mode import REQUIRES_GRAD, Level, current
 from ..core.tensor import Tensor, as_tensor
 from ..core.trace import is_leaf
 from ..core.trees import Tree, flatten
-from ..core.value import Symbol
+from ..core.value import Symbol, Value
 
 RUN_TIME = (np.ndarray, Tensor, float)
-_PLAIN = frozenset((int, bool, str, type(None)))
+_PLAIN = frozenset((int, bool, str))
 
 
 class Static:
@@ -25,12 +25,6 @@ class Static:
         self.leaves, structure = flatten(value)  # kept, so that nothing else takes their ids
         self.key = (structure, *map(_static_key, self.leaves))
 
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and self.key == other.key
-
 
 def _static_key(value: Any) -> Any:
     if isinstance(value, np.ndarray):
@@ -40,15 +34,21 @@ def _static_key(value: Any) -> Any:
     return type(value), repr(value) if isinstance(value, (float, np.floating)) else value
 
 
-def as_leaf(leaf: Any) -> Any:
+def _as_leaf(leaf: Any) -> Any:
     """One leaf of the arguments, as a run-time value, a plain constant or a `Static`."""
     kind = type(leaf)
     if kind in RUN_TIME or kind in _PLAIN or isinstance(leaf, (Tensor, Static)):
         return leaf
     if isinstance(leaf, (np.number, np.bool_)):
         return np.asarray(leaf)
-    is_array = hasattr(kind, "__array__") and not isinstance(leaf, np.generic)
+    is_array = hasattr(kind, "__array__") and not isinstance(leaf, (np.generic, type))
     return as_tensor(leaf) if is_array else Static(leaf)
+
+
+def take_apart(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Tree]:
+    """The leaves of a call's arguments, and the structure of `(args, kwargs)`."""
+    leaves, structure = flatten((args, kwargs))
+    return [*map(_as_leaf, leaves)], structure
 
 
 def role(mask: int) -> Any:
@@ -60,40 +60,72 @@ def role(mask: int) -> Any:
     return (own, bool(transforms & Level.reverse)) if transforms else own
 
 
-def signature(leaf: Any) -> Any:
-    """What a trace assumes of a leaf."""
-    if (kind := type(leaf)) is np.ndarray:
-        return leaf.shape, leaf.dtype
+def _differentiable(value: Value) -> Any:
+    return (value.spec, kind, is_leaf(value)) if (kind := role(value.mask)) else value.spec
+
+
+def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
+    """Add the leaves that `take_apart` would give to `leaves`, and what selects a trace to `key`.
+
+    Every call runs this, so it builds no structure for the usual containers.
+    """
+    for item in items:
+        kind = type(item)
+        if kind is Tensor or (kind is not np.ndarray and isinstance(item, Tensor)):
+            value = item._value
+            if type(value.data) is Symbol:
+                raise value.data.trace.unknown(value.spec)
+            key.append(_differentiable(value) if value.mask else value.spec)
+        elif kind is np.ndarray:
+            key += item.shape, item.dtype
+        elif kind is dict:
+            key += dict, tuple(item)
+            scan(item.values(), leaves, key)
+            continue
+        elif kind is tuple or kind is list:
+            key += kind, len(item)
+            scan(item, leaves, key)
+            continue
+        elif kind is float:
+            key.append(float)
+        elif kind in _PLAIN or kind is Static:
+            key += kind, item.key if kind is Static else item
+        else:
+            inner, structure = flatten(item)
+            key.append(structure)
+            scan(map(_as_leaf, inner), leaves, key)
+            continue
+        leaves.append(item)
+
+
+def _described(leaf: Any) -> str:
+    if isinstance(leaf, np.ndarray):
+        return f"{leaf.dtype}[{','.join(map(str, leaf.shape))}]"
     if isinstance(leaf, Tensor):
-        value = leaf._value
-        if type(value.data) is Symbol:
-            raise value.data.trace.unknown(value.spec)
-        return (value.spec, role(value.mask), is_leaf(value)) if value.mask else value.spec
-    return kind if kind is float else (kind, leaf)
+        return f"a {'differentiable ' if leaf.requires_grad else ''}{leaf.spec} tensor"
+    if isinstance(leaf, Static):
+        plain = isinstance(leaf.value, (float, int, str, tuple, np.generic))
+        kind = type(leaf.value).__name__
+        return repr(leaf.value)[:60] if plain else f"{kind} {hash(leaf.key) % 2**32:#x}"
+    return "a float" if type(leaf) is float else repr(leaf)
 
 
-def _described(assumed: Any) -> str:
-    match assumed:
-        case (tuple() as shape, dtype):
-            return f"{dtype}[{','.join(map(str, shape))}]"
-        case (type(), leaf):
-            return repr(leaf.value if isinstance(leaf, Static) else leaf)
-        case (spec, _, _):
-            return f"a differentiable {spec} tensor"
-    return "a float" if assumed is float else f"a {assumed} tensor"
-
-
-def difference(
-    f: Callable[..., Any], structure: Tree | None, old: Sequence[Any], new: Sequence[Any]
-) -> str | None:
-    """Words for the first difference between two lists of signatures."""
+def describe(f: Callable[..., Any], structure: Tree, leaves: Sequence[Any]) -> dict[str, list[str]]:
+    """Words for each argument's structure and leaves, by the argument's name."""
     code = getattr(f, "__code__", None)
-    names = code.co_varnames[: code.co_argcount] if code else ()
-    numbers = range(len(new))
-    args, kwargs = (numbers, {}) if structure is None else structure.build(numbers)
-    named = [(f"{n} ({names[n]})" if n < len(names) else n, x) for n, x in enumerate(args)]
-    for name, argument in (*named, *kwargs.items()):
-        for n in flatten(argument)[0]:
-            if old[n] != new[n]:
-                return f"argument {name}, from {_described(old[n])} to {_described(new[n])}"
+    names = code.co_varnames[hasattr(f, "__self__") : code.co_argcount] if code else ()
+    args, kwargs = structure.build(map(_described, leaves))
+    named = {f"{n} ({names[n]})" if n < len(names) else str(n): x for n, x in enumerate(args)}
+    flat = ((name, *flatten(argument)) for name, argument in (named | kwargs).items())
+    return {name: [str(tree)[:60], *words] for name, words, tree in flat}
+
+
+def difference(old: dict[str, list[str]], new: dict[str, list[str]]) -> str | None:
+    """The first difference between two calls, as `describe` gave them."""
+    for name in new | old:
+        for before, now in zip(
+            old.get(name, ["nothing"]), new.get(name, ["nothing"]), strict=False
+        ):
+            if before != now:
+                return f"argument {name}, from {before} to {now}"
     return None

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Collection
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from operator import is_
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.tensor import Tensor
 from ..core.trees import flatten
+from ..core.value import Symbol
 
 SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
+CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
 MISSING = object()
 FEW = 32  # keys; a dict with no more is watched key by key
 
@@ -32,9 +37,33 @@ class Watch(NamedTuple):
     name: str
     getter: Callable[[], Any]
     value: Any
+    contents: tuple[Collection[Any], list[Any]] | None = None  # the list, and what it held
 
     def holds(self) -> bool:
         return _same(self.getter(), self.value)
+
+    def after_tracing(self) -> Watch | None:
+        """What is left to watch, now that the function has run and may have made changes itself."""
+        if self.holds():
+            return self
+        now, before = self.contents or ([self.getter()], [self.value])
+        if _has_traced(now):
+            # State that is rebound would silently stand still. Tracing again raises if it is read.
+            return self if len(now) == len(before) and not _has_traced(before) else None
+        filled = self.value is None or self.value is MISSING  # as a cache is, on first use
+        return variable(self.name, self.getter) if filled else None
+
+
+def members(value: Any) -> Collection[Any]:
+    """What a container holds, or else the value itself."""
+    if isinstance(value, (dict, MappingProxyType)):
+        return value.values()
+    return value if isinstance(value, CONTAINERS) else [value]
+
+
+def _has_traced(values: Iterable[Any]) -> bool:
+    inner = (x for value in values for part in members(value) for x in members(part))
+    return any(isinstance(x, Tensor) and type(x._value.data) is Symbol for x in inner)
 
 
 def variable(name: str, getter: Callable[[], Any]) -> Watch:
@@ -49,12 +78,14 @@ def _same_items(items: Collection[Any], before: list[Any]) -> bool:
 
 def items(name: str, container: Collection[Any]) -> list[Watch]:
     """For a list, a set or a dict."""
-    if not isinstance(container, dict):
-        return [Watch(name, partial(_same_items, container, list(container)), True)]
+    if not isinstance(container, (dict, MappingProxyType)):
+        before = list(container)
+        return [Watch(name, partial(_same_items, container, before), True, (container, before))]
     if len(container) > FEW:
         return items(name, container.keys()) + items(name, container.values())
     # Apart, because a function that writes one key may still depend on the others.
-    each = [variable(f"{name}[{k!r}]", partial(dict.get, container, k, MISSING)) for k in container]
+    get = dict.get.__get__(container) if isinstance(container, dict) else container.get
+    each = [variable(f"{name}[{key!r}]", partial(get, key, MISSING)) for key in container]
     return [variable(name, partial(len, container)), *each]
 
 

@@ -53,6 +53,8 @@ class Staged:
     leaves: list[Any]  # of the result, with the class `Tensor` in place of each tensor
     labels: dict[int, str]
     guards: dict[Any, Callable[[], Any]]
+    apart: set[tuple[int, int]]  # see `Trace`
+    afterwards: list[Callable[[], Any]]
 
     @property
     def captured(self) -> list[Value]:
@@ -88,6 +90,8 @@ class Staged:
             place(tensor).grad = wrap(next(values))
         for tensor in self.cleared:
             place(tensor).grad = None
+        for action in self.afterwards:
+            action()
         return self.result(map(wrap, values))
 
 
@@ -157,6 +161,8 @@ def stage(
             leaves=[Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves],
             labels=trace.labels,
             guards=trace.guards,
+            apart=trace.apart,
+            afterwards=trace.afterwards,
         )
     finally:
         trace.close()

@@ -64,6 +64,8 @@ class Trace:
         self.gradients: dict[int, Cell] = {}
         self.guards: dict[Any, Callable[[], Any]] = {}
         self.origins: dict[Record, Value] = {}  # the tape ends at an input: what lies behind it
+        self.apart: set[tuple[Any, Any]] = set()  # inputs: the first is not computed from the second
+        self.afterwards: list[Callable[[], Any]] = []  # Python to run after each run of the program
         self._lifted: dict[Any, Value] = {}
         self._thawed: dict[Symbol, int] = {}
         self._replaced: dict[Symbol, Value] = {}  # whose place on the tape a frozen symbol took
@@ -72,7 +74,7 @@ class Trace:
         """Drop what points back at the trace, so that it is freed without the garbage collector."""
         self.open = False
         vars(self).update(
-            {name: type(x)() for name, x in vars(self).items() if type(x) in (list, dict)}
+            {name: type(x)() for name, x in vars(self).items() if type(x) in (list, dict, set)}
         )
         self.outer = Mode()
 

@@ -27,11 +27,14 @@ class Tree(NamedTuple):
         kind = self.kind
         if kind is None:
             return next(leaves)
-        items = [child._build(leaves) for child in self.children]
+        items = [next(leaves) if x is LEAF else x._build(leaves) for x in self.children]
+        if kind is tuple or kind is list:
+            return kind(items)
+        if issubclass(kind, dict):
+            plain = dict(zip(self.keys, items))  # noqa: B905  (keywords are slow)
+            return plain if kind is dict else kind(plain)
         if kind is type(None):
             return None
-        if issubclass(kind, dict):
-            return kind(dict(zip(self.keys, items, strict=True)))
         if issubclass(kind, (list, tuple)):
             return kind(*items) if hasattr(kind, "_fields") else kind(items)
         instance = object.__new__(kind)  # __post_init__ has run already, on the original
@@ -40,7 +43,13 @@ class Tree(NamedTuple):
         return instance
 
     def __str__(self) -> str:
-        return repr(self.build(iter(lambda: ..., None))).replace("Ellipsis", "*")
+        if self.kind in (None, type(None)):
+            return "None" if self.kind else "*"
+        items = [str(child) for child in self.children]
+        if self.keys:
+            items = [f"{key!r}: {item}" for key, item in zip(self.keys, items, strict=True)]
+        opening, closing = _BRACKETS.get(self.kind) or (f"{self.kind.__name__}(", ")")
+        return opening + ", ".join(items) + closing
 
     def kinds(self) -> set[type]:
         """The classes of the containers."""
@@ -48,6 +57,7 @@ class Tree(NamedTuple):
 
 
 LEAF = Tree()
+_BRACKETS = {tuple: ("(", ")"), list: ("[", "]"), dict: ("{", "}")}
 _ARRAYS = (Tensor, np.ndarray)
 
 

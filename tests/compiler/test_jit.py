@@ -193,7 +193,7 @@ def test_a_trace_that_fails_changes_nothing_and_is_not_kept():
 @pytest.mark.parametrize("then", [lambda y: y, np.cumsum], ids=["result", "intermediate"])
 def test_a_result_larger_than_memory_names_its_shape(run, then):
     f = run(lambda x: then(x[:, None, None] * x[:, None] * x))
-    with pytest.raises(MemoryError, match=r"\(100000, 100000(, 100000)?\)|\(10+,\)"):
+    with pytest.raises(MemoryError, match=r"\(100000, 100000(, 10*)?\)|\(10+,\)"):
         f(np.ones(100_000, "f4"))
     assert f(np.ones(1, "f4")).item() == 1
 
