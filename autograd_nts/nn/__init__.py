@@ -8,6 +8,7 @@ from . import (
     linear,
     losses,
     normalisation,
+    pooling,
     recurrent,
     transformer,
     utils,
@@ -20,6 +21,7 @@ from .linear import *
 from .losses import *
 from .module import Module, Parameter
 from .normalisation import *
+from .pooling import *
 from .recurrent import *
 from .stateless import functional_call
 from .transformer import *
@@ -41,5 +43,6 @@ __all__ += convolution.__all__
 __all__ += linear.__all__
 __all__ += losses.__all__
 __all__ += normalisation.__all__
+__all__ += pooling.__all__
 __all__ += recurrent.__all__
 __all__ += transformer.__all__

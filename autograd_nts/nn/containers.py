@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from .module import Module, Parameter
 
+Named = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
 
 class _Container(Module):
     _holds = "module"
@@ -25,8 +27,8 @@ class _Container(Module):
 
 
 class _List(_Container):
-    def __init__(self, items: Iterable[Any] | None = None) -> None:
-        self.extend(() if items is None else items)
+    def __init__(self, modules: Iterable[Any] | None = None) -> None:
+        self.extend(() if modules is None else modules)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._items().values())
@@ -78,8 +80,8 @@ class _List(_Container):
 
 
 class _Dict(_Container):
-    def __init__(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None) -> None:
-        self.update(items or {})
+    def __init__(self, modules: Named | None = None) -> None:
+        self.update(modules or {})
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items())
@@ -102,7 +104,7 @@ class _Dict(_Container):
     def items(self) -> Iterable[tuple[str, Any]]:
         return self._items().items()
 
-    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+    def update(self, items: Named) -> None:
         for name, item in dict(items).items():
             self._put(name, item)
 
@@ -139,8 +141,14 @@ class ParameterList(_List):
 
     _holds = "parameter"
 
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        super().__init__(values)
+
 
 class ParameterDict(_Dict):
     """A dict of parameters that the model sees."""
 
     _holds = "parameter"
+
+    def __init__(self, parameters: Named | None = None) -> None:
+        super().__init__(parameters)

@@ -32,20 +32,18 @@ from .activations import (
     softmax,
     softplus,
 )
-from .convolution import (
+from .convolution import conv1d, conv2d, pad
+from .linear import dropout, dropout2d, linear
+from .losses import cross_entropy, kl_div, nll_loss, smooth_l1_loss
+from .normalisation import batch_norm, group_norm, layer_norm, rms_norm
+from .pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     avg_pool1d,
     avg_pool2d,
-    conv1d,
-    conv2d,
     max_pool1d,
     max_pool2d,
-    pad,
 )
-from .linear import dropout, dropout2d, linear
-from .losses import cross_entropy, kl_div, nll_loss, smooth_l1_loss
-from .normalisation import batch_norm, group_norm, layer_norm, rms_norm
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d", "batch_norm",

@@ -271,7 +271,7 @@ class _BatchNorm(_Norm):
 
 
 class BatchNorm1d(_BatchNorm):
-    """Standardises each channel of (N, C) or (N, C, L): by the batch, or after `eval` by history."""
+    """Standardises each channel of (N, C) or (N, C, L): by the batch, or in `eval` by history."""
 
     _ranks = (2, 3)
 

@@ -1,4 +1,4 @@
-"""Reading and changing the tensors that modules and optimisers hold. None of it compiles a kernel."""
+"""Reading and changing the tensors that modules and optimisers hold, without any kernel."""
 
 from __future__ import annotations
 

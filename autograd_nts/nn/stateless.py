@@ -22,7 +22,7 @@ def functional_call(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """`model(*args, **kwargs)`, with `params` in place of its parameters and buffers of those paths.
+    """`model(*args, **kwargs)`, with `params` in place of the tensors of those paths.
 
     As in PyTorch, `params` may be several dicts, and the arguments may come as one tuple.
     """

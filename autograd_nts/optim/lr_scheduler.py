@@ -231,7 +231,7 @@ class CosineAnnealingLR(LRScheduler):
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
-    """Half a cosine again and again: the first has `T_0` steps, and each next `T_mult` times more."""
+    """Half cosines: the first has `T_0` steps, and each next is `T_mult` times as long."""
 
     def __init__(
         self, optimizer: Any, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
