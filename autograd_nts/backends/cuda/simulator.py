@@ -67,7 +67,28 @@ class _Library:
         return call
 
 
-_atomic = threading.Lock()
+class _Shared:
+    """A block's shared arrays. Two threads can race to make one of numba's, and get one each."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[tuple[int, int], np.ndarray] = {}
+
+    def array(self, shape: Any, dtype: Any) -> np.ndarray:
+        unwritten = np.empty(shape, dtype)
+        unwritten.view(np.uint8)[...] = 255
+        return self.arrays.setdefault((cuda.blockIdx.x, sys._getframe(1).f_lineno), unwritten)
+
+
+class _Cuda:
+    """What kernels call `cuda`. During a launch, numba swaps this file's for its simulated one."""
+
+    shared = _Shared()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cuda, name)
+
+
+_atomic, _launching = threading.Lock(), threading.Lock()
 
 
 def _atomic_add(array: _Pointer, index: int, value: Any) -> None:
@@ -80,7 +101,7 @@ def _divide(a: Any, b: Any) -> Any:
 
 
 _NAMES = {
-    "cuda": cuda,
+    "cuda": _Cuda(),
     "libdevice": _Library(),
     "device": lambda function: function,
     "select": lambda condition, yes, no: yes if condition else no,
@@ -100,7 +121,6 @@ class Simulator:
         self._blocks: dict[int, np.ndarray] = {}
         self._starts: list[int] = []
         self._functions: dict[Kernel, Any] = {}
-        self._lock = threading.Lock()
 
     def allocate(self, size: int) -> int:
         if size > self.capacity:
@@ -149,12 +169,13 @@ class Simulator:
         return self._functions[kernel]
 
     def launch(self, calls: Sequence[Call]) -> None:
-        with self._lock:
+        with _launching:
             # The simulator spins while it waits, and would hold up its own threads for 5 ms each.
             interval = sys.getswitchinterval()
             sys.setswitchinterval(1e-5)
             try:
                 for (function, threads), blocks, *addresses in calls:
+                    _Cuda.shared.arrays.clear()
                     arguments = [self._pointer(address, np.int64) for address in addresses]
                     FakeCUDAKernel(_thread, device=False)[blocks, threads](function, *arguments)
             finally:
@@ -169,4 +190,4 @@ class Simulator:
 
 def _thread(function: Callable[..., None], table: _Pointer, frame: _Pointer) -> None:
     with np.errstate(all="ignore"):
-        FakeCUDAKernel(function, device=True)(table, frame)
+        function(table, frame)
