@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from . import extern, fluid, kernels, linalg, niutrans, random
 from .autodiff.batching import vmap
 from .autodiff.checking import gradcheck
-from .autodiff.custom import checkpoint, custom_vjp
+from .autodiff.checkpointing import checkpoint
+from .autodiff.custom import custom_vjp
 from .autodiff.forward import jvp
 from .autodiff.matrices import hessian, hvp, jacobian
 from .autodiff.reverse import grad, gradients, value_and_grad, vjp

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import update_wrapper
-from inspect import signature
+from inspect import isfunction, signature, unwrap
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,9 @@ from ..core.program import Attrs
 from ..core.tensor import Tensor, as_tensor, as_value, wrap
 from ..core.trees import Tree, flatten, leaves_like
 from ..names.opcodes import OpCode
+from ..ops.declaring import integers
 from ..ops.primitives import broadcast, mixed
 from .batching import constant, vmap
-from .checkpointing import checkpoint
-
-__all__ = ["checkpoint", "custom_vjp"]
 
 Tensors = Sequence[Tensor]
 
@@ -161,9 +159,10 @@ class _Call:
 class custom_vjp:
     """A function whose gradient `defvjp` defines. Every other derivative follows from that."""
 
-    def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(self, f: Callable[..., Any], nondiff_argnums: int | Sequence[int] = ()) -> None:
         update_wrapper(self, f, updated=())
-        self.f, self.nondiff_argnums = f, tuple(nondiff_argnums)
+        self.f, self.nondiff_argnums = f, integers(nondiff_argnums)
+        self._signature = signature(f) if isfunction(unwrap(f)) else None
         self.fwd: Any = None
         self.bwd: Any = None
 
@@ -176,15 +175,18 @@ class custom_vjp:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.fwd is None:
             raise located(RuntimeError("call defvjp(fwd, bwd) first"), "custom_vjp")
-        bound = signature(self.f).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs:
-            raise located(TypeError("keyword-only arguments are not supported"), "custom_vjp")
-        fixed = {n: x for n, x in enumerate(bound.args) if n in self.nondiff_argnums}
-        leaves, arguments = flatten([x for n, x in enumerate(bound.args) if n not in fixed])
+        if self._signature:
+            bound = self._signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if kwargs:
+            message = f"{', '.join(kwargs)} must be positional, so that bwd can match it"
+            raise located(TypeError(message), "custom_vjp")
+        fixed = {n: x for n, x in enumerate(args) if n in self.nondiff_argnums}
+        leaves, arguments = flatten([x for n, x in enumerate(args) if n not in fixed])
         inputs, mode = [*map(as_tensor, leaves)], current()
         watching = Level.live & ~mode.paused
         needed = mode.trace or any(as_value(x).mask & watching for x in inputs)
         if self in _inside.get() or not needed:
-            return self.f(*bound.args)
+            return self.f(*args)
         return _Call(self, fixed, arguments).run(inputs, watching)

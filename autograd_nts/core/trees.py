@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .errors import located
 from .tensor import FUNCTIONS, Tensor
 
 
@@ -104,7 +105,7 @@ def leaves_like(tree: Tree, value: Any, spread: bool = False) -> list[Any]:
         return [leaf for child in tree.children for leaf in leaves_like(child, value, spread)]
     keys, items = (found[0], list(found[1])) if found else ((), [])
     if found is None or len(items) != len(tree.children) or set(keys) != set(tree.keys):
-        raise ValueError(f"expected the structure {tree}, but got {flatten(value)[1]}")
+        raise located(ValueError(f"expected the structure {tree}, but got {flatten(value)[1]}"))
     if keys:
         items = [*map(dict(zip(keys, items, strict=True)).get, tree.keys)]
     pairs = zip(tree.children, items, strict=True)
