@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import uuid
@@ -16,14 +17,17 @@ def write_whole(path: FilePath, content: bytes) -> None:
     target = Path(os.path.realpath(os.path.expanduser(path)))
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise OSError(errno.EINVAL, "A device or a pipe cannot be replaced by a file")
         with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):  # first, so that a private file is never readable
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
         os.replace(draft, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -8,7 +8,7 @@ from .. import ops
 from ..core.tensor import Tensor, as_tensor
 from ..ops.declaring import ArrayLike
 from ..ops.network import activations
-from .layer import Layer, like, parameter
+from .layer import Layer, like, parameter, per_channel
 
 __all__ = [
     "ELU", "GELU", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "ReLU",
@@ -169,8 +169,8 @@ class PReLU(Layer):
 
     def forward(self, input: ArrayLike) -> Tensor:
         x = like(input, self.weight)
-        shape = (-1, *[1] * (x.ndim - 2)) if self.num_parameters > 1 else ()
-        return ops.where(x > 0, x, x * self.weight.reshape(shape))
+        slope = per_channel(x, self.weight)[0] if self.num_parameters > 1 else self.weight[0]
+        return ops.where(x > 0, x, x * slope)
 
 
 class ELU(Layer):

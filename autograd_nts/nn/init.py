@@ -64,7 +64,8 @@ def trunc_normal_(
     from scipy.stats import truncnorm
 
     bounds = (a - mean) / std, (b - mean) / std
-    return _fill(tensor, truncnorm.rvs(*bounds, mean, std, tensor.shape, host_generator()))
+    drawn = truncnorm.rvs(*bounds, mean, std, size=tensor.shape, random_state=host_generator())
+    return _fill(tensor, drawn)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:

@@ -11,8 +11,10 @@ from numpy.typing import DTypeLike
 
 from ..core.errors import located
 from ..core.tensor import Tensor
+from ..names.layouts import Layout
 from ..ops import asarray
 from ..ops.declaring import integers
+from ..ops.primitives import regroup
 from .module import Module, Parameter
 from .state import lasting
 
@@ -43,6 +45,22 @@ def parameter(
     except (TypeError, ValueError) as error:
         raise located(error, f"a parameter of shape {shape}") from None
     return Parameter(lasting(values, device=device))
+
+
+def channel_axis(x: Tensor) -> int:
+    if x.ndim < 2:
+        raise ValueError(f"the input needs axes for the batch and the channels, not {x.shape}")
+    return 3 if x.layout is Layout.NHWC else 1
+
+
+def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
+    """Vectors with one element for each channel, shaped to broadcast against `x`."""
+    axis = channel_axis(x)
+    for each in vectors:
+        if each is not None and each.shape != (x.shape[axis],):
+            raise ValueError(f"the input has {x.shape[axis]} channels, not {each.size}")
+    shape = (x.shape[axis], *[1] * (x.ndim - axis - 1))
+    return [None if each is None else regroup(each, shape=shape) for each in vectors]
 
 
 def like(x: Any, weight: Tensor | None) -> Tensor:

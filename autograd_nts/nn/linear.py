@@ -15,7 +15,7 @@ from ..ops.generator import fresh_key
 from ..ops.network.selecting import drop, probability
 from ..ops.products import matmul_v2
 from . import init
-from .layer import Layer, like, parameter
+from .layer import Layer, channel_axis, like, parameter
 from .module import Parameter
 from .state import converted, replace
 
@@ -38,9 +38,10 @@ def dropout(
 def dropout2d(
     input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """Dropout of whole channels. The last two axes are the image's."""
+    """Dropout of whole channels, which lie along axis 1 unless the layout is NHWC."""
     p, x = probability(p), as_tensor(input)
-    return drop(x, fresh_key(), p=p, shape=(*x.shape[:-2], 1, 1)) if training and p else x
+    shape = tuple(n if axis in (0, channel_axis(x)) else 1 for axis, n in enumerate(x.shape))
+    return drop(x, fresh_key(), p=p, shape=shape) if training and p else x
 
 
 def reset_by_fan_in(weight: Tensor, bias: Tensor | None) -> None:

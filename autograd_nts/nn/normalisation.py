@@ -25,7 +25,7 @@ from ..ops.network.normalising import (
 )
 from ..ops.primitives import regroup
 from . import init
-from .layer import Layer, like, parameter
+from .layer import Layer, channel_axis, like, parameter, per_channel
 from .module import Parameter
 from .state import lasting, replace
 
@@ -61,29 +61,13 @@ def rms_norm(
     return last_axes_rms_norm(x, weight, eps=eps and float(eps), **_trailing(x, normalized_shape))
 
 
-def _channel_axis(x: Tensor) -> int:
-    if x.ndim < 2:
-        raise ValueError(f"the input needs axes for the batch and the channels, not {x.shape}")
-    return 3 if x.layout is Layout.NHWC else 1
-
-
-def _per_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
-    """Vectors with one element for each channel, shaped to broadcast against `x`."""
-    axis = _channel_axis(x)
-    for each in vectors:
-        if each is not None and each.shape != (x.shape[axis],):
-            raise ValueError(f"the input has {x.shape[axis]} channels, not {each.size}")
-    shape = (x.shape[axis], *[1] * (x.ndim - axis - 1))
-    return [None if each is None else regroup(each, shape=shape) for each in vectors]
-
-
 @composite("batch_norm", OpCode.FUNC_BATCHNORM, results=3)
 def _batch_norm(
     x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, eps: float
 ) -> tuple[Tensor, ...]:
     """The result, and the mean and unbiased variance: the batch's, unless they are given."""
-    axis, wide = _channel_axis(x), widened(x)
-    centre, spread, weight, bias = _per_channel(x, mean, variance, weight, bias)
+    axis, wide = channel_axis(x), widened(x)
+    centre, spread, weight, bias = per_channel(x, mean, variance, weight, bias)
     if mean is not None:
         return affine((wide - centre) * (1 / sqrt(spread + eps)), x, weight, bias), mean, variance
     if (count := x.size // max(x.shape[axis], 1)) < 2:
@@ -124,11 +108,11 @@ def batch_norm(
 @composite("group_norm", OpCode.FUNC_LAYERNORM)
 def _group_norm(x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> Tensor:
     plain = to_layout(x, Layout.ANY) if x.layout else x
-    if groups < 1 or plain.shape[_channel_axis(plain)] % groups:
+    if groups < 1 or plain.shape[channel_axis(plain)] % groups:
         raise ValueError(f"{plain.shape[1]} channels do not make {groups} equal groups")
     grouped = regroup(widened(plain), shape=(len(x), groups, x.size // max(len(x) * groups, 1)))
     y = regroup(standardise(grouped, axes=(2,), eps=eps, centred=True), shape=plain.shape)
-    y = affine(y, plain, *_per_channel(plain, weight, bias))
+    y = affine(y, plain, *per_channel(plain, weight, bias))
     return to_layout(y, x.layout) if x.layout else y
 
 

@@ -24,14 +24,14 @@ State = tuple[Tensor, ...]  # `h`, and for an LSTM `c`
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
-@composite("lstm_unit", OpCode.FUNC_SIGMOID, results=2)
+@composite("lstm_unit", OpCode.FUNC_LSTM, results=2)
 def _lstm_unit(from_input: Tensor, from_state: Tensor, c: Tensor) -> State:
     admit, keep, news, show = ops.split(from_input + from_state, 4, -1)
     c = ops.sigmoid(keep) * c + ops.sigmoid(admit) * ops.tanh(news)
     return ops.sigmoid(show) * ops.tanh(c), c
 
 
-@composite("gru_unit", OpCode.FUNC_SIGMOID)
+@composite("gru_unit", OpCode.FUNC_GRU)
 def _gru_unit(from_input: Tensor, from_state: Tensor, h: Tensor) -> Tensor:
     x, s = ops.split(from_input, 3, -1), ops.split(from_state, 3, -1)
     reset, keep = ops.sigmoid(x[0] + s[0]), ops.sigmoid(x[1] + s[1])

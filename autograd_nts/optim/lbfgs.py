@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import located
+from ..core.mode import current
 from ..core.tensor import Tensor, as_tensor
 from ..nn.state import fitted, replace
 from .optimizer import Group, Optimizer, Parameters

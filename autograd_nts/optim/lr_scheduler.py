@@ -206,6 +206,9 @@ class LambdaLR(LRScheduler):
         pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
         return [base * scale(self.last_epoch) for base, scale in pairs]
 
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "lr_lambdas": [None] * len(self.lr_lambdas)}
+
 
 def _cosine(done: float) -> float:
     """Falls from 1 to 0. Squaring does not cancel at the end, as `1 + cos` would."""
