@@ -5,8 +5,8 @@ Shapes, strides and offsets count elements. A step never has an axis of length 0
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,10 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.argument is None and self.constant is None and self is not COUNTER
 
 
 # Has no memory: its element at any offset is that offset. Only loops load from it.
@@ -96,6 +100,14 @@ class Loop(Step):
     def writes(self) -> Sequence[Access]:
         return [store.access for store in self.stores]
 
+    @property
+    def is_copy(self) -> bool:
+        return len(self.body) == len(self.loads) == 1 and not self.stores[0].combine
+
+    def with_accesses(self, change: Callable[[Access], Access]) -> Loop:
+        stores = tuple(store._replace(access=change(store.access)) for store in self.stores)
+        return replace(self, loads=tuple(map(change, self.loads)), stores=stores)
+
 
 @dataclass(eq=False)
 class Contract(Step):
@@ -111,6 +123,23 @@ class Contract(Step):
     right: Access
     out: Access
     addend: Access | None = None
+
+    @property
+    def out_shape(self) -> Shape:
+        """`shape`, with length 1 on the axes that are summed."""
+        return tuple(1 if x == "k" else n for n, x in zip(self.shape, self.roles, strict=True))
+
+    def along(self, access: Access, role: str) -> tuple[Shape, Shape]:
+        """The lengths and strides of an operand's axes in one role, joined where they can be."""
+        axes = [axis for axis, each in enumerate(self.roles) if each == role]
+        lengths, strides = (tuple(x[axis] for axis in axes) for x in (self.shape, access.strides))
+        lengths, (strides,) = merge_axes(lengths, [strides])
+        return lengths, strides
+
+    def with_accesses(self, change: Callable[[Access], Access]) -> Contract:
+        left, right, out = map(change, (self.left, self.right, self.out))
+        addend = self.addend and change(self.addend)
+        return replace(self, left=left, right=right, out=out, addend=addend)
 
     @property
     def reads(self) -> Sequence[Access]:
@@ -183,6 +212,29 @@ class Host(Step):
         return [access for access, _ in self.results]
 
 
+@dataclass(eq=False)
+class Strips(Step):
+    """Runs a schedule of loops and products `count` times, in even shares among `threads`.
+
+    The last of the `schedules` is for the last time. Their arguments are the `operands`, whose two
+    strides lead from one time to the next and from one thread to the next. Only the CPU gets these.
+    """
+
+    schedules: tuple[Schedule, ...]
+    count: int
+    threads: int
+    operands: tuple[Access, ...]
+    written: Container[Buffer]
+
+    @property
+    def reads(self) -> Sequence[Access]:
+        return self.operands
+
+    @property
+    def writes(self) -> Sequence[Access]:
+        return [access for access in self.operands if access.buffer in self.written]
+
+
 class Failed(Exception):
     """A step refused its data. `error` is what the user should see."""
 
@@ -196,6 +248,29 @@ class Schedule(NamedTuple):
     steps: list[Step]
     arena: int
     arguments: int
+
+
+def copy_loop(source: Access, target: Access, shape: Shape, order: Sequence[int] = (0,)) -> Loop:
+    """The loop that copies, with its axes in `order`."""
+    loop = sum_loop([source], tuple(shape[axis] for axis in order), target)
+    return loop.with_accesses(lambda x: x._replace(strides=tuple(x.strides[i] for i in order)))
+
+
+def sum_loop(terms: Sequence[Access], shape: Shape, out: Access) -> Loop:
+    """The loop that adds arrays. The sum of none is 0."""
+    dtype = (terms[0] if terms else out).buffer.dtype
+    body = [Scalar("load", dtype, detail=i) for i in range(len(terms))]
+    for i in range(1, len(terms)):
+        body.append(Scalar("add", dtype, (len(body) - 1 if i > 1 else 0, i)))
+    body = body or [Scalar("literal", dtype, detail=0)]
+    return Loop(shape, tuple(terms), tuple(body), (Store(out, len(body) - 1),))
+
+
+def total_loop(parts: Access, shape: Shape, out: Access, combine: str) -> Loop:
+    """The loop that reduces the first axis of `parts` into `out`."""
+    body = (Scalar("load", parts.buffer.dtype, detail=0),)
+    store = Store(out._replace(strides=(0, *out.strides)), 0, combine)
+    return Loop(shape, (parts,), body, (store,), (0,))
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:

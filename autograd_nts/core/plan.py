@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple
 
 from ..backends import backend
 from ..backends.steps import Failed, Schedule
+from ..backends.threads import get_num_threads
 from ..lowering.nodes import Builder, Node
 from ..lowering.schedule import schedule, storage_of
 from ..lowering.windows import Window
@@ -138,11 +140,17 @@ class Plan:
             self.fresh.append(spec)
             outputs.append(node)
         sizes = [(prod(spec.storage), spec.dtype) for spec in present]
-        self.schedule: Schedule = schedule(sizes, outputs, protected)
         self.device = common_device((*inputs, *self.specs))
         self.backend = backend(self.device)
-        self.native = self.backend.prepare(self.schedule)
+        self._scheduled = partial(schedule, sizes, outputs, protected)
+        threads = get_num_threads() if self.device == "cpu" else 0
+        self.native = self.backend.prepare(self._scheduled(threads))
         connect(self)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """The same kernels, each on the whole batch: the form that can be listed and timed."""
+        return self._scheduled()
 
     def allocate(self, specs: Sequence[Spec]) -> list[Any]:
         try:

@@ -1,44 +1,19 @@
-"""Gives every buffer its place: in one that has just died, in the caller's array, or in the arena."""
+"""Gives every buffer its place: in one that has just died, the caller's array, or the arena."""
 
 from __future__ import annotations
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 
-from ..backends.steps import (
-    COUNTER,
-    Access,
-    Buffer,
-    Check,
-    Contract,
-    Host,
-    Loop,
-    Scalar,
-    Shape,
-    Step,
-    Store,
-)
+from ..backends.steps import Access, Buffer, Check, Contract, Host, Loop, Step, copy_loop
 
 ALIGNMENT = 64
 
 
-def copy_loop(source: Access, target: Access, shape: Shape, order: Sequence[int] = (0,)) -> Loop:
-    """The loop that copies, with its axes in `order`."""
-    source, target = (
-        x._replace(strides=tuple(x.strides[i] for i in order)) for x in (source, target)
-    )
-    body = (Scalar("load", source.buffer.dtype, detail=0),)
-    return Loop(tuple(shape[axis] for axis in order), (source,), body, (Store(target, 0),))
-
-
 def _is_copy(step: Step) -> bool:
-    return isinstance(step, Loop) and len(step.body) == len(step.loads) == 1 and not step.reduced
-
-
-def _is_temporary(buffer: Buffer) -> bool:
-    return buffer.argument is None and buffer.constant is None and buffer is not COUNTER
+    return isinstance(step, Loop) and step.is_copy
 
 
 class _Plan:
@@ -81,10 +56,10 @@ class _Plan:
     def work_in_place(self) -> None:
         for time, step in enumerate(self.steps):
             for new in (each.buffer for each in step.writes):
-                if self.born[new] < time or not (_is_temporary(new) or _is_copy(step)):
+                if self.born[new] < time or not (new.is_temporary or _is_copy(step)):
                     continue
                 for old in (self.home(each.buffer) for each in step.reads):
-                    dead = _is_temporary(old) and self.dies[old] == time and old is not new
+                    dead = old.is_temporary and self.dies[old] == time and old is not new
                     taken = any(each.buffer is old for each in step.writes)
                     if dead and not taken and self.can_replace(old, new, time):
                         self.merged[old], self.born[new] = new, self.born[old]
@@ -122,7 +97,7 @@ class _Plan:
         arena = _Arena()
         events: dict[int, list[tuple[bool, Buffer]]] = defaultdict(list)
         for buffer in self.born:
-            if _is_temporary(buffer) and buffer not in self.merged:
+            if buffer.is_temporary and buffer not in self.merged:
                 events[2 * self.born[buffer]].append((True, buffer))
                 events[2 * self.dies[buffer] + 1].append((False, buffer))
         for time in sorted(events):

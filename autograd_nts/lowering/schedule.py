@@ -26,12 +26,15 @@ from ..backends.steps import (
     Shape,
     Step,
     Store,
+    copy_loop,
     dense_strides,
     merge_axes,
 )
 from .fusion import ALIASES, Group, fuse
-from .memory import copy_loop, plan_memory
+from .memory import plan_memory
 from .nodes import Node
+from .packing import with_packed
+from .strips import in_strips
 from .windows import Window
 
 # Other numbers are run-time data, so that a new batch size or learning rate compiles nothing.
@@ -288,11 +291,13 @@ def schedule(
     inputs: Sequence[tuple[int, np.dtype]],
     outputs: Sequence[Node],
     overwrites: Mapping[int, int | None],
+    threads: int = 0,
 ) -> Schedule:
     """The steps of a call that passes arrays for `inputs` (size, dtype), then for `outputs`.
 
     `overwrites` has the outputs whose memory holds something that must survive a failed run. It
-    maps each to the input that is the same memory, if one is.
+    maps each to the input that is the same memory, if one is. With `threads`, the steps are
+    arranged for that many cores and their caches.
     """
     given = [Buffer(dtype, size, argument=i) for i, (size, dtype) in enumerate(inputs)]
     wanted = [Buffer(x.dtype, x.size, argument=i) for i, x in enumerate(outputs, len(given))]
@@ -314,7 +319,8 @@ def schedule(
         scheduler.run(group)
     deliver(early=False)
     shared = {wanted[out]: None if i is None else given[i] for out, i in overwrites.items()}
-    return Schedule(*plan_memory(scheduler.steps, shared), len(given) + len(wanted))
+    steps = with_packed(in_strips(scheduler.steps, threads)) if threads else scheduler.steps
+    return Schedule(*plan_memory(steps, shared), len(given) + len(wanted))
 
 
 def storage_of(node: Node) -> Node:

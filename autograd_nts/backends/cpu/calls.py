@@ -6,12 +6,12 @@ in bytes. Base 0 is the null pointer, base 1 the arena, and the call's arrays fo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..steps import COUNTER, Access, Buffer, Schedule
+from ..steps import COUNTER, Access, Buffer, Schedule, Shape
 from .code import POINTER, Function, Value
 
 ALIGNMENT = 64
@@ -49,7 +49,13 @@ class Workspace:
     def __init__(self, schedule: Schedule, threads: int) -> None:
         self.threads = threads
         self.arena = self._planned = self._top = schedule.arena
-        self._kept: dict[bytes, tuple[np.ndarray, int]] = {}
+        self._kept: dict[Hashable, tuple[np.ndarray, int]] = {}
+
+    def nested(self, schedule: Schedule) -> Workspace:
+        """The workspace of a schedule that runs on one thread, as a part of this one."""
+        inner = Workspace(schedule, 1)
+        inner._kept = self._kept
+        return inner
 
     def keep(self, array: np.ndarray) -> int:
         """The address of a constant array that lives as long as this workspace."""
@@ -57,6 +63,15 @@ class Workspace:
         if key not in self._kept:
             self._kept[key] = array, array.ctypes.data
         return self._kept[key][1]
+
+    def table(self, lengths: Shape, strides: Shape) -> int:
+        """The address of the offset of each index of some axes, in C order."""
+        if (lengths, strides) not in self._kept:
+            offsets = np.zeros(1, np.int64)
+            for length, stride in zip(lengths, strides, strict=True):
+                offsets = (offsets[:, None] + np.arange(length, dtype=np.int64) * stride).ravel()
+            self._kept[lengths, strides] = offsets, offsets.ctypes.data
+        return self._kept[lengths, strides][1]
 
     def scratch(self, dtype: np.dtype, size: int) -> Buffer:
         """Memory that lasts until `next_step`."""

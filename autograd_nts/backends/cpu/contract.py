@@ -7,22 +7,26 @@ first-level cache, and sweeps the rows of `left` over it.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from ..steps import Access, Contract, Loop, Scalar, Store, dense_strides, merge_axes
+from ..steps import Access, Contract, dense_strides, sum_loop
 from . import loops
 from .calls import Call, Kernel, Workspace, shares
-from .code import I64, Type, Value, Variable
+from .code import BOOL, I32, I64, Type, Value, Variable
 from .loader import load
 from .machine import host
+from .transposing import transposed
 
 PANEL_BYTES = 16 * 1024  # half of a first-level cache
 BLOCK_BYTES = 192 * 1024  # of `left`, which stays in the second-level cache while panels pass
 PRODUCTS_PER_THREAD = 100_000
+LEAST_FLUSHED = 2**15  # products in a call, from which on denormals count as 0
 
 
 class Form(NamedTuple):
@@ -39,26 +43,28 @@ class Form(NamedTuple):
     @property
     def heights(self) -> tuple[int, ...]:
         """Rows in a whole tile, and in those that finish a block."""
-        return (6, 4, 2) if 6 * self.vectors >= 0.7 * host().registers else (8, 4, 1)
+        return (8, 4, 1) if 9 * self.vectors < host().registers else (6, 4, 2)
 
     @property
     def depth(self) -> int:
         return max(128, PANEL_BYTES // (self.vectors * host().vector_bytes))
 
 
-def _transposed(rows: list[Value]) -> list[Value]:
-    """Transposes a square of vectors by swapping ever smaller blocks across its diagonal."""
-    size = len(rows)
-    step = size // 2
-    while step:
-        low = [lane + size - step if lane & step else lane for lane in range(size)]
-        high = [lane + size if lane & step else lane + step for lane in range(size)]
-        for i in range(size):
-            if not i & step:
-                a, b = rows[i], rows[i + step]
-                rows[i], rows[i + step] = a.shuffle(b, low), a.shuffle(b, high)
-        step //= 2
-    return rows
+@contextmanager
+def _without_denormals(condition: Value) -> Iterator[None]:
+    """Each one stalls an x86 processor for as long as some thousand products take."""
+    kernel = condition.function
+    if not host().triple.startswith("x86"):
+        yield
+        return
+    mode, flushing = kernel.stack(I32), kernel.stack(I32)
+    with kernel.when(condition):
+        kernel.call(None, "llvm.x86.sse.stmxcsr", mode)
+        flushing.store(mode.load(I32) | 0x8040)
+        kernel.call(None, "llvm.x86.sse.ldmxcsr", flushing)
+    yield
+    with kernel.when(condition):
+        kernel.call(None, "llvm.x86.sse.ldmxcsr", mode)
 
 
 class _Writer:
@@ -68,8 +74,8 @@ class _Writer:
         self.form, self.kernel = form, (kernel := Kernel())
         self.vector = Type.of(form.dtype).times(form.lanes)
         self.width = form.vectors * form.lanes
-        batches, rows, columns, depth, block_rows, block_depth, has_addend = (
-            kernel.number() for _ in range(7)
+        batches, rows, columns, depth, block_rows, block_depth, has_addend, unpacked = (
+            kernel.number() for _ in range(8)
         )
         bases = [kernel.pointer() for _ in range(4)]
         batch_tables = [kernel.pointer() for _ in range(4)]
@@ -77,6 +83,7 @@ class _Writer:
         left_depth, right_depth, right_columns = (kernel.pointer() for _ in range(3))
         self.panel = kernel.stack(self.vector, form.depth * form.vectors)
         with (
+            _without_denormals(batches * rows * columns * depth >= LEAST_FLUSHED),
             kernel.loop(0, batches) as batch,
             kernel.loop(0, depth, block_depth) as k,
             kernel.loop(0, rows, block_rows) as first_row,
@@ -91,7 +98,12 @@ class _Writer:
                 kernel.first_lanes(self.columns - v * form.lanes, form.lanes)
                 for v in range(form.vectors)
             ]
-            self._pack(right, right_depth.at(k, I64), right_columns.at(column, I64))
+            packs = (unpacked == 0) | (self.columns < self.width)
+            with kernel.when(packs):
+                self._pack(right, right_depth.at(k, I64), right_columns.at(column, I64))
+            in_place = right.at(right_depth[k] + right_columns[column])
+            self.right = packs.select(self.panel, in_place)
+            self.right_stride = packs.select(self.width * form.dtype.itemsize, unpacked)
             self.left_depth, self.out = left_depth.at(k, I64), out.at(column, self.vector)
             # Later blocks of the depth add to what the earlier ones stored.
             self.adds = (k > 0) | (has_addend != 0)
@@ -119,7 +131,7 @@ class _Writer:
                 starts = [right.at(columns[pick]).at(depths[0]) for pick in picks]
                 with kernel.loop(0, squares, lanes) as k:
                     square = [start.at(k, element).load(self.vector) for start in starts]
-                    for lane, row in enumerate(_transposed(square)):
+                    for lane, row in enumerate(transposed(square)):
                         self._in_panel(k + lane).at(column, element).store(row)
         with kernel.loop(squares, self.depth) as k, kernel.loop(0, self.width) as column:
             source = right.at(depths[k]).at(columns[column.min(self.columns - 1)])
@@ -140,17 +152,16 @@ class _Writer:
         starts = [self.left.at(self.left_rows[row]) for row in rows]
         sums = [[Variable(kernel.literal(self.vector, 0)) for _ in vectors] for _ in rows]
 
-        def accumulate(k: Value) -> None:
-            offset = self.left_depth[k]
-            right = [self._in_panel(k, v).load(self.vector) for v in vectors]
+        with kernel.loop(0, self.depth) as k:
+            offset, line = self.left_depth[k], self.right.at(k * self.right_stride)
+            right = [line.at(v * lanes, self.vector).load(self.vector) for v in vectors]
             for start, totals in zip(starts, sums, strict=True):
                 left = start.at(offset).load(self.vector.times(0)).splat(lanes)
                 for total, factor in zip(totals, right, strict=True):
                     total.set(left.intrinsic("fmuladd", factor, total.get()))
-
-        with kernel.loop(0, self.depth) as k:
-            accumulate(k)
         whole, unmasked = self.columns == self.width, [None] * len(vectors)
+        if host().has_masks:
+            whole = kernel.literal(BOOL, 0)
         for condition, masks in ((whole, unmasked), (~whole, self.masks)):
             with kernel.when(condition):
                 with kernel.when(self.adds):
@@ -170,21 +181,10 @@ def _kernel(form: Form) -> int:
     return load(_Writer(form).kernel.source())
 
 
-def _along(step: Contract, access: Access, role: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The lengths and strides of an operand's axes in one role."""
-    axes = [axis for axis, each in enumerate(step.roles) if each == role]
-    lengths, strides = (tuple(each[axis] for axis in axes) for each in (step.shape, access.strides))
-    lengths, (strides,) = merge_axes(lengths, [strides])
-    return lengths, strides
-
-
 def _table(step: Contract, access: Access, role: str, workspace: Workspace) -> int:
     """The address of an operand's offsets in bytes, for each index in one role."""
-    offsets = np.zeros(1, np.int64)
-    for length, stride in zip(*_along(step, access, role), strict=True):
-        moves = np.arange(length, dtype=np.int64) * (stride * access.buffer.dtype.itemsize)
-        offsets = (offsets[:, None] + moves).ravel()
-    return workspace.keep(offsets)
+    lengths, strides = step.along(access, role)
+    return workspace.table(lengths, tuple(n * access.buffer.dtype.itemsize for n in strides))
 
 
 def _even(length: int, most: int, unit: int) -> int:
@@ -196,8 +196,10 @@ def _even(length: int, most: int, unit: int) -> int:
 def _form(step: Contract, columns: int) -> Form:
     dtype = step.out.buffer.dtype
     needed = -(-columns * dtype.itemsize // host().vector_bytes)
-    vectors = 4 if needed > 2 and host().registers == 32 else min(needed, 2)
-    contiguous = (role for role in "nk" if _along(step, step.right, role)[1] == (1,))
+    vectors = min(needed, 2)
+    if needed > 2 and host().registers == 32:
+        vectors = min((4, 3), key=lambda n: -(-needed // n) * (n + 0.2))
+    contiguous = (role for role in "nk" if step.along(step.right, role)[1] == (1,))
     return Form(dtype, vectors, next(contiguous, ""))
 
 
@@ -220,7 +222,7 @@ def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
 
 def calls(step: Contract, workspace: Workspace) -> list[Call]:
     """Cut the product among the threads. Partial sums over the depth are added by a loop."""
-    sizes = {role: prod(_along(step, step.out, role)[0]) for role in "bmnk"}
+    sizes = {role: prod(step.along(step.out, role)[0]) for role in "bmnk"}
     form = _form(step, sizes["n"])
     width, itemsize = form.vectors * form.lanes, form.dtype.itemsize
     products = prod(sizes.values()) // sizes["n"] * max(sizes["n"], width)
@@ -229,12 +231,10 @@ def calls(step: Contract, workspace: Workspace) -> list[Call]:
     pieces = shares(sizes[cut], threads, {"m": 2, "n": width}.get(cut, 1))
     out, finish, apart = step.out, [], 0
     if cut == "k" and len(pieces) > 1:
-        kept = tuple(
-            1 if role == "k" else n for n, role in zip(step.shape, step.roles, strict=True)
-        )
-        apart = prod(kept)
+        apart = prod(kept := step.out_shape)
         out = Access(workspace.scratch(form.dtype, len(pieces) * apart), 0, dense_strides(kept))
-        finish = loops.calls(_sum_of_parts(out, kept, len(pieces), step.out), workspace)
+        parts = [out._replace(offset=number * apart) for number in range(len(pieces))]
+        finish = loops.calls(sum_loop(parts, kept, step.out), workspace)
     addend = step.addend or out
     tables = [(each, "b") for each in (step.left, step.right, out, addend)]
     tables += [(each, "m") for each in (step.left, out, addend)]
@@ -249,7 +249,7 @@ def calls(step: Contract, workspace: Workspace) -> list[Call]:
         shift = start if cut == "n" else 0
         tasks.append(
             [
-                *(*own.values(), rows, depth, adds),
+                *(*own.values(), rows, depth, adds, _unpacked_stride(step, form, own["m"])),
                 *(*workspace.pointer(step.left), *workspace.pointer(step.right)),
                 *(
                     *workspace.pointer(out, shift + number * apart),
@@ -261,10 +261,13 @@ def calls(step: Contract, workspace: Workspace) -> list[Call]:
     return [Call(_kernel(form), tasks), *finish]
 
 
-def _sum_of_parts(first: Access, shape: tuple[int, ...], count: int, out: Access) -> Loop:
-    dtype = first.buffer.dtype
-    loads = tuple(first._replace(offset=i * prod(shape)) for i in range(count))
-    body = [Scalar("load", dtype, detail=i) for i in range(count)]
-    for i in range(1, count):
-        body.append(Scalar("add", dtype, (len(body) - 1 if i > 1 else 0, i)))
-    return Loop(shape, loads, tuple(body), (Store(out, len(body) - 1),))
+def _unpacked_stride(step: Contract, form: Form, rows: int) -> int:
+    """The bytes between the rows of `right` if tiles should read it where it lies, or else 0."""
+    strides = step.along(step.right, "k")[1]
+    if form.packing != "n" or len(strides) != 1:
+        return 0
+    stride = strides[0] * form.dtype.itemsize
+    # Rows that lie a large power of two apart would push each other out of the cache.
+    most_tiles = 2 if stride % 512 == 0 else 12
+    is_panel = stride == form.vectors * host().vector_bytes
+    return stride if is_panel or rows <= most_tiles * form.heights[0] else 0

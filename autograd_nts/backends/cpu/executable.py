@@ -10,12 +10,13 @@ from math import prod
 
 import numpy as np
 
-from ..steps import Access, Check, Contract, Failed, Host, Loop, Routine, Schedule, Shape, Step
+from ..steps import Access, Check, Contract, Failed, Host, Loop, Routine, Schedule, Shape, Step, Strips
 from ..threads import get_num_threads
-from . import contract, loops, routines
+from . import contract, loops, routines, strips, transposing
 from .calls import ALIGNMENT, Call, Workspace
 from .driver import launcher, workers
 
+HUGE_PAGE = 2**21
 LONG_RUN = 20_000  # elements; a shorter run is over before another Python thread could start
 
 
@@ -26,8 +27,10 @@ class _Arena(threading.local):
 
     def grow(self, size: int) -> np.ndarray:
         self.memory = _Arena.memory
-        memory = np.empty(size + ALIGNMENT, np.uint8)
-        self.memory = memory[-memory.ctypes.data % ALIGNMENT :]
+        # NumPy asks for huge pages from 4 MiB on. What is never touched takes no memory.
+        alignment = HUGE_PAGE if size > HUGE_PAGE // 8 else ALIGNMENT
+        memory = np.empty(size + 2 * alignment, np.uint8)
+        self.memory = memory[-memory.ctypes.data % alignment :]
         return self.memory
 
 
@@ -37,7 +40,9 @@ _arena = _Arena()
 def _calls(step: Step, workspace: Workspace) -> list[Call]:
     workspace.next_step()
     if isinstance(step, Loop):
-        return loops.calls(step, workspace)
+        return transposing.calls(step, workspace) or loops.calls(step, workspace)
+    if isinstance(step, Strips):
+        return strips.calls(step, workspace, _calls)
     if isinstance(step, Contract):
         return contract.calls(step, workspace)
     assert isinstance(step, (Routine, Check))

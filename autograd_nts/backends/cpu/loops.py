@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..steps import COUNTER, Access, Loop, Scalar, Store, identity, merge_axes
+from ..steps import COUNTER, Access, Loop, Scalar, identity, merge_axes, total_loop
 from .calls import Call, Kernel, Workspace, element_bytes, shares
 from .code import F64, I64, Type, Value, Variable
 from .loader import load
@@ -253,13 +253,6 @@ def _merged(loop: Loop) -> Loop:
     return _with_accesses(loop, accesses, shape=shape, reduced=reduced)
 
 
-def total_of(parts: Access, shape: tuple[int, ...], out: Access, combine: str) -> Loop:
-    """The loop that reduces the first axis of `parts` into `out`."""
-    body = (Scalar("load", parts.buffer.dtype, detail=0),)
-    store = Store(out._replace(strides=(0, *out.strides)), 0, combine)
-    return Loop(shape, (parts,), body, (store,), (0,))
-
-
 def calls(loop: Loop, workspace: Workspace) -> list[Call]:
     """Cut the loop's slowest long axis among the threads."""
     loop = _merged(loop)
@@ -286,7 +279,7 @@ def calls(loop: Loop, workspace: Workspace) -> list[Call]:
                     workspace.scratch(dtype, len(pieces) * apart[i]), 0, out.strides
                 )
                 parts = accesses[i]._replace(strides=(apart[i], *out.strides))
-                finish.append(total_of(parts, (len(pieces), *kept), out, store.combine))
+                finish.append(total_loop(parts, (len(pieces), *kept), out, store.combine))
     tasks = []
     for number, (start, length) in enumerate(pieces):
         moved = [

@@ -14,6 +14,11 @@ class Machine(NamedTuple):
     vector_bytes: int
     registers: int  # vector registers
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether loading or storing some lanes costs no more than all of them."""
+        return self.vector_bytes == 64
+
 
 @cache
 def host() -> Machine:

@@ -1,0 +1,145 @@
+"""Finds the chains of steps in which each row of the batch goes its own way.
+
+Nothing tells us which axis is the batch. It is the one that can be followed, from step to step,
+through the most work.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+from ..backends.steps import COUNTER, Access, Buffer, Check, Contract, Host, Loop, Shape, Step
+
+Cuttable = Loop | Contract
+NARROW = 4  # elements a row; a step on labels or masks is no reason to begin or end a chain
+
+
+def period(access: Access, shape: Shape, axis: int) -> int | None:
+    """The length of the runs into which a buffer falls, if `axis` goes through each in order.
+
+    Steps with the same period meet the same elements in the same fraction of their axes.
+    """
+    stride = access.strides[axis]
+    run = stride * shape[axis]
+    if stride <= 0 or access.buffer.size % run:
+        return None
+    low = high = access.offset % run
+    for other, (length, move) in enumerate(zip(shape, access.strides, strict=True)):
+        if other != axis and move % run:
+            low, high = low + min(0, move) * (length - 1), high + max(0, move) * (length - 1)
+    return run if low >= 0 and high < stride else None
+
+
+def _can_cut(step: Cuttable, axis: int) -> bool:
+    if isinstance(step, Contract) and step.roles[axis] == "n" and step.roles.index("n") != axis:
+        return False  # the columns would no longer be contiguous
+    if any(each.buffer is COUNTER and each.strides[axis] for each in step.reads):
+        return False
+    return all(not each.strides[axis] or period(each, step.shape, axis) for each in step.writes)
+
+
+def batch_axes(steps: Sequence[Step]) -> dict[Step, int]:
+    """The batch's axis in each step that has just one."""
+    parents: dict[Hashable, Hashable] = {}
+
+    def root(key: Hashable) -> Hashable:
+        while (parent := parents.setdefault(key, key)) != key:
+            parents[key] = parents[parent]
+            key = parent
+        return key
+
+    written = {access.buffer for step in steps for access in step.writes}
+    cuts = [
+        (step, axis)
+        for step in steps
+        if isinstance(step, Cuttable)
+        for axis, length in enumerate(step.shape)
+        if length > 1 and _can_cut(step, axis)
+    ]
+    for step, axis in cuts:
+        for access in (*step.reads, *step.writes):
+            if access.buffer in written and (run := period(access, step.shape, axis)):
+                parents[root((step, axis))] = root((access.buffer, run))
+    followed: dict[Hashable, list[tuple[Cuttable, int]]] = defaultdict(list)
+    for cut in cuts:
+        followed[root(cut)].append(cut)
+
+    def unambiguous(cuts: list[tuple[Cuttable, int]]) -> dict[Step, int]:
+        counts = Counter(step for step, _ in cuts)
+        return {step: axis for step, axis in cuts if counts[step] == 1}
+
+    def work(axes: dict[Step, int]) -> int:
+        return sum(prod(step.shape) for step in axes if isinstance(step, Cuttable))
+
+    return max(map(unambiguous, followed.values()), key=work, default={})
+
+
+def sums_over(step: Step, axis: int) -> bool:
+    """Whether the step is a product that sums over the axis."""
+    return isinstance(step, Contract) and step.roles[axis] == "k"
+
+
+@dataclass
+class Chain:
+    """Steps that can run strip by strip, and those around them that cannot.
+
+    `steps` lists them all in their first order. `continued` maps a product that sums over the batch
+    to the one whose result it adds to.
+    """
+
+    steps: list[Step] = field(default_factory=list)
+    inside: dict[Step, int] = field(default_factory=dict)
+    after: dict[Step, None] = field(default_factory=dict)
+    continued: dict[Step, Step] = field(default_factory=dict)
+
+
+def chains(steps: Sequence[Step], users: Mapping[Buffer, Sequence[Step]]) -> Iterator[Chain]:
+    """The steps in runs, each as long as no row needs anything of another."""
+    axes, chain = batch_axes(steps), Chain()
+    writers: dict[Buffer | None, list[Step]] = defaultdict(list)  # `None` orders those that fail
+
+    def periods(step: Step, buffer: Buffer | None) -> set[int | None]:
+        assert isinstance(step, Cuttable)
+        accesses = (each for each in (*step.reads, *step.writes) if each.buffer is buffer)
+        return {period(each, step.shape, axes[step]) for each in accesses}
+
+    def continues(step: Step, writer: Step, buffer: Buffer | None) -> bool:
+        if not (sums_over(step, axes[step]) and sums_over(writer, axes[writer])):
+            return False
+        assert isinstance(step, Contract) and buffer is not None
+        alone = buffer.is_temporary and len(users[buffer]) == 2
+        fits = buffer.size == step.out.buffer.size
+        return alone and fits and step.addend == step.out._replace(buffer=buffer)
+
+    def follows(step: Step, writer: Step, buffer: Buffer | None) -> bool:
+        if writer in chain.after or step not in axes:
+            return False
+        shared = periods(step, buffer) | periods(writer, buffer)
+        return (len(shared) == 1 and None not in shared) or continues(step, writer, buffer)
+
+    for step in steps:
+        turn: list[Buffer | None] = [None] * isinstance(step, Check | Host)
+        needs = [
+            (writer, buffer)
+            for buffer in (*(each.buffer for each in (*step.reads, *step.writes)), *turn)
+            for writer in writers[buffer][-2:]
+            if writer in chain.inside or writer in chain.after
+        ]
+        wide = isinstance(step, Cuttable) and step in axes
+        wide = wide and prod(step.shape) > NARROW * step.shape[axes[step]]  # type: ignore[attr-defined]
+        if not all(follows(step, *need) for need in needs):
+            if wide:
+                yield chain
+                chain = Chain(inside={step: axes[step]})
+            else:
+                chain.after[step] = None
+        elif needs or wide:
+            chain.inside[step] = axes[step]
+            chain.continued.update({step: x for x, buffer in needs if continues(step, x, buffer)})
+        chain.steps.append(step)
+        for buffer in (*(each.buffer for each in step.writes), *turn):
+            writers[buffer].append(step)
+    yield chain
