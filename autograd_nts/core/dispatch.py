@@ -9,7 +9,7 @@ from ..backends.steps import Failed
 from .eager import Prepared, interpret, prepared
 from .errors import Source, user_line, user_site
 from .expansion import Wanted, expand, explaining
-from .mode import Level, Mode, current, entering
+from .mode import Level, Mode, current
 from .operator import Operator
 from .placement import mixes_devices, refuse_mixing
 from .program import NO_ATTRS, Attrs, Program, Variable
@@ -129,28 +129,8 @@ def _differentiate(
     if used and mask & ~Level.reverse:
         for level in Level.forward:
             if mask & level.bit:
-                _carry_tangents(level, operator, inputs, attrs, results, source)
+                level.carry(operator, inputs, attrs, results, source)
     return record if used else None
-
-
-def _carry_tangents(
-    level: Level,
-    operator: Operator,
-    inputs: Values,
-    attrs: Attrs,
-    results: Values,
-    source: Source | None,
-) -> None:
-    tangents = [x.tangents.get(level) if x and x.tangents else None for x in inputs]
-    if not any(tangents):
-        return
-    settings = Attrs({"operands": len(inputs), "of": attrs})
-    wanted = tuple([bool(value and value.spec.floating) for value in results])
-    with entering(paused=current().paused | -level.bit):  # only older levels see a tangent's making
-        carried = apply(operator.tangent, [*inputs, *tangents], settings, wanted, source=source)
-    for value, tangent in zip(results, carried, strict=True):
-        if value and tangent:
-            value.tangents = {**(value.tangents or {}), level: tangent}
 
 
 def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:

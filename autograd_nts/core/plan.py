@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from ..backends import backend
 from ..backends.steps import Failed, Schedule
 from ..backends.threads import get_num_threads
+from ..lowering.layouts import storage_of
 from ..lowering.nodes import Builder, Node
-from ..lowering.schedule import schedule, storage_of
+from ..lowering.schedule import schedule
 from ..lowering.windows import Window
 from .errors import Source, located
 from .expansion import Specs, Wanted, expand, explained, lower_native

@@ -32,7 +32,7 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
     """The methods for `a + b`, `b + a` and `a += b`. The first may go straight to an operator."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
-        if fluid_name and type(other) in _COMMON and other is not self:
+        if fluid_name and type(other) in _COMMON and self._value.root_of is None:
             return Operator.__call__(DECLARED[fluid_name], self, other)
         if other is None or getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented

@@ -176,7 +176,8 @@ def value_of(data: Any, dtype: Any = None) -> Value:
     if hasattr(data, "tocoo"):
         message = "a sparse matrix is not supported here: convert it with nts.tensor(s).to_dense()"
         raise located(TypeError(message))
-    array = np.array(data, dtype, order="C")
+    # PyTorch's `__array__` takes no `copy`, and NumPy would warn of that.
+    array = np.array(np.asarray(data) if hasattr(data, "__dlpack__") else data, dtype, order="C")
     if array.dtype == object and hasattr(data, "to_numpy"):  # mixed or nullable pandas columns
         array = np.array(data.to_numpy(float, na_value=np.nan), order="C")
     try:

@@ -2,12 +2,13 @@
 
 The walk goes from the results to the inputs, and an elementwise node joins the loop of the first
 node that needs it. It therefore runs as late as it can, and before all its other users: no cycle
-can form, and the pass is linear.
+can form, and the pass is linear. Then nodes move to an earlier loop where that keeps less in memory:
+an activation's slope is worked out beside its value.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -18,17 +19,24 @@ from .nodes import Node
 MOST_NODES = 64  # in a loop; longer bodies compile slowly and run out of registers
 ALIASES = ("view", "reshape", "barrier")
 LEAVES = ("input", "constant", "iota", "empty")
+Users = dict[Node, list[Node | None]]  # `None` is the caller
 
 
 @dataclass(eq=False)
 class Group:
-    """The nodes of one step. `root` is the last; `inner` are elementwise nodes, last first."""
+    """The nodes of one step. `inner` are the elementwise ones beside its `root`."""
 
     root: Node
     domain: Shape | None = None  # of the loop, if the step is one
-    inner: list[Node] = field(default_factory=list)
-    stored: list[Node] = field(default_factory=list)  # those of `inner` that other steps read
+    inner: set[Node] = field(default_factory=set)
+    stored: set[Node] = field(default_factory=set)  # those of `inner` that other steps read
     product: Node | None = None  # if `root` is a sum, its operand that is a product
+
+    @property
+    def maps(self) -> list[Node]:
+        """The elementwise nodes of a loop, in running order."""
+        root = [self.root] * (self.root.kind == "map")
+        return sorted([*self.inner, *root], key=lambda node: node.number)
 
 
 def reachable(outputs: Sequence[Node]) -> list[Node]:
@@ -42,16 +50,15 @@ def reachable(outputs: Sequence[Node]) -> list[Node]:
     return sorted(found, key=lambda node: node.number)
 
 
-def _absorbed_products(nodes: list[Node], outputs: Sequence[Node]) -> dict[Node, Node]:
+def _absorbed_products(nodes: list[Node], users: Users) -> dict[Node, Node]:
     """The sums that a product computes on the way, because the other term is in memory already."""
-    users = Counter([*outputs, *(arg for node in nodes for arg in node.args)])
     absorbed: dict[Node, Node] = {}
     for node in nodes:
         if node.kind == "map" and node.detail[0] == "add":
             for other, product in (node.args, node.args[::-1]):
-                in_memory = other.kind != "map" or other in absorbed or users[other] > 1
+                in_memory = other.kind != "map" or other in absorbed or len(users[other]) > 1
                 fits = product.shape == node.shape and other.shape[-1:] == node.shape[-1:]
-                if product.kind == "contract" and users[product] == 1 and in_memory and fits:
+                if product.kind == "contract" and len(users[product]) == 1 and in_memory and fits:
                     absorbed[node] = product
                     break
     return absorbed
@@ -60,8 +67,14 @@ def _absorbed_products(nodes: list[Node], outputs: Sequence[Node]) -> dict[Node,
 def fuse(outputs: Sequence[Node]) -> list[Group]:
     """The groups that compute `outputs`, in running order."""
     nodes = reachable(outputs)
-    absorbed = _absorbed_products(nodes, outputs)
+    users: Users = defaultdict(list, {node: [None] for node in outputs})
+    for node in nodes:
+        for arg in node.args:
+            users[arg].append(node)
+    absorbed = _absorbed_products(nodes, users)
     inside = set(absorbed.values())
+    deep: set[Node] = set()  # what depends on a product
+    deep.update(x for x in nodes if x.kind == "contract" or not deep.isdisjoint(x.args))
     groups: dict[float, Group] = {}
     # For each node: the places of the groups that read it, and whether straight from a register.
     uses: dict[Node, dict[float, bool]] = defaultdict(
@@ -81,9 +94,11 @@ def fuse(outputs: Sequence[Node]) -> list[Group]:
             continue
         group = groups.get(first)
         fusable = node.kind == "map" and node not in absorbed
-        if fusable and group and places[first] and _has_room(group, node):
-            group.inner.append(node)
-            group.stored += [node] * (len(places) > 1)
+        # Its other users should not have to wait for products that it does not need.
+        delayed = len(places) > 1 and group and group.root in deep and node not in deep
+        if fusable and group and places[first] and _has_room(group, node) and not delayed:
+            group.inner.add(node)
+            group.stored.update([node] * (len(places) > 1))
             for arg in node.args:
                 use(arg, first, True)
             continue
@@ -94,8 +109,47 @@ def fuse(outputs: Sequence[Node]) -> list[Group]:
             (*node.args, *(group.product.args if group.product else ()))
         ):
             use(arg, node.number, node.kind != "update" or position == 1)
-    return list(reversed(groups.values()))
+    ordered = list(reversed(groups.values()))
+    _hoist([group for group in ordered if group.domain is not None], users)
+    return ordered
 
 
 def _has_room(group: Group, node: Node) -> bool:
     return group.domain == node.shape and len(group.inner) < MOST_NODES
+
+
+def _hoist(loops: Sequence[Group], users: Users) -> None:
+    first: dict[Node, Group] = {}  # the earliest loop that has a node in its registers
+    for loop in loops:
+        movable: dict[Group, list[Node]] = defaultdict(list)
+        homes: dict[Node, Group | None] = {}
+        for node in loop.maps:
+            found = {homes.get(x, first.get(x)) for x in node.args if x.literal is None}
+            home = homes[node] = found.pop() if len(found) == 1 and node is not loop.root else None
+            if home and home.domain == loop.domain:
+                movable[home].append(node)
+        for home, nodes in movable.items():
+            if _move(set(nodes), loop, home, users):
+                first.update(dict.fromkeys(nodes, home))
+        for node in loop.maps:
+            for each in (node, *node.args):
+                if each.shape == loop.domain:
+                    first.setdefault(each, loop)
+
+
+def _move(nodes: set[Node], late: Group, early: Group, users: Users) -> bool:
+    """Move the nodes if what they hand on takes less memory than what only they needed."""
+    together = {early.root, *early.inner, *nodes}
+
+    def leaves(node: Node) -> bool:
+        return not together.issuperset(users[node])
+
+    operands = {arg for node in nodes for arg in node.args if arg.literal is None} - nodes
+    freed = {x for x in operands if not leaves(x) and x is not early.root and x.kind not in LEAVES}
+    handed_on = set(filter(leaves, nodes))
+    gain = sum(x.dtype.itemsize for x in freed) - sum(x.dtype.itemsize for x in handed_on)
+    if gain <= 0 or len(together) > MOST_NODES:
+        return False
+    late.inner, late.stored = late.inner - nodes, late.stored - nodes
+    early.inner, early.stored = early.inner | nodes, (early.stored - freed) | handed_on
+    return True

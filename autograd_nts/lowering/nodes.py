@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import combinations, starmap
 from math import isfinite, prod
 from typing import Any
 
@@ -13,6 +14,8 @@ from ..backends.steps import Shape, identity
 from .windows import Window
 
 BOOL, INDEX, SINGLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
+MOST_PIECES = 8  # that are checked for covering an array
+MOST_REPEATS = 4  # times its size, that values may take while they wait to be added to an array
 _TESTS = {"equal", "not_equal", "less", "less_equal"}
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -160,7 +163,7 @@ class Builder:
         shape = broadcast_shapes(*(arg.shape for arg in args))
         if 0 in shape:
             return self.empty(shape, dtype)
-        if name == "add" and (merged := self._add_in_place(*args)):
+        if name == "add" and (merged := self._add_in_place(*args) or self._add_unturned(*args)):
             return merged
         # Whatever is the same along an axis is computed once.
         args = tuple(map(self._unbroadcast, args))
@@ -196,6 +199,15 @@ class Builder:
                 else:
                     total = self.scatter(base, inner.args[1], inner.args[2], add=True)
                 return self.reshape(total, whole.shape)
+        return None
+
+    def _add_unturned(self, a: Node, b: Node) -> Node | None:
+        """Transposed products are added first, so that each can add to the one before."""
+        if not (a.kind == b.kind == "view" and a.detail == b.detail):
+            return None
+        (x,), (y,) = a.args, b.args
+        if "contract" in (x.kind, y.kind) and x.shape == y.shape and a.detail.inverse(x.shape):
+            return self.view(self.map("add", x, y), a.detail)
         return None
 
     def reduce(self, combine: str, x: Node, axes: Sequence[int]) -> Node:
@@ -245,10 +257,14 @@ class Builder:
             if not add:
                 raise ValueError(f"cannot write through {window}: it repeats elements")
             return self._add_through_repeats(base, values, window, repeats[0])
-        if add and base.literal == 0:
+        if (pieces := _pieces_beside(base, window)) is not None:
             add = False
+            if pieces and values.size + sum(x.args[1].size for x in pieces) == base.size:
+                base = self.empty(base.shape, base.dtype)  # no zero is left
+                for piece in pieces:
+                    base = self.update(base, piece.args[1], piece.detail[0])
         if not add and values.size == base.size:
-            if inverse := _inverse(window, base.shape):
+            if inverse := window.inverse(base.shape):
                 return self.view(values, inverse)
             base = self.empty(base.shape, base.dtype)
         return self._node("update", (base, values), (window, add), base.shape, base.dtype)
@@ -263,7 +279,8 @@ class Builder:
         for index in range(window.shape[axis]):
             starts = [index * (i == axis) for i in range(len(shape))]
             part = Window.of(shape, starts, whole.moves)
-            taken = self._slice(values, axis, index)
+            large = values.size > MOST_REPEATS * base.size
+            taken = self._slice(values, axis, index) if large else self.view(values, part)
             base = self.update(base, taken, part.within(window), add=True)
         return base
 
@@ -317,13 +334,15 @@ class Builder:
         return [self._node("result", (call,), i, *each) for i, each in enumerate(typed)]
 
 
-def _inverse(window: Window, source: Shape) -> Window | None:
-    """The view that undoes a view of the whole source, if that only permutes and flips axes."""
-    starts, moves = [0] * len(window.shape), [()] * len(source)
-    for i, move in enumerate(window.moves):
-        if move:
-            (axis, step), *more = move
-            if more or window.shape[i] != source[axis]:
-                return None
-            starts[i], moves[axis] = window.starts[axis], ((i, step),)  # type: ignore[call-overload]
-    return Window.of(source, starts, moves)
+def _pieces_beside(base: Node, window: Window) -> list[Node] | None:
+    """The updates that made `base` from zeros, if `window` and all of theirs lie apart."""
+    pieces: list[Node] = []
+    while base.kind == "update" and not base.detail[1] and len(pieces) < MOST_PIECES:
+        pieces.insert(0, base)
+        base = base.args[0]
+    windows = [window, *(piece.detail[0] for piece in pieces)]
+    return (
+        pieces
+        if base.literal == 0 and all(starmap(Window.avoids, combinations(windows, 2)))
+        else None
+    )

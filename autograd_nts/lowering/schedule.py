@@ -6,7 +6,6 @@ most of its operands lie. So a layout that suits one product carries through the
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 
@@ -28,9 +27,9 @@ from ..backends.steps import (
     Store,
     copy_loop,
     dense_strides,
-    merge_axes,
 )
 from .fusion import ALIASES, Group, fuse
+from .layouts import Factor, best_order, home_of, reshaped, rows_and_columns
 from .memory import plan_memory
 from .nodes import Node
 from .packing import with_packed
@@ -41,37 +40,10 @@ from .windows import Window
 _COMPILED_IN = (0, 1, -1, 2, 0.5)
 
 
-def _order(shape: Shape, accesses: Sequence[Access]) -> list[int]:
-    """The order of axes, slowest first, that suits most of the accesses."""
-    axes = [axis for axis, length in enumerate(shape) if length > 1]
-    votes = Counter(
-        tuple(sorted(axes, key=lambda axis: -abs(each.strides[axis])))
-        for each in accesses
-        if all(each.strides[axis] for axis in axes)
-    )
-    best = max(votes, key=lambda order: (votes[order], order == tuple(axes)), default=axes)
-    return [*(axis for axis in range(len(shape)) if shape[axis] == 1), *best]
-
-
-def _reshaped(access: Access, old: Shape, new: Shape) -> Access | None:
-    """The same memory under a new shape, if strides can express it."""
-    lengths, (steps,) = merge_axes(old, [access.strides])
-    runs, strides = list(zip(lengths, steps, strict=True)), []
-    for length in reversed(new):
-        if length == 1:
-            strides.append(0)
-            continue
-        run, step = runs.pop()
-        if run % length:
-            return None
-        strides.append(step)
-        runs += [(run // length, step * length)] * (run > length)
-    return access._replace(strides=tuple(reversed(strides)))
-
-
 class _Scheduler:
-    def __init__(self, inputs: Sequence[Buffer], outputs: Mapping[Node, Buffer]) -> None:
-        self.inputs, self.homes = inputs, outputs
+    def __init__(self, inputs: Sequence[Buffer], homes: Mapping[Node, Access]) -> None:
+        self.inputs, self.homes = inputs, homes
+        self.wishes = {node: access.strides for node, access in homes.items()}
         self.steps: list[Step] = []
         self.places: dict[Node, Access] = {}
         self.copies: dict[tuple[Node, Shape], Access] = {}
@@ -83,13 +55,17 @@ class _Scheduler:
         self.steps.append(step)
 
     def new(self, node: Node, order: Sequence[int] | None = None) -> Access:
-        """Memory for a node. A result of the program has its own, in C order."""
-        if node in self.homes:
-            access = Access(self.homes[node], 0, dense_strides(node.shape))
-        else:
-            access = Access(Buffer(node.dtype, node.size), 0, dense_strides(node.shape, order))
-        self.places[node] = access
-        return access
+        """Memory for a node. A result of the program has its own."""
+        own = Access(Buffer(node.dtype, node.size), 0, dense_strides(node.shape, order))
+        self.places[node] = self.homes.get(node, own)
+        return self.places[node]
+
+    def laid_out(self, node: Node, order: Sequence[int] | None = None) -> Access:
+        """Memory in just this order. If a result has another, it is copied there afterwards."""
+        strides = dense_strides(node.shape, order)
+        if self.new(node, order).strides != strides:
+            self.places[node] = Access(Buffer(node.dtype, node.size), 0, strides)
+        return self.places[node]
 
     def place(self, node: Node) -> Access:
         """Where a node lies. Views are worked out when they are first needed."""
@@ -120,11 +96,11 @@ class _Scheduler:
             case "barrier":
                 return self.places[node.args[0]]
         (source,) = node.args
-        reshaped = _reshaped(self.places[source], source.shape, node.shape)
-        return reshaped or self.dense(source)._replace(strides=dense)
+        same = reshaped(self.places[source], source.shape, node.shape)
+        return same or self.dense(source)._replace(strides=dense)
 
     def copy(self, source: Access, target: Access, shape: Shape) -> Access:
-        self.add(copy_loop(source, target, shape, _order(shape, [target])))
+        self.add(copy_loop(source, target, shape, best_order(shape, [target])))
         return target
 
     def dense(self, node: Node, order: Sequence[int] | None = None) -> Access:
@@ -146,7 +122,7 @@ class _Scheduler:
 
     def run(self, group: Group) -> None:
         root = group.root
-        members = (*reversed(group.inner), *filter(None, [group.product]), root)
+        members = (*filter(None, [group.product]), *(x for x in group.maps if x is not root), root)
         self.origins = tuple({id(node.origin): node.origin for node in members}.values())
         if group.domain is not None:
             self.loop(group, group.domain)
@@ -163,19 +139,23 @@ class _Scheduler:
             self.add(Host(function, operands, tuple(results)))
         else:
             self.routine(root)
+        if root in self.homes and self.places.get(root, self.homes[root]) != self.homes[root]:
+            self.places[root] = self.copy(self.places[root], self.homes[root], root.shape)
 
     def routine(self, node: Node) -> None:
         first, *rest = node.args
         if node.kind == "rows":
             sizes = (prod(node.shape[:-1]), node.shape[-1])
-            self.add(Routine(node.detail, sizes, (self.dense(first),), self.new(node)))
+            self.add(Routine(node.detail, sizes, (self.dense(first),), self.laid_out(node)))
             return
         rows = (first.shape[0], rest[0].size, prod(first.shape[1:]))
         if node.kind == "gather":
-            self.add(Routine("gather", rows, tuple(map(self.dense, node.args)), self.new(node)))
+            self.add(
+                Routine("gather", rows, tuple(map(self.dense, node.args)), self.laid_out(node))
+            )
         else:
             operands = tuple(map(self.dense, rest))
-            out = self.copy(self.place(first), self.new(node), node.shape)
+            out = self.copy(self.place(first), self.laid_out(node), node.shape)
             self.add(Routine("scatter_add" if node.detail else "scatter", rows, operands, out))
 
     def loop(self, group: Group, shape: Shape) -> None:
@@ -203,18 +183,17 @@ class _Scheduler:
                 return append(node, Scalar("literal", node.dtype, detail=node.literal.item()))
             return load(self.spread(node, shape))
 
-        maps = [*reversed(group.inner), *[root] * (root.kind == "map")]
-        for node in maps:
+        for node in (maps := group.maps):
             name, detail = node.detail
             append(node, Scalar(name, node.dtype, tuple(map(line, node.args)), detail))
         last = line(root if root.kind == "map" else root.args[-1])
-        kept = [*group.stored, *[root] * (root.kind == "map")]
-        fixed = [Access(COUNTER, 0, dense_strides(shape)) for node in kept if node in self.homes]
+        kept = [node for node in maps if node in group.stored or node is root]
+        fixed = [self.homes[node] for node in kept if node in self.homes]
         if root.kind == "update":
             window, add = root.detail
             target = window.apply(self.updated(root, list(loads)))
             fixed.append(target)
-        order = _order(shape, [*loads, *fixed])
+        order = best_order(shape, [*loads, *fixed])
         stores = [Store(self.new(node, order), lines[node]) for node in kept]
         reduced: Shape = ()
         if root.kind == "reduce":
@@ -240,9 +219,9 @@ class _Scheduler:
     def updated(self, node: Node, sources: Sequence[Access]) -> Access:
         """Memory for an update, holding its base. The copy goes if the base is not needed again."""
         base, window = node.args[0], node.detail[0]
-        order = _order(node.shape, [self.place(base)])
+        order = best_order(node.shape, [self.place(base)])
         if base.kind == "empty" or base.literal is not None:  # free to lie as the values do
-            inner = _order(window.shape, sources)
+            inner = best_order(window.shape, sources)
             ranks = {axis: rank for rank, i in enumerate(inner) for axis, _ in window.moves[i]}
             moving = iter(sorted(ranks, key=ranks.__getitem__))
             order = [next(moving) if axis in ranks else axis for axis in range(len(node.shape))]
@@ -252,12 +231,10 @@ class _Scheduler:
     def product(self, root: Node, product: Node) -> None:
         (a, b), (left, right, out) = product.args, product.detail
         sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
-        own = [n for n in out if sizes[n] > 1 and (n in left) != (n in right)]
-        if own[-1] in left:
+        factors = (Factor(own, self.place(x).strides) for own, x in ((left, a), (right, b)))
+        rows, columns = rows_and_columns(*factors, out, sizes, self.wishes.get(root))
+        if columns[0] in left:
             a, b, left, right = b, a, right, left
-        # The result is contiguous along the last run of axes that only the right operand has.
-        columns = own[max(i for i, label in enumerate(own) if label in left) + 1 :]
-        rows = [label for label in out if label not in columns]
         labels = [*rows, *columns, *(label for label in left if label not in out)]
         roles = "".join("b" if label in right else "m" for label in rows) + "n" * len(columns)
         roles = roles.ljust(len(labels), "k")
@@ -267,7 +244,7 @@ class _Scheduler:
             strides = dict(zip(own, access.strides, strict=True))
             return access._replace(strides=tuple(strides.get(label, 0) for label in labels))
 
-        factors = [
+        operands = [
             over_labels(self.dense(x) if self.place(x).buffer is COUNTER else self.place(x), own)
             for x, own in ((a, left), (b, right))
         ]
@@ -279,12 +256,10 @@ class _Scheduler:
                 addend = self.copy(
                     addend, Access(Buffer(root.dtype, root.size), 0, strides), root.shape
                 )
-        target = self.new(root, order)
-        if target.strides != strides:  # a result of the program; it is copied there at the end
-            target = self.places[root] = Access(Buffer(root.dtype, root.size), 0, strides)
+        target = self.laid_out(root, order)
         shape = tuple(sizes[label] for label in labels)
         ends = (over_labels(target, out), addend and over_labels(addend, out))
-        self.add(Contract(shape, roles, factors[0], factors[1], *ends))
+        self.add(Contract(shape, roles, operands[0], operands[1], *ends))
 
 
 def schedule(
@@ -301,10 +276,16 @@ def schedule(
     """
     given = [Buffer(dtype, size, argument=i) for i, (size, dtype) in enumerate(inputs)]
     wanted = [Buffer(x.dtype, x.size, argument=i) for i, x in enumerate(outputs, len(given))]
-    homes: dict[Node, Buffer] = {}
+    homes: dict[Node, Access] = {}
     for node, buffer in zip(outputs, wanted, strict=True):
-        homes.setdefault(storage_of(node), buffer)
+        source, strides = home_of(node)
+        homes.setdefault(source, Access(buffer, 0, strides))
+    groups = fuse(outputs)
     scheduler = _Scheduler(given, homes)
+    for group in reversed(groups):  # the terms of a sum of products should lie as the sum does
+        if group.product and group.root in scheduler.wishes:
+            terms = (x for x in group.root.args if x.shape == group.root.shape)
+            scheduler.wishes.update({x: scheduler.wishes[group.root] for x in terms})
 
     def deliver(early: bool) -> None:
         for node, buffer in zip(outputs, wanted, strict=True):
@@ -315,21 +296,9 @@ def schedule(
                     scheduler.copy(source, target, node.shape)
 
     deliver(early=True)  # a slice of an input is taken before the input may be overwritten
-    for group in fuse(outputs):
+    for group in groups:
         scheduler.run(group)
     deliver(early=False)
     shared = {wanted[out]: None if i is None else given[i] for out, i in overwrites.items()}
     steps = with_packed(in_strips(scheduler.steps, threads)) if threads else scheduler.steps
     return Schedule(*plan_memory(steps, shared), len(given) + len(wanted))
-
-
-def storage_of(node: Node) -> Node:
-    """The node whose elements, in C order, are this one's."""
-    while node.kind in ("reshape", "view"):
-        source = node.args[0]
-        if node.kind == "view":
-            seen = node.detail.apply(Access(COUNTER, 0, dense_strides(source.shape)))
-            if node.size != source.size or seen.strides != dense_strides(node.shape):
-                break
-        node = source
-    return node

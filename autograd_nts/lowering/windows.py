@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 from ..backends.steps import Access, Shape
@@ -55,18 +56,39 @@ class Window(NamedTuple):
             moves.append(tuple(sorted(each for each in total.items() if each[1])))
         return Window.of(self.shape, starts, moves)
 
+    def _bounds(self) -> list[tuple[int, int]]:
+        """The lowest and the highest index that the view reaches on each axis of the source."""
+        low, high = list(self.starts), list(self.starts)
+        for length, move in zip(self.shape, self.moves, strict=True):
+            for axis, step in move:
+                (high if step > 0 else low)[axis] += (length - 1) * step
+        return list(zip(low, high, strict=True))
+
     def fits(self, source: Shape) -> bool:
         """Whether every element of the view lies in the source."""
         if len(self.starts) != len(source) or min(self.shape, default=0) < 0:
             return False
-        low, high = list(self.starts), list(self.starts)
-        for length, move in zip(self.shape, self.moves, strict=True):
-            for axis, step in move:
-                if not 0 <= axis < len(source):
-                    return False
-                (high if step > 0 else low)[axis] += (length - 1) * step
-        inside = all(a >= 0 and b < n for a, b, n in zip(low, high, source, strict=True))
-        return inside or 0 in self.shape
+        if not all(0 <= axis < len(source) for move in self.moves for axis, _ in move):
+            return False
+        bounds = zip(self._bounds(), source, strict=True)
+        return 0 in self.shape or all(low >= 0 and high < length for (low, high), length in bounds)
+
+    def avoids(self, other: Window) -> bool:
+        """Whether the two views of one source surely have no element in common."""
+        pairs = zip(self._bounds(), other._bounds(), strict=True)
+        return any(a[1] < b[0] or b[1] < a[0] for a, b in pairs)
+
+    def inverse(self, source: Shape) -> Window | None:
+        """The view that undoes this one, if this only permutes and flips the source's axes."""
+        starts = [0] * len(self.shape)
+        moves: list[Move] = [()] * len(source)
+        for i, move in enumerate(self.moves):
+            if self.shape[i] > 1:
+                if len(move) != 1 or self.shape[i] != source[move[0][0]] or moves[move[0][0]]:
+                    return None
+                ((axis, step),) = move
+                starts[i], moves[axis] = self.starts[axis], ((i, step),)
+        return Window.of(source, starts, moves) if prod(self.shape) == prod(source) > 0 else None
 
     def repeats(self) -> list[int]:
         """Axes of the view that may visit an element again. Fixing them leaves no repeats."""

@@ -10,7 +10,19 @@ from math import prod
 
 import numpy as np
 
-from ..steps import Access, Check, Contract, Failed, Host, Loop, Routine, Schedule, Shape, Step, Strips
+from ..steps import (
+    Access,
+    Check,
+    Contract,
+    Failed,
+    Host,
+    Loop,
+    Routine,
+    Schedule,
+    Shape,
+    Step,
+    Strips,
+)
 from ..threads import get_num_threads
 from . import contract, loops, routines, strips, transposing
 from .calls import ALIGNMENT, Call, Workspace

@@ -6,7 +6,7 @@ the kind of each operand's last stride are compiled in: sizes, strides and rank 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -22,8 +22,12 @@ from .machine import host
 from .scalars import INSTRUCTIONS, compute, register_type
 
 MOST_AXES = 64
+ROWS_AT_A_TIME = 16
 WORK_PER_THREAD = 40_000  # in simple instructions on single elements; less is not worth a hand-over
 _COSTS = {"exp": 16, "log": 24, "log1p": 32, "tanh": 24, "erf": 40, "div": 4, "sqrt": 4}
+
+
+Adder = Callable[[int, Value, Value | None], None]  # takes a store's number, a value and its mask
 
 
 class Operand(NamedTuple):
@@ -36,7 +40,7 @@ class Form(NamedTuple):
 
     operands: tuple[Operand, ...]  # loads, then stores
     body: tuple[Scalar, ...]
-    stores: tuple[tuple[int, str | None], ...]
+    stores: tuple[tuple[int, str], ...]
     across: bool  # whether the last axis is reduced
 
 
@@ -52,8 +56,12 @@ class _Writer:
         self.strides = [kernel.number() for _ in form.operands]
         self.first_store = len(form.operands) - len(form.stores)
         self.reductions = [i for i, (_, combine) in enumerate(form.stores) if combine]
-        self.totals = {} if form.across else {i: kernel.pointer() for i in self.reductions}
+        if self.reductions and not form.across:
+            self.totals = {i: kernel.pointer() for i in self.reductions}
+            self.height, self.downs = kernel.number(), [kernel.number() for _ in form.operands]
         self.axes, self.counters = kernel.rest(), kernel.stack(I64, MOST_AXES + 1)
+        self.length, self.left = self.axes[0], Variable(self.axes[0])
+        self.moves = [self.axes[1 + i] for i in range(len(form.operands))]
         with kernel.loop(0, self.rank + 1) as axis:
             self.counters[axis] = 0
         with kernel.loop(0, results):
@@ -64,21 +72,26 @@ class _Writer:
             else:
                 self._reduce_down()
 
-    def _accumulator(self, store: int) -> tuple[Value, Callable[[Value, Value], Value]]:
+    def _type(self, store: int) -> Type:
+        return register_type(self.form.body[self.form.stores[store][0]].dtype)
+
+    def _start(self, store: int, type: Type) -> Value:
         line, combine = self.form.stores[store]
-        dtype = self.form.body[line].dtype
-        assert combine is not None
+        number = identity(combine, self.form.body[line].dtype)
+        return self.kernel.literal(type.times(self.lanes), number)
+
+    def _accumulator(self, store: int) -> tuple[Value, Callable[[Value, Value], Value]]:
+        type, combine = self._type(store), self.form.stores[store][1]
         # Sums of any length stay accurate in float64.
-        type = F64 if dtype.kind == "f" and combine == "add" else register_type(dtype)
-        start = self.kernel.literal(type.times(self.lanes), identity(combine, dtype))
-        return start, lambda total, value: INSTRUCTIONS[combine](total, value.to(type))
+        type = F64 if type.kind == "f" and combine == "add" else type
+        return self._start(store, type), lambda a, b: INSTRUCTIONS[combine](a, b.to(type))
 
     def _reduce_across(self) -> None:
         accumulators = {i: self._accumulator(i) for i in self.reductions}
         totals = {i: Variable(start) for i, (start, _) in accumulators.items()}
         targets = {i: self.pointers[self.first_store + i].get() for i in totals}
 
-        def add(store: int, value: Value, _: Value, mask: Value | None) -> None:
+        def add(store: int, value: Value, mask: Value | None) -> None:
             total = totals[store].get()
             combined = accumulators[store][1](total, value)
             totals[store].set(combined if mask is None else mask.select(combined, total))
@@ -93,35 +106,47 @@ class _Writer:
             target.store(self._stored(self.first_store + store, total).lane(0))
 
     def _reduce_down(self) -> None:
-        accumulators = {i: self._accumulator(i) for i in self.reductions}
+        """A few rows at a time are combined in registers, and then with the columns' totals."""
+        kernel, accumulators = self.kernel, {i: self._accumulator(i) for i in self.reductions}
         targets = {i: self.pointers[self.first_store + i].get() for i in self.reductions}
+        starts = {i: self._start(i, self._type(i)) for i in self.reductions}
+        parts = {i: Variable(start) for i, start in starts.items()}
 
         def place(store: int, column: Value) -> Value:
             return self.totals[store].at(column, F64)
 
-        def add(store: int, value: Value, column: Value, _: Value | None) -> None:
-            start, combine = accumulators[store]
-            place(store, column).store(combine(place(store, column).load(start.type), value))
+        def add(store: int, value: Value, _: Value | None) -> None:
+            parts[store].set(INSTRUCTIONS[self.form.stores[store][1]](parts[store].get(), value))
 
-        with self.kernel.loop(0, self.width, self.lanes) as column:
+        with kernel.loop(0, self.width, self.lanes) as column:
             for store, (start, _) in accumulators.items():
                 place(store, column).store(start)
-        with self.kernel.loop(0, self.rows):
-            self._row(add)
+        with kernel.loop(0, self.rows):
+            pointers = [pointer.get() for pointer in self.pointers]
+            with kernel.loop(0, self.height, ROWS_AT_A_TIME) as top:
+                for column, mask in self._vectors():
+                    with kernel.loop(top, (top + ROWS_AT_A_TIME).min(self.height)) as row:
+                        moved = [x.at(row * n) for x, n in zip(pointers, self.downs, strict=True)]
+                        self._body(moved, {}, column, mask, add)
+                    for store, (start, combine) in accumulators.items():
+                        total = place(store, column)
+                        total.store(combine(total.load(start.type), parts[store].get()))
+                        parts[store].set(starts[store])
+            self._advance()
         for column, mask in self._vectors():
             for store, (start, _) in accumulators.items():
                 total = place(store, column).load(start.type)
                 self._store(self.first_store + store, targets[store], total, column, mask)
 
     def _vectors(self) -> Iterator[tuple[Value, Value | None]]:
-        """Writes its caller's block twice: for whole vectors, and for what is left of a row."""
+        """Writes its caller's block for whole vectors, and for what is left of a row."""
         whole = self.width & -self.lanes
         with self.kernel.loop(0, whole, self.lanes) as column:
             yield column, None
         with self.kernel.when(whole < self.width):
             yield whole, self.kernel.first_lanes(self.width - whole, self.lanes)
 
-    def _row(self, add: Callable[[int, Value, Value, Value | None], None]) -> None:
+    def _row(self, add: Adder) -> None:
         pointers = [pointer.get() for pointer in self.pointers]
         fixed = {
             i: self._load(i, pointers[i], self.kernel.integer(0), None)
@@ -129,40 +154,56 @@ class _Writer:
             if operand.stride == 0
         }
         for column, mask in self._vectors():
-            lines: list[Value] = []
-            for line in self.form.body:
-                if line.name == "literal":
-                    type = register_type(line.dtype).times(self.lanes)
-                    lines.append(self.kernel.literal(type, line.detail))
-                elif line.name != "load":
-                    args = [lines[arg] for arg in line.args]
-                    if line.name == "user" and mask is not None:  # it might never end on a spare 0
-                        args = [mask.select(x, x.lane(0).splat(self.lanes)) for x in args]
-                    lines.append(compute(line, args))
-                elif line.detail in fixed:
-                    lines.append(fixed[line.detail])
-                else:
-                    lines.append(self._load(line.detail, pointers[line.detail], column, mask))
-            for store, (number, combine) in enumerate(self.form.stores):
-                if combine:
-                    add(store, lines[number], column, mask)
-                else:
-                    operand = self.first_store + store
-                    self._store(operand, pointers[operand], lines[number], column, mask)
-        self._advance(pointers)
+            self._body(pointers, fixed, column, mask, add)
+        self._advance()
 
-    def _advance(self, pointers: Sequence[Value]) -> None:
+    def _body(
+        self,
+        pointers: Sequence[Value],
+        loaded: Mapping[int, Value],
+        column: Value,
+        mask: Value | None,
+        add: Adder,
+    ) -> None:
+        lines: list[Value] = []
+        for line in self.form.body:
+            if line.name == "literal":
+                type = register_type(line.dtype).times(self.lanes)
+                lines.append(self.kernel.literal(type, line.detail))
+            elif line.name != "load":
+                args = [lines[arg] for arg in line.args]
+                if line.name == "user" and mask is not None:  # it might never end on a spare 0
+                    args = [mask.select(x, x.lane(0).splat(self.lanes)) for x in args]
+                lines.append(compute(line, args))
+            elif line.detail in loaded:
+                lines.append(loaded[line.detail])
+            else:
+                lines.append(self._load(line.detail, pointers[line.detail], column, mask))
+        for store, (number, combine) in enumerate(self.form.stores):
+            if combine:
+                add(store, lines[number], mask)
+            else:
+                operand = self.first_store + store
+                self._store(operand, pointers[operand], lines[number], column, mask)
+
+    def _advance(self) -> None:
         """Each axis, fastest first, lists its length and how far its tick moves each pointer."""
-        entries, axis = 1 + len(pointers), Variable(self.kernel.integer(0))
-        with self.kernel.repeat(
-            lambda: self.counters[axis.get()] + 1 == self.axes[axis.get() * entries]
-        ):
-            self.counters[axis.get()] = 0
-            axis.set(axis.get() + 1)
-        self.counters[axis.get()] += 1
-        moves = self.axes.at(axis.get() * entries + 1, I64)
-        for i, pointer in enumerate(pointers):
-            self.pointers[i].set(pointer.at(moves[i]))
+        kernel, entries = self.kernel, 1 + len(self.pointers)
+        self.left.set(self.left.get() - 1)
+        with kernel.when(self.left.get() == 0):  # the fastest is counted in a register
+            self.left.set(self.length)
+            axis = Variable(kernel.integer(1))
+            with kernel.repeat(
+                lambda: self.counters[axis.get()] + 1 == self.axes[axis.get() * entries]
+            ):
+                self.counters[axis.get()] = 0
+                axis.set(axis.get() + 1)
+            self.counters[axis.get()] += 1
+            carries = self.axes.at(axis.get() * entries + 1, I64)
+            for i, pointer in enumerate(self.pointers):
+                pointer.set(pointer.get().at(carries[i] - self.moves[i]))
+        for pointer, move in zip(self.pointers, self.moves, strict=True):
+            pointer.set(pointer.get().at(move))
 
     def _offsets(self, operand: int, column: Value, clamp: bool) -> Value:
         columns = self.kernel.lane_numbers(I64, self.lanes) + column
@@ -206,15 +247,22 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     accesses = [*loop.reads, *loop.writes]
     *outer, last = range(len(loop.shape))
     outer.sort(key=lambda axis: axis in loop.reduced)
-    rows = prod(loop.shape[axis] for axis in outer if axis in loop.reduced)
     width, across = loop.shape[last], last in loop.reduced
-    parameters = [width, prod(loop.shape[:-1]) // rows, rows, len(outer)]
+    downwards = not across and any(store.combine for store in loop.stores)
+    down = outer.pop() if downwards and loop.reduced else None
+    rows = prod(loop.shape[axis] for axis in outer if axis in loop.reduced)
+    parameters = [width, prod(loop.shape[axis] for axis in outer) // rows, rows, len(outer)]
     for access in accesses:
         parameters += workspace.pointer(access)
     parameters += [access.strides[last] for access in accesses]
-    for store in loop.stores:
-        if store.combine and not across:  # a float64 for each column, up to a whole vector
-            parameters += workspace.pointer(workspace.scratch(np.dtype(np.float64), width + 16))
+    if downwards:
+        for _ in (store for store in loop.stores if store.combine):
+            totals = workspace.scratch(np.dtype(np.float64), width + 16)  # up to a whole vector
+            parameters += workspace.pointer(totals)
+        parameters.append(1 if down is None else loop.shape[down])
+        parameters += [
+            0 if down is None else x.strides[down] * element_bytes(x.buffer) for x in accesses
+        ]
     rewinds = [0] * len(accesses)
     for axis in reversed(outer):
         parameters.append(loop.shape[axis])
@@ -230,7 +278,7 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
         return Operand(dtype, stride if stride in (0, 1) else None)
 
     operands = tuple(operand(access, i >= len(loop.loads)) for i, access in enumerate(accesses))
-    stores = tuple((store.line, store.combine) for store in loop.stores)
+    stores = tuple((store.line, store.combine or "") for store in loop.stores)
     return Form(operands, loop.body, stores, across), parameters
 
 

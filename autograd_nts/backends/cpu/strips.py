@@ -23,7 +23,9 @@ def _kernel() -> int:
     bases[0], bases[1] = 0, arena.view(I64)
     with kernel.loop(start, stop) as strip:
         with kernel.loop(0, operands) as i:
-            bases[i + 2] = kernel.args[1][places[3 * i]] + places[3 * i + 1] + strip * places[3 * i + 2]
+            bases[i + 2] = (
+                kernel.args[1][places[3 * i]] + places[3 * i + 1] + strip * places[3 * i + 2]
+            )
         table = (strip == last).select(last_table, usual_table)
         with kernel.loop(0, table[0]) as call:
             kernel.call(I64, *(table[2 * call + n].view(POINTER) for n in (1, 2)), bases)

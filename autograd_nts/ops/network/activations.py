@@ -11,7 +11,7 @@ from ...names.opcodes import OpCode
 from ..arithmetic import absolute, chain, maximum, where
 from ..creation import astype
 from ..declaring import ArrayLike, also, composite, public
-from ..transcendental import erf, exp, log1p, sech2
+from ..transcendental import erf, exp, log1p, tanh
 
 
 def floating(x: Tensor) -> Tensor:
@@ -25,16 +25,33 @@ def relu(x: Tensor) -> Tensor:
     return maximum(x, 0)
 
 
+def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The sigmoid of `-abs(x)` and of `abs(x)`. Its slope shares them, so `exp` runs once."""
+    small = exp(-absolute(floating(x)))
+    large = 1 / (1 + small)
+    return small * large, large
+
+
+@composite(
+    "sigmoid_slope",
+    OpCode.MATH_SECH2,
+    rule=lambda x, dy: chain(dy, -tanh(x * 0.5) * _sigmoid_slope(x)),
+    elementwise=True,
+)
+def _sigmoid_slope(x: Tensor) -> Tensor:
+    low, high = _halves(x)
+    return low * high
+
+
 @composite(
     "sigmoid",
     OpCode.FUNC_SIGMOID,
-    rule=lambda x, dy: chain(dy, sech2(x * 0.5) * 0.25),
+    rule=lambda x, dy: chain(dy, _sigmoid_slope(x)),
     elementwise=True,
 )
 def sigmoid(x: Tensor) -> Tensor:
     """`1 / (1 + exp(-x))`, without overflow."""
-    small = exp(-absolute(floating(x)))
-    return where(x < 0, small, 1) / (1 + small)
+    return where(x < 0, *_halves(x))
 
 
 @composite(
@@ -46,7 +63,12 @@ def softplus(x: Tensor) -> Tensor:
     return maximum(x, 0) + log1p(exp(-absolute(x)))
 
 
-@composite("silu", OpCode.FUNC_SILU, elementwise=True)
+@composite(
+    "silu",
+    OpCode.FUNC_SILU,
+    rule=lambda x, dy: chain(dy, sigmoid(x) + chain(x, _sigmoid_slope(x))),
+    elementwise=True,
+)
 def silu(x: Tensor) -> Tensor:
     """`x * sigmoid(x)`."""
     return chain(x, sigmoid(x))
@@ -58,25 +80,38 @@ also(softplus, "softplus")
 also(silu, "silu")
 
 
+def _normal_density(x: Tensor) -> Tensor:
+    return exp(x * x * -0.5) * (2 * math.pi) ** -0.5
+
+
 @composite(
     "normal_cdf",
     OpCode.MATH_NDTR,
-    rule=lambda x, dy: chain(dy, exp(x * x * -0.5) * (2 * math.pi) ** -0.5),
+    rule=lambda x, dy: chain(dy, _normal_density(x)),
     elementwise=True,
 )
 def _normal_cdf(x: Tensor) -> Tensor:
     return 0.5 + 0.5 * erf(x * 0.5**0.5)
 
 
-@composite("gelu", OpCode.FUNC_GELU, elementwise=True)
-def _gelu(x: Tensor, approximate: str) -> Tensor:
-    x = floating(x)
+def _cubic(x: Tensor, times: int = 1) -> Tensor:
+    """(1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel. With `times` 3: x · d(2u)/dx."""
+    scale = math.sqrt(8 / math.pi)
+    return x * (scale + scale * 0.044715 * times * (x * x))
+
+
+def _gelu_rule(x: Tensor, dy: Tensor, approximate: str) -> Tensor:
     if approximate == "none":
-        return chain(x, _normal_cdf(x))
-    if approximate != "tanh":
+        return chain(dy, _normal_cdf(x) + chain(x, _normal_density(x)))
+    return chain(dy, sigmoid(_cubic(x)) + chain(_cubic(x, 3), _sigmoid_slope(_cubic(x))))
+
+
+@composite("gelu", OpCode.FUNC_GELU, rule=_gelu_rule, elementwise=True)
+def _gelu(x: Tensor, approximate: str) -> Tensor:
+    if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    scale = math.sqrt(8 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel
-    return chain(x, sigmoid(x * (scale + scale * 0.044715 * (x * x))))
+    x = floating(x)
+    return chain(x, _normal_cdf(x) if approximate == "none" else sigmoid(_cubic(x)))
 
 
 @public
