@@ -19,6 +19,7 @@ from ..core.tensor import Tensor, as_tensor, as_value
 from ..core.trace import Trace
 from ..core.trees import Tree, flatten, map_leaves, parts
 from ..core.value import Record, Value
+from ..ops.sparse import SparseTensor
 from . import nodes
 from .costs import cost_of
 from .graph import Graph
@@ -123,7 +124,7 @@ def _tidied(staged: Staged) -> Program:
 
 def _paths(name: str, value: Any) -> Iterator[str]:
     """A name for each leaf of a container."""
-    if (found := parts(value)) is None:
+    if (found := parts(value)) is None or isinstance(value, SparseTensor):
         yield name
         return
     keys = found[0] or getattr(value, "_fields", ())

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -131,7 +131,7 @@ def to_dot(graph: Graph, across: bool = False, **options: Any) -> str:
 
 
 def _mermaid_text(text: str) -> str:
-    """Mermaid reads HTML, Markdown, formulas and icons in a label, so punctuation goes as entities."""
+    """Mermaid reads HTML, Markdown and formulas in a label, so punctuation goes as entities."""
     return re.sub(
         r"[^\w ,.\[\]\x80-\U0010ffff]|(?<![^\W_])_|_(?![^\W_])", lambda m: f"#{ord(m[0])};", text
     )

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .nodes import CONSTANT, LEAVES, Data, as_port, results_in
+from .nodes import CONSTANT, LEAVES, Data, as_port, results_in, short_source
 from .running import check, derived, edges_into, running_order
 
 if TYPE_CHECKING:
@@ -46,11 +46,17 @@ def described(graph: Graph) -> dict[Any, Data]:
             data["saved"] = operator.counts(len(checked[node].operands), checked[node].attrs)[-2]
     for node, data in found.items():
         if data["op"] in LEAVES and not data["module"]:  # a parameter belongs where it is used
-            users = [found[user]["module"].split(".") for user in graph.succ[node]]
+            users = {found[user]["module"] for user in graph.succ[node]}
             own = str(data.get("label") or "").rpartition(".")[0]
-            shared = ".".join(os.path.commonprefix(users)) if data["op"] == CONSTANT else ""
-            data["module"] = own if own and own.split(".") in users else shared
+            shared = shared_module(users) if data["op"] == CONSTANT else ""
+            data["module"] = own if own and own in users else shared
     return found
+
+
+def shared_module(modules: Iterable[str]) -> str:
+    """The innermost module that holds all of these."""
+    levels = zip(*(module.split(".") for module in modules), strict=False)
+    return ".".join(names[0] for names in takewhile(lambda x: len(set(x)) == 1, levels))
 
 
 def plain(text: object) -> str:
@@ -85,14 +91,10 @@ def role(data: Data) -> str:
 def scalar(data: Data) -> str:
     """The number that a constant holds, if it is one number."""
     value = data.get("value")
-    if data["op"] != CONSTANT or not np.isscalar(value) and getattr(value, "shape", 1) != ():
+    if data["op"] != CONSTANT or not (np.isscalar(value) or getattr(value, "shape", 1) == ()):
         return ""
     number = getattr(value, "item", lambda: value)()
     return f"{number:.6g}" if isinstance(number, float) else str(number)
-
-
-def short_source(data: Data) -> str:
-    return os.path.basename(str(data["source"]))
 
 
 def counted(number: int, noun: str) -> str:

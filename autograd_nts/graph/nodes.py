@@ -75,6 +75,10 @@ def of_source(source: Source | None) -> Data:
     return {"source": f"{source[0]}:{source[1]}", "module": ".".join(filter(None, source[2]))}
 
 
+def short_source(data: Data) -> str:
+    return os.path.basename(str(data.get("source", "")))
+
+
 @lru_cache(4096)
 def as_source(source: str, module: str) -> Source | None:
     """The reverse of `of_source`. Errors quote the line, so only Python files are ever opened."""

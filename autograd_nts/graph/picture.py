@@ -9,11 +9,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .listing import counted, described, duration, few, plain, role, scalar, short_source, types
-from .nodes import CONSTANT, INPUT, LEAVES, Data, as_port
+from .listing import (
+    counted,
+    described,
+    duration,
+    few,
+    plain,
+    role,
+    scalar,
+    shared_module,
+    types,
+)
+from .nodes import CONSTANT, INPUT, LEAVES, Data, as_port, short_source
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -21,7 +30,7 @@ if TYPE_CHECKING:
 MOST_CHARACTERS = 48  # on a line of a box; details show the rest
 MOST_LEVELS = 16  # of modules within modules
 
-# Each kind of box: its fill, its outline, and its name in a legend. Colour-blind eyes part them too.
+# Each kind of box: its fill, its outline, and its name in a legend. They suit colour-blind eyes.
 KINDS = {
     "input": ("#DFF3EA", "#1B8A66", "input"),
     "constant": ("#F4F4F2", "#8C8C87", "constant"),
@@ -240,8 +249,7 @@ class _Sketch:
     def box(self, node: Any, data: Data) -> Box:
         kind, module = _kind(data), "" if data["op"] == INPUT else data["module"]
         if not data["order"] and (of := data.get("gradient_of")) in self.found:
-            paths = [module.split("."), self.found[of]["module"].split(".")]
-            module = ".".join(commonprefix(paths))
+            module = shared_module([module, self.found[of]["module"]])
         return Box(
             id=self.ids[node],
             kind=kind,

@@ -23,8 +23,10 @@ from ..core.tensor import FUNCTIONS, Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
 from ..core.value import Value, value_of
 from ..names.layouts import Layout
+from ..ops.sparse import SparseTensor
+from ..ops.sparse.pattern import SPARSE, index_tensor
 from . import nodes
-from .nodes import CONSTANT, INPUT, LEAVES, Data, Port, as_port, as_source, is_data
+from .nodes import CONSTANT, INPUT, LEAVES, Data, Port, as_port, as_source, is_data, short_source
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -102,20 +104,23 @@ def _setting(value: Any) -> Any:
     return Attrs({k: _setting(v) for k, v in value.items()}) if type(value) is dict else value
 
 
+def _layout(data: Data) -> Layout:
+    return Layout.parse(data.get("layout", Layout.ANY))
+
+
 def constant(data: Data, device: str | None = None) -> Value:
     if data.get("value") is None:
         raise ValueError("a constant needs a value")
-    layout, device = (
-        Layout.parse(data.get("layout", Layout.ANY)),
-        device or data.get("device", "cpu"),
-    )
+    layout, device = _layout(data), device or data.get("device", "cpu")
     if isinstance(data["value"], Tensor) or not (layout or device != "cpu"):
         return as_value(data["value"])
+    if layout in SPARSE:  # these are a sparse matrix's coordinates, not a matrix to make sparse
+        return as_value(index_tensor(np.array(data["value"]), layout).to(device))
     return as_value(FUNCTIONS["tensor"](data["value"], device=device, layout=layout))
 
 
 def _leaf_spec(data: Data) -> Spec:
-    layout, device = Layout.parse(data.get("layout", Layout.ANY)), data.get("device", "cpu")
+    layout, device = _layout(data), data.get("device", "cpu")
     if data["op"] == INPUT:
         if not {"shape", "dtype"} <= data.keys() or min(data["shape"], default=0) < 0:
             raise ValueError("an input needs a shape and a dtype")
@@ -149,7 +154,10 @@ def _check(graph: Graph, node: Any, checked: Mapping[Any, Checked]) -> Checked:
     specs = [port and _spec_at(port, checked) for port in operands]
     while True:
         try:
-            return Checked(operator, attrs, operands, expand(operator, attrs, tuple(specs)).results)
+            if not (results := expand(operator, attrs, tuple(specs)).results):
+                raise TypeError("it has no result")
+            operator.code_for(specs, attrs)
+            return Checked(operator, attrs, operands, results)
         except (TypeError, AttributeError) as error:
             if operator.order or not specs or specs[-1]:
                 raise ValueError(
@@ -218,10 +226,11 @@ def _arguments(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Seq
     """One argument per input: from those of the traced function, or else as they are given."""
     count = len(graph.inputs)
     template, structure = flatten(graph.graph.get("arguments"))
+    leaves, given = flatten((args, kwargs))
     problem = f"got {len(args)}"
     if structure.children and sum(leaf is ... for leaf in template) == count:
         try:
-            pairs = list(zip(template, leaves_like(structure, (args, kwargs)), strict=True))
+            pairs = list(zip(template, leaves_like(structure, given.build(leaves)), strict=True))
         except ValueError as error:
             problem = str(error)
         else:
@@ -231,7 +240,10 @@ def _arguments(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Seq
                     message = f"the graph was made for the argument {fixed!r}, not {leaf!r}: "
                     raise located(ValueError(message + "make it again, or trace with an array"))
             return [leaf for fixed, leaf in pairs if fixed is ...]
-    elif len(flat := [*filter(is_data, flatten((args, kwargs))[0])]) == count:
+    elif SparseTensor in given.kinds():  # another pattern would go unnoticed
+        message = "the graph holds its sparse argument's coordinates: pass only the .values"
+        raise located(TypeError(message))
+    elif len(flat := [*filter(is_data, leaves)]) == count:
         return flat
     if len(args) != count or kwargs:
         raise located(TypeError(f"the graph has {count} inputs: {problem}"))
@@ -295,7 +307,8 @@ def run(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             try:
                 results = apply(operator, inputs, attrs, wanted, source=_source(data))
             except (ValueError, IndexError, ArithmeticError) as error:
-                error.args = (f"{_title(graph, node)}: {error}",)
+                line = short_source(data)
+                error.args = (f"{_title(graph, node)}{line and ' from '}{line}: {error}",)
                 raise
         elif data["op"] == CONSTANT:
             results = [constant(data)]

@@ -109,14 +109,10 @@ def save(graph: Graph, path: FilePath) -> None:
 
 
 def _refuse_oversized(header: int, arrays: int) -> None:
-    if header > MOST_HEADER_BYTES:
-        raise ValueError(
-            f"the graph is too large: {header:,} bytes of header, over the limit of {MOST_HEADER_BYTES:,}"
-        )
-    if header + arrays > MOST_BYTES:
-        raise ValueError(
-            f"the file is too large: {header + arrays:,} bytes, over the limit of {MOST_BYTES:,}"
-        )
+    limits = [("header", header, MOST_HEADER_BYTES), ("file", header + arrays, MOST_BYTES)]
+    for part, size, most in limits:
+        if size > most:
+            raise ValueError(f"the {part} is too large: {size:,} bytes, over the limit of {most:,}")
 
 
 def _field(entry: Any, key: str, *kinds: type) -> Any:
@@ -200,7 +196,11 @@ def _read(graph: Graph, file: Any) -> None:
         except Exception as error:
             raise ValueError(f"node {node}: {error}") from error
     graph.graph.update(_decoded(document, "notes"))
-    expect(graph.graph.get("kernels", []), "the list of kernels", list)
+    for kernel in expect(graph.graph.get("kernels", []), "the note on kernels", list):
+        for key, kind in {"kind": str, "flops": int, "bytes": int, "nodes": tuple}.items():
+            _field(expect(kernel, "each of the kernels", dict), key, kind)
+        for node in kernel["nodes"]:
+            expect(node, "a node's id", *_NODE)
     graph.inputs = [_port(graph, [node, 0])[0] for node in _field(document, "inputs", list)]
     ends = [_port(graph, pair) for pair in _field(document, "outputs", list)]
     graph.outputs = [as_output(port) if type(port[0]) is int else port for port in ends]

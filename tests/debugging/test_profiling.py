@@ -1,0 +1,83 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import autograd_nts as nts
+from autograd_nts import nn
+
+from ..graph.examples import line_with
+
+A, B = np.linspace(0, 1, 24).reshape(4, 6), np.linspace(-1, 0, 30).reshape(6, 5)
+PRODUCT = 2 * 4 * 6 * 5
+
+
+def two_products(a, b):
+    c = a @ b
+    return c.T @ a
+
+
+def test_flops_bytes_and_calls_by_kernel_and_line(run):
+    f, a, b = run(two_products), nts.tensor(A), nts.tensor(B)
+    f(a, b)
+    with nts.profile() as p:
+        for _ in range(3):
+            result = f(a, b)
+    f(a, b)
+    assert_allclose(result.numpy(), two_products(A, B))
+    product = next(row for row in p.rows() if row.name == "matmul")
+    assert (product.calls, product.flops, p.flops) == (6, 6 * PRODUCT, 6 * PRODUCT)
+    line = f"test_profiling.py:{line_with('a @ b', two_products)}"
+    (first,) = (row for row in p.rows("source") if row.name.endswith(line))
+    assert (first.calls, first.flops, first.bytes) == (3, 3 * PRODUCT, 3 * 8 * (24 + 30 + 20))
+    assert p.seconds == pytest.approx(sum(row.seconds for row in p.rows("source"))) != 0
+    assert all(text in str(p) for text in ("time", "calls", "FLOPs", "bytes", "1.44 k", line))
+
+
+def test_a_train_step_is_profiled_by_pass_and_module(run):
+    model = nn.Sequential(nn.Linear(6, 5, bias=False))
+    optimizer, before = nts.optim.SGD(model.parameters(), lr=1.0), model[0].weight.numpy()
+
+    @run
+    def step(x):
+        optimizer.zero_grad()
+        nts.cross_entropy(model(x), np.arange(4)).backward()
+        optimizer.step()
+
+    with nts.profile() as p:
+        step(A.astype("float32"))
+    assert_allclose(model[0].weight.numpy(), before - model[0].weight.grad.numpy(), atol=1e-6)
+    rows = {row.name: row for row in p.rows()}
+    assert rows["matmul"].flops == rows["matmul_grad"].flops == PRODUCT
+    assert rows["matmul_grad"].calls == rows["cross_entropy"].calls == 1
+    assert {row.name: row.flops for row in p.rows("module")}["0"] == 2 * PRODUCT
+
+
+def test_the_chrome_trace_has_each_call_in_order(run, tmp_path):
+    with nts.profile() as p:
+        run(two_products)(nts.tensor(A), nts.tensor(B))
+    p.export_chrome_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    first, second = (each for each in events if each["cat"] == "matmul")
+    assert (first["ph"], first["name"], first["args"]["flops"]) == ("X", "matmul", PRODUCT)
+    assert first["ts"] < first["ts"] + first["dur"] <= second["ts"] + 1e-3
+
+
+def test_blocks_nest_and_see_only_their_thread():
+    a, b = nts.tensor(A), nts.tensor(B)
+    with nts.profile() as outer, nts.detect_nan(), ThreadPoolExecutor(1) as pool:
+        a @ b
+        with nts.profile() as inner:
+            a @ b
+            pool.submit(np.matmul, a, b).result()
+    assert (outer.calls, inner.calls) == (2, 1)
+
+
+def test_errors_keep_their_line_and_an_empty_profile_prints(run):
+    with nts.profile() as p, pytest.raises(IndexError, match=r"index 9.*\n.*test_profiling"):
+        run(lambda a, index: a[index])(nts.tensor(A), np.array([9]))
+    assert "0 kernel calls" in str(nts.profile())
+    with pytest.raises(ValueError, match="'kernel', 'source' or 'module'"):
+        p.rows("line")
