@@ -126,7 +126,9 @@ def check(run, mode, dtype, f, x, *expected):
     found = run(derivatives(f, mode, len(expected)))(np.array(x, dtype))
     for ours, exact in zip(found, expected, strict=True):
         exact = np.array(exact, dtype)
-        np.testing.assert_allclose(ours.numpy(), exact, TOLERANCES[dtype], equal_nan=False, strict=True)
+        np.testing.assert_allclose(
+            ours.numpy(), exact, TOLERANCES[dtype], equal_nan=False, strict=True
+        )
 
 
 @pytest.mark.parametrize("mode", ["reverse", "forward"])

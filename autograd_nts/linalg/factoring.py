@@ -135,7 +135,9 @@ def eig(builder: Builder, a: Node) -> Any:
     return on_host(builder, lapack.eig, [a], [a.shape[:-1], a.shape])
 
 
-def _eigh_rule(a: Tensor, dw: Cotangent, dv: Cotangent = None, upper: bool = False, strict: bool = False) -> Tensor:
+def _eigh_rule(
+    a: Tensor, dw: Cotangent, dv: Cotangent = None, upper: bool = False, strict: bool = False
+) -> Tensor:
     w, v = eigh(a, upper=upper, strict=True)
     inner: Any = 0 if dw is None else diagonal_matrix(dw)
     if dv is not None:

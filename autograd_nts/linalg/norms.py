@@ -69,12 +69,16 @@ def _squared(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> 
 @composite("p_norm", OpCode.MATH_NORM, squared=_squared)
 def _norm(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Tensor:
     result = (_of_matrices if matrix else _of_vectors)(widened(x), ord, axes)
-    shape = [1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes]
+    shape = [
+        1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes
+    ]
     return astype(result.reshape(shape), float_type(x))
 
 
 @published
-def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: Order = 2) -> Any:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: Order = 2
+) -> Any:
     """The norm of order `ord` over `axis`, by default over all elements."""
     if isinstance(ord, str):
         raise ValueError(f"{ord!r} is no order for vectors")

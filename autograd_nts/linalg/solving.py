@@ -102,7 +102,11 @@ def _slogdet_rule(a: Tensor, _: Tensor | None, dy: Tensor | None) -> Tensor | No
 
 
 @primitive(
-    "slogdeterminant", OpCode.MATH_SLOGDET, rule=_slogdet_rule, batch=lambda a: slogdet(a), results=2
+    "slogdeterminant",
+    OpCode.MATH_SLOGDET,
+    rule=_slogdet_rule,
+    batch=lambda a: slogdet(a),
+    results=2,
 )
 def slogdet(builder: Builder, a: Node) -> Any:
     return on_host(builder, lapack.slogdet, [a], [matrix_shape(a, square=True)[0]] * 2)

@@ -138,8 +138,8 @@ def _copy(x: Tensor) -> Tensor:
 
 
 @public
-def copy(x: ArrayLike) -> Tensor:
-    """The same elements in a tensor of their own. It stays differentiable."""
+def copy(x: ArrayLike, order: str = "C") -> Tensor:
+    """The same elements in a tensor of their own, in C order. It stays differentiable."""
     return _copy(x)
 
 

@@ -6,11 +6,12 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, wraps
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from ..core.errors import AxisError, located
+from ..core.errors import AxisError, located, user_line
 from ..core.operator import Operator, declare
 from ..core.tensor import FUNCTIONS, Tensor
 from ..lowering.nodes import Builder, Node
@@ -63,7 +64,9 @@ def _operand_names(name: str) -> list[str]:
         parameters = signature(operator.attrgetter(name)(np)).parameters.values()
     except (AttributeError, ValueError):
         return []
-    return [x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
+    return [
+        x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD
+    ]
 
 
 def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -71,6 +74,9 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     if name not in FUNCTIONS:
         message = f"{name} is not supported on tensors: for no gradient, call it on t.numpy()"
         raise located(TypeError(message))
+    if name in ("atleast_1d", "atleast_2d") and "scipy" in Path(user_line()[0]).parts[-4:-1]:
+        # So SciPy's solvers take what `jac` and `hess` give, and their C code needs arrays.
+        return getattr(np, name)(*map(np.asarray, args))
     if not kwargs:
         return FUNCTIONS[name](*args)
     if name in UFUNCS:

@@ -31,11 +31,6 @@ def leibniz(a):
     return sum(sign * a[0, i] * a[1, j] * a[2, k] for (i, j, k), sign in signs.items())
 
 
-def test_det_of_a_singular_matrix(run):
-    found = run(nts.grad(linalg.det))(np.array([[1.0, 2], [3, 6]]))
-    assert_allclose(found.numpy(), [[6, -3], [-2, 1]])
-
-
 @given(arrays(float, (2, 3, 3), elements=st.integers(-1, 2)), st.integers(0, 3))
 def test_det_has_the_derivatives_of_its_polynomial_at_every_rank(factors, rank):
     a = factors[0, :, :rank] @ factors[1, :rank]

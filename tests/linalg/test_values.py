@@ -10,7 +10,7 @@ import autograd_nts as nts
 RANDOM = np.random.default_rng(0)
 SQUARES = RANDOM.uniform(-1, 1, (2, 3, 3)) + np.diag([3, 5, 7])
 TALL = RANDOM.normal(size=(5, 3))
-ON_SQUARES = "inv det slogdet cholesky qr eigh eigvalsh svd svdvals pinv matrix_rank".split()
+ON_SQUARES = ["inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals", "pinv", "matrix_rank"]
 
 
 def assert_like_numpy(f, *arrays, tolerance=1e-10):
@@ -95,7 +95,7 @@ def test_norms_of_odd_operands():
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize("name", ["eigh", "eigvalsh", "svd", "svdvals", "pinv"])
+@pytest.mark.parametrize("name", ["eigvals", "eigh", "eigvalsh", "svd", "svdvals", "pinv"])
 def test_a_matrix_that_is_not_finite_gives_nan_and_spares_its_batch(name, bad):
     batch, f = SQUARES.copy(), getattr(nts.linalg, name)
     batch[0, 0, 0] = bad
@@ -112,6 +112,7 @@ def test_a_matrix_that_is_not_finite_gives_nan_and_spares_its_batch(name, bad):
         (linalg.inv, "M_INV: Singular"),
         (lambda a: linalg.cholesky(-a), "not positive definite"),
         (lambda a: linalg.det(a[:1]), r"square matrices, but the shape is \(1, 2\)"),
+        (lambda a: linalg.eig(a * [[0, 1], [-1, 0]]), "eigenvalue is complex"),
         (lambda a: linalg.svd(a[0]), "expected matrices"),
     ],
 )

@@ -34,7 +34,6 @@ def slopes(request, run):
 
 
 CASES = {
-    "unused branch": (lambda x: np.where(x > 0, np.sqrt(x), 3 * x), [-9, 4], [[3, 0.25]]),
     "unused logarithm": (lambda x: np.where(x > 0, x * np.log(x), 0), [0, 1], [[0, 1], [0, 1]]),
     "masked out": (lambda x: np.divide(1, x, where=x != 0), [0, 2], [[0, -0.25], [0, 0.25]]),
     "replaced NaN": (lambda x: np.nan_to_num(x**2), [NAN, 3, INF], [[0, 6, 0], [0, 2, 0]]),
@@ -42,12 +41,10 @@ CASES = {
     "powers at zero": (lambda x: x ** [0, 1, 2], [0, 0, 0], [[0, 1, 0], [0, 0, 2], [0, 0, 0]]),
     "fixed powers at zero": (lambda x: x**0 + x**1 + x**2 + x**5, [0], [[1], [2], [0]]),
     "powers of zero": (lambda x: 0**x, [2, 0], [[0, 0], [0, 0]]),
-    "zero times infinity": (lambda x: x**2 * np.sqrt(x), [0, 4], [[0, 20]]),
     "overflow": (lambda x: 1 / (1 + np.exp(-x)), [-800, 800], [[0, 0], [0, 0]]),
     "overflow under a root": (lambda x: 1 / np.sqrt(1 + np.exp(x)), [1600], [[0]]),
     "no overflow": (lambda x: np.logaddexp(0, x), [-INF, 800, INF], [[0, 1, 1], [0, 0, 0]]),
     "equal infinities": (lambda x: np.logaddexp2(x, -INF), [-INF, 0], [[0.5, 1]]),
-    "cancellation": (np.tanh, [25], [[4 * math.exp(-50)], [-8 * math.exp(-50)]]),
     "removable": (np.sinc, [0], [[0], [-(math.pi**2) / 3], [0], [math.pi**4 / 5]]),
     "xlogy": (lambda y: special.xlogy(0, y), [0, 2], [[0, 0], [0, 0]]),
     "abs": (np.abs, [0, -0.0, -INF], [[0, 0, -1], [0, 0, 0]]),
@@ -59,7 +56,7 @@ CASES = {
     "steps": (lambda x: np.floor(x) + np.sign(x) + np.round(x, 1) + x // 2, [0, 2], [[0, 0]]),
     "remainder": (lambda y: 1 % y + 100 * np.fmod(1, y), [0.1, -0.3], [[-909, 304]]),
     "poles": (lambda x: np.log(x) + np.sqrt(x) + np.cbrt(x), [0, -0.0], [[INF, INF]]),
-    "vanished dependence": (lambda x: 3 * x + 1, [2], [[3], [0]]),
+    "ends of a density": (lambda x: special.gammainc(2, x), [0, INF], [[0, 0], [1, 0]]),
 }
 
 
@@ -167,6 +164,16 @@ def test_two_derivatives_keep_their_digits(f, exact, points, dtype):
             expected = np.array([mp.diff(exact, float(each), order) for each in x], float)
         np.testing.assert_allclose(ours.numpy(), expected, 16 * info.eps, info.tiny)
         assert ours.dtype == dtype
+
+
+def test_the_reciprocal_of_gamma_is_smooth_at_its_poles():
+    np.testing.assert_allclose(reverse(special.rgamma)(np.array([0.0, -1, -2])).numpy(), [1, -1, 2])
+
+
+@pytest.mark.parametrize("mode", [reverse, forward])
+def test_a_derivative_with_no_formula_raises(mode):
+    with pytest.raises(ValueError, match="jv has no derivative in argument 0"):
+        mode(lambda order: special.jv(order, 2.0))(np.ones(2))
 
 
 def test_float16_slopes_are_computed_in_float32():

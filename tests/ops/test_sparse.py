@@ -54,7 +54,10 @@ def test_layouts_convert_and_stay_differentiable():
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2), st.integers(-9, 9)), max_size=4))
 def test_entries_in_any_order_are_summed_as_scipy_does(entries):
     *indices, values = np.array(entries, int).reshape(-1, 3).T
-    s, expected = nts.sparse_coo(indices, values, (3, 3)), sparse.coo_array((values, indices), (3, 3))
+    s, expected = (
+        nts.sparse_coo(indices, values, (3, 3)),
+        sparse.coo_array((values, indices), (3, 3)),
+    )
     expected.sum_duplicates()
     assert_array_equal(s.indices.numpy(), expected.coords)
     assert_array_equal(s.values.numpy(), expected.data)
@@ -77,6 +80,7 @@ def test_entries_in_any_order_are_summed_as_scipy_does(entries):
         lambda a, b: a.mean(0),
         lambda a, b: np.transpose(a).copy(),
         lambda a, b: np.swapaxes(a, 0, 1),
+        lambda a, b: a.dot(X),
     ],
 )
 @pytest.mark.parametrize("first", [A, 0 * A], ids=["some", "none"])
@@ -184,7 +188,9 @@ def test_a_shape_beyond_any_index_costs_nothing():
 
 def test_memory_follows_the_stored_values():
     n, count, random = 10**5, 2 * 10**5, np.random.default_rng(0)
-    matrix = sparse.csr_array((random.normal(size=count), random.integers(n, size=(2, count))), (n, n))
+    matrix = sparse.csr_array(
+        (random.normal(size=count), random.integers(n, size=(2, count))), (n, n)
+    )
     s, x = nts.tensor(matrix), random.normal(size=(n, 4))
     gradient = nts.grad(lambda s, x: np.sum((s @ x) ** 2) / 2, (0, 1))
     gradient(s, x)

@@ -20,6 +20,8 @@ __all__ = [
     "sinc", "tan",
 ]  # fmt: skip
 
+MOST_ORDER = 64  # of the derivatives of `sinc`; not far beyond, their series overflows
+
 
 def one_minus_square(x: Tensor) -> Tensor:
     """1 − x². Its value keeps its digits near ±1, and its slope near 0."""
@@ -84,6 +86,8 @@ def polynomial(x: Tensor, coefficients: list[float]) -> Any:
 
 
 def _sinc_derivative(x: Tensor, order: int) -> Tensor:
+    if not 0 <= order <= MOST_ORDER:
+        raise ValueError(f"the order must be from 0 to {MOST_ORDER}, not {order}")
     if not order:
         angle = math.pi * x
         return where(x == 0, 1, sin(angle) / angle)

@@ -44,6 +44,12 @@ def _matmul(_: Operator, x: Any, y: Any, trans_x: bool = False, trans_y: bool = 
     return moveaxis(product, 0, axis).copy() if dense.ndim > -axis else product
 
 
+def _dot(operator: Operator, x: Any, y: Any) -> Tensor:
+    if not {x.ndim, y.ndim} <= {1, 2}:
+        raise _refusal(f"dot of {x.shape} and {y.shape}")
+    return _matmul(operator, x, y)
+
+
 def _stored_pair(x: SparseTensor, y: SparseTensor) -> tuple[Pattern, Tensor, Tensor]:
     """The places that both matrices store, and their values there."""
     if x._pattern.same_places(y._pattern):
@@ -123,6 +129,7 @@ def _on_values(operator: Operator, x: SparseTensor, **settings: Any) -> SparseTe
 
 _KERNELS: dict[str, Callable[..., Any]] = {
     "matmul_v2": _matmul,
+    "dot": _dot,
     "reduce_sum": _sum,
     "reduce_mean": _mean,
     "transpose": _transpose,

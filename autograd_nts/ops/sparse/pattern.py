@@ -61,7 +61,9 @@ class Pattern:
         return self.shape == other.shape and (ours is theirs or np.array_equal(ours, theirs))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pattern) and self.layout == other.layout and self.same_places(other)
+        return (
+            isinstance(other, Pattern) and self.layout == other.layout and self.same_places(other)
+        )
 
     @cached_property
     def _checksum(self) -> int:

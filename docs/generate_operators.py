@@ -1,0 +1,67 @@
+"""Prints `operators.md` from the registry: python docs/generate_operators.py > docs/operators.md"""
+
+import inspect
+import sys
+import textwrap
+
+import autograd_nts as nts
+from autograd_nts.core.operator import declared
+
+HEAD = """\
+# Functions and operators
+
+`python docs/generate_operators.py > docs/operators.md` writes this page from the registry.
+
+## Functions
+
+Where NumPy or `scipy.special` has a function of the same name, calling that on a tensor calls ours.
+"""
+TABLE = """\
+## Operators
+
+An operator is a node of a graph. Each is listed under every code that it can have, by its fluid name,
+and with its [kernel](kernels.md) after an arrow where the names differ. Those marked * have no gradient.
+
+| Code | Value | Name | Operators |
+|---|---|---|---|"""
+
+
+def is_function(member):
+    return callable(member) and not isinstance(member, type)
+
+
+def functions(module):
+    names = [name for name in sorted(module.__all__) if is_function(getattr(module, name))]
+    return textwrap.fill(" ".join(f"`{name}`" for name in names), 100)
+
+
+def codes_of(operator):
+    """Its code; or if a function of the operands chooses one, all that this function mentions."""
+    if isinstance(choose := operator.code, nts.OpCode):
+        return [choose]
+    named = map(nts.OpCode.__members__.get, choose.__code__.co_names)
+    return [*named, *inspect.getclosurevars(choose).nonlocals.values()]
+
+
+def entry(operator):
+    kernel = nts.kernels.resolve(operator.name)
+    arrow = "" if kernel == operator.name else f" → `{kernel}`"
+    return f"`{operator.name}`{arrow}{'' if operator.differentiable else '*'}"
+
+
+def lines():
+    for name in nts.__all__:  # the modules that load on first use declare operators too
+        getattr(nts, name)
+    yield HEAD
+    for title, module in (("", nts.ops), (".linalg", nts.linalg), (".random", nts.random)):
+        yield f"### `nts{title}`\n\n{functions(module)}\n"
+    yield TABLE
+    operators = [(each, codes_of(each)) for each in sorted(declared(), key=lambda x: x.name)]
+    for code in sorted(nts.OpCode):
+        if (name := nts.op_name(code)) != "NULL":
+            users = ", ".join(entry(each) for each, codes in operators if code in codes)
+            yield f"| `{code.name}` | {code:#x} | `{name}` | {users} |"
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines()).encode())
