@@ -198,6 +198,11 @@ class Value:
             callee = f"llvm.masked.{name}.{value.type.suffix}.{self.type.suffix}"
             self.function.call(None, callee, value, self, *self._masking(mask))
 
+    def prefetch(self) -> None:
+        """Start to bring what this points to into the cache. Any address will do."""
+        settings = (self.function.literal(I32, n) for n in (0, 3, 1))
+        self.function.call(None, "llvm.prefetch.p0", self, *settings)
+
     def _masking(self, mask: Value | None) -> tuple[Value, Value]:
         everything = self.function.literal(BOOL.times(self.type.lanes), 1)
         return self.function.literal(I32, 1), everything if mask is None else mask

@@ -43,7 +43,7 @@ class Form(NamedTuple):
     @property
     def heights(self) -> tuple[int, ...]:
         """Rows in a whole tile, and in those that finish a block."""
-        return (8, 4, 1) if 9 * self.vectors < host().registers else (6, 4, 2)
+        return (8, 4, 1) if 16 * self.vectors <= host().registers else (6, 4, 2)
 
     @property
     def depth(self) -> int:
@@ -152,6 +152,11 @@ class _Writer:
         starts = [self.left.at(self.left_rows[row]) for row in rows]
         sums = [[Variable(kernel.literal(self.vector, 0)) for _ in vectors] for _ in rows]
 
+        with kernel.when(self.depth >= 32):  # long enough for the result's memory to arrive
+            for row in rows:
+                out = self.out.at(self.out_rows[row])
+                for v in vectors:
+                    out.at(v * lanes + lanes - 1, self.vector).prefetch()
         with kernel.loop(0, self.depth) as k:
             offset, line = self.left_depth[k], self.right.at(k * self.right_stride)
             right = [line.at(v * lanes, self.vector).load(self.vector) for v in vectors]
@@ -198,7 +203,7 @@ def _form(step: Contract, columns: int) -> Form:
     needed = -(-columns * dtype.itemsize // host().vector_bytes)
     vectors = min(needed, 2)
     if needed > 2 and host().registers == 32:
-        vectors = min((4, 3), key=lambda n: -(-needed // n) * (n + 0.2))
+        vectors = min((4, 3), key=lambda n: -(-needed // n) * (n + 0.4))
     contiguous = (role for role in "nk" if step.along(step.right, role)[1] == (1,))
     return Form(dtype, vectors, next(contiguous, ""))
 
@@ -211,8 +216,8 @@ def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
         pieces = shares(sizes[role], threads, {"m": 2, "n": width}.get(role, 1))
         longest = max(length for _, length in pieces) / sizes[role]
         # In products: each thread packs all of `right`, or reads all of `left` from another core's
-        # cache, or stores a partial result of its own.
-        extra = {"m": 6 * depth * columns, "n": 6 * rows * depth, "k": 48 * rows * columns}
+        # cache and leaves parts of rows in its own, or stores a partial result.
+        extra = {"m": 6 * depth * columns, "n": 6 * rows * depth + 8 * rows * columns, "k": 48 * rows * columns}
         return batches * (longest * rows * columns * depth + extra.get(role, 0)) + 3e4 * (
             role == "k"
         )

@@ -100,7 +100,7 @@ class _Native:
         step = self.steps[status - 1]
         assert isinstance(step, Check)
         witness = _array(step.witness, (), arena, arrays).item()
-        return Failed(step, step.error(step.message.format(witness)))
+        return Failed(step, step.error(step.message.replace("{}", str(witness))))
 
 
 def _run_on_host(step: Host, arena: np.ndarray, arrays: Sequence[np.ndarray]) -> None:
