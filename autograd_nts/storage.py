@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import stat
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from .core.trees import map_leaves
 from .names.layouts import Layout
 from .ops import tensor
 
-KEY, VERSION = "autograd_nts.checkpoint", 1
+KEY, CHECKSUM_KEY, VERSION = "autograd_nts.checkpoint", "autograd_nts.crc32", 1
 MOST_DEPTH = 100
 _DTYPES = {
     "BOOL": "?",
@@ -32,6 +33,10 @@ _DTYPES = {
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
 }
 _PLAIN = (type(None), bool, int, float, str)
+_PICKLED = (
+    "it is a pickle or a zip, such as torch.save writes, and loading that could run code: write it "
+    "with safetensors.torch.save_file(model.state_dict(), path)"
+)
 
 
 def save(state: Any, path: FilePath) -> None:
@@ -48,12 +53,21 @@ def save(state: Any, path: FilePath) -> None:
     try:
         header = json.dumps({"version": VERSION, "state": _encoded(state, (), arrays)})
         # Hugging Face's loaders refuse metadata that does not name the tensors' conventions.
-        content = safetensors.numpy.save(arrays, {"format": "pt", KEY: header})
+        metadata = {"format": "pt", KEY: header, CHECKSUM_KEY: _checksum(header, arrays)}
+        content = safetensors.numpy.save(arrays, metadata)
     except safetensors.SafetensorError as error:
         raise located(ValueError(f"{error}: keep long lists as arrays"), "save") from None
     except (TypeError, ValueError) as error:
         raise located(error, "save") from None
     write_whole(path, content)
+
+
+def _checksum(description: str, buffers: Mapping[str, Any]) -> str:
+    """safetensors checks sizes, but would not notice a changed byte."""
+    total = zlib.crc32(description.encode())
+    for name in sorted(buffers):
+        total = zlib.crc32(buffers[name], total)
+    return str(total)
 
 
 def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> Any:
@@ -120,29 +134,30 @@ def _read(file: Path) -> Any:
         stream.seek(0)
         content = stream.read()
     try:
-        stored = safetensors.deserialize(content)
+        stored = dict(safetensors.deserialize(content))
     except safetensors.SafetensorError as error:
         raise ValueError(f"it is damaged or cut short ({error})") from None
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     del content
+    description = _description(header.get("__metadata__") or {}, stored)
     tensors = {}
     while stored:  # each array's bytes are freed as it is made
-        name, entry = stored.pop()
+        name, entry = stored.popitem()
         tensors[name] = tensor(_array(name, **entry))
-    if (text := (header.get("__metadata__") or {}).get(KEY)) is None:
-        return dict(sorted(tensors.items()))
-    match json.loads(text):
-        case {"version": 1, "state": state}:
-            return _decoded(state, tensors)
+    return _decoded(description["state"], tensors) if description else dict(sorted(tensors.items()))
+
+
+def _description(metadata: dict[str, str], stored: dict[str, Any]) -> dict[str, Any] | None:
+    """Our part of the header, checked. Other libraries' files have none."""
+    if KEY not in metadata and CHECKSUM_KEY not in metadata:
+        return None
+    text, buffers = metadata.get(KEY, "{}"), {name: x["data"] for name, x in stored.items()}
+    match description := json.loads(text):
         case {"version": int(version)} if version > VERSION:
             raise ValueError(f"its format's version {version} needs a newer autograd_nts")
-    raise ValueError("its description of the state is damaged")
-
-
-_PICKLED = (
-    "it is a pickle or a zip, such as torch.save writes, and loading that could run code: write it "
-    "with safetensors.torch.save_file(model.state_dict(), path)"
-)
+        case {"version": 1, "state": _} if metadata.get(CHECKSUM_KEY) == _checksum(text, buffers):
+            return description
+    raise ValueError("it is damaged: its contents do not match their checksum")
 
 
 def _array(name: str, dtype: str, shape: list[int], data: bytes) -> np.ndarray:

@@ -1,7 +1,8 @@
 import json
 import os
 import pickle
-import signal
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ def one_tensor(dtype, shape, data):
 
 
 def ours(description):
-    return raw({"__metadata__": {KEY: description}})
+    checksum = str(zlib.crc32(description.encode()))
+    return raw({"__metadata__": {KEY: description, "autograd_nts.crc32": checksum}})
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +125,17 @@ def test_a_bad_file_is_a_clear_error(path, content, message):
     assert path.name in str(error.value)
 
 
+def test_no_changed_bit_goes_unnoticed(path):
+    state = {"w": np.ones((1, 2), "f4"), "lr": 0.25}
+    nts.save(state, path)
+    whole, outcomes = path.read_bytes(), set()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with suppress(ValueError):
+            outcomes.add(described(nts.load(path)))
+    assert outcomes <= {described(state)}
+
+
 def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
@@ -144,7 +157,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
 
 def test_a_killed_save_leaves_the_old_file_whole(tmp_path):
     nts.save([1], tmp_path / "state")
-    kill = f"os.fsync = lambda _: print('dying', flush=True) or os.kill(os.getpid(), {signal.SIGKILL:d})"
+    kill = "os.fsync = lambda _: print('dying', flush=True) or os.kill(os.getpid(), 9)"
     with pytest.raises(AssertionError, match="dying"):
         run_python(
             "-c", f"import os, autograd_nts\n{kill}\nautograd_nts.save(2, 'state')", cwd=tmp_path

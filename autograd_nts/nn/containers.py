@@ -25,6 +25,9 @@ class _Container(Module):
     def __len__(self) -> int:
         return len(self._items())
 
+    def extra_repr(self) -> str:
+        return "\n".join(f"({name}): {x.spec}" for name, x in self._members("parameter"))
+
 
 class _List(_Container):
     def __init__(self, modules: Iterable[Any] | None = None) -> None:

@@ -248,7 +248,7 @@ class _BatchNorm(_Norm):
         momentum = 1 / count if count is not None and self.momentum is None else self.momentum
         training = self.training or self.running_mean is None
         running = (self.running_mean, self.running_var) if tracking or not training else (None,) * 2
-        y = batch_norm(x, *running, self.weight, self.bias, training, momentum, self.eps)  # type: ignore[call-arg, arg-type]
+        y = batch_norm(x, *running, self.weight, self.bias, training, momentum, self.eps)  # type: ignore[call-arg]
         if count is not None:
             replace(self.num_batches_tracked, count)
         return y

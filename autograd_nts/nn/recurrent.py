@@ -202,7 +202,8 @@ class _Stack(_Recurrent):
         if not len(x):
             raise located(ValueError("the sequence is empty"), type(self).__name__)
         leading = (self.num_layers * len(self._directions()), *x.shape[1:-1])
-        starts, ends = self._start(hx, x, leading, self.proj_size or self.hidden_size), []
+        starts = self._start(hx, x, leading, self.proj_size or self.hidden_size)
+        ends: list[State] = []
         for layer in range(self.num_layers):
             x, passes = ops.dropout(x, self.dropout, self.training and layer > 0), []
             for direction in self._directions():

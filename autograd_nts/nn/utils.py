@@ -14,7 +14,8 @@ from ..core.errors import located
 from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor
 from ..ops.declaring import ArrayLike
-from ..ops.primitives import in_range, relabel
+from ..ops.primitives import relabel
+from ..ops.requiring import require
 from .state import replace
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
@@ -56,7 +57,7 @@ def clip_grad_norm_(
     norm = _joint_norm([each.grad for each in clipped], float(norm_type))
     if error_if_nonfinite:
         message = "the norm of the gradients is not finite, so they cannot be clipped"
-        norm = norm + in_range(~ops.isfinite(norm), low=0, high=1, message=message)
+        norm = require(norm, norm < inf, message=message)
     dtype = np.result_type(np.float32, *(each.dtype for each in clipped))
     factor = ops.astype(ops.minimum(max_norm / (norm + 1e-6), 1), dtype)
     for each in clipped:

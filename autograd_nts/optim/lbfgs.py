@@ -234,7 +234,7 @@ class LBFGS(Optimizer):
         restored.update({name: _vector([state[name]]) for name in _VECTORS})
         restored.update({name: [_vector([x]) for x in state[name]] for name in _HISTORIES})
         size = sum(each.size for each in group["params"])
-        vectors = [*map(restored.get, _VECTORS), *restored["old_dirs"], *restored["old_stps"]]
+        vectors = [*(restored[x] for x in _VECTORS), *restored["old_dirs"], *restored["old_stps"]]
         if {len(each) for each in vectors} != {size}:
             raise ValueError(f"its vectors do not have the parameters' {size} elements")
         return restored

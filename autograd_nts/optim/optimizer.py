@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def _tensors(params: Any) -> list[Tensor]:
     if isinstance(params, (set, frozenset)):
         raise located(TypeError("parameters need an order, for state_dict: use a list, not a set"))
     listed = [params] if isinstance(params, Tensor) else list(params)
-    tensors = [x[1] if isinstance(x, tuple) and len(x) == 2 else x for x in listed]
+    tensors: list[Any] = [x[1] if isinstance(x, tuple) and len(x) == 2 else x for x in listed]
     for each in tensors:
         if not isinstance(each, Tensor):
             message = f"an optimiser takes tensors, not {type(each)}: use model.parameters()"
@@ -45,10 +45,38 @@ def each_tensor(function: Callable[[Any], Any], state: Any) -> Any:
     return structure.build([function(x) if hasattr(x, "__array__") else x for x in leaves])
 
 
+def _keeping_its_state(step: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's `step`. A trace repeats only changes in place, so any other would be lost."""
+
+    @wraps(step)
+    def checked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if (trace := current().trace) is None:
+            return step(self, *args, **kwargs)
+        kept = {parameter: each_tensor(lambda x: x, own) for parameter, own in self.state.items()}
+        result = step(self, *args, **kwargs)
+        before, after = (flatten([*each.values()])[0] for each in (kept, self.state))
+        if [*map(id, before)] != [*map(id, after)]:
+            self.state = defaultdict(dict, kept)
+            message = (
+                f"under {trace.purpose}, {type(self).__name__}.step can change its state only in "
+                "place: make all of it beforehand, as tensors, and assign with [...] or +="
+            )
+            raise located(RuntimeError(message))
+        return result
+
+    return checked
+
+
 class Optimizer:
     """The base of optimisers. A subclass defines `step`, and keeps what it needs in `state`."""
 
     _rescheduled_in: object = None  # the trace in which a scheduler last stepped
+
+    def __init_subclass__(cls) -> None:
+        # A subclass that only wraps one of ours keeps its state as ours does.
+        ours = any(x.__module__.startswith(__package__) for x in cls.__mro__ if x is not Optimizer)
+        if "step" in vars(cls) and not ours:
+            cls.step = _keeping_its_state(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
@@ -81,6 +109,8 @@ class Optimizer:
 
     def _check(self, group: Group) -> None:
         """Refuse settings that make no sense."""
+        if "lr" in group and not hasattr(group["lr"], "__float__"):
+            raise located(TypeError(f"lr must be a number, not {group['lr']!r}"))
         for name in self.defaults:
             if isinstance(value := group[name], (int, float, np.number)) and not value >= 0:
                 raise located(ValueError(f"{name} must be 0 or more, not {value}"))
@@ -130,8 +160,8 @@ class Optimizer:
         if (trace := current().trace) is None:
             return
         own, groups = vars(self), self.param_groups
-        watched = [(name, own, partial(own.get, name)) for name in ("_version", "state")]
-        watched += [("param_groups", own, partial(own.get, "param_groups"))]
+        members = ("_version", "state", "param_groups")
+        watched: list[Any] = [(name, own, partial(own.get, name)) for name in members]
         sized = [self.state, groups, *(group["params"] for group in groups)]
         watched += [("parameters", each, each.__len__) for each in sized]
         for group in groups:

@@ -32,7 +32,7 @@ def test_small_gradients_stay_and_values_can_be_clipped():
 
 def test_a_norm_that_is_not_finite_can_be_an_error(run):
     p = with_gradients([np.inf, 1])
-    with pytest.raises(RuntimeError, match="not finite"):
+    with pytest.raises(ValueError, match="not finite"):
         run(lambda: nn.utils.clip_grad_norm_(p, 1, error_if_nonfinite=True))()
     assert p[0].grad.tolist() == [np.inf, 1]
 

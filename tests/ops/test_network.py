@@ -45,7 +45,7 @@ def test_a_column_is_not_compared_with_a_row(loss):
 
 
 def test_logits_are_not_taken_for_probabilities():
-    with pytest.raises((ValueError, IndexError), match="with_logits"):
+    with pytest.raises(ValueError, match="with_logits"):
         nts.binary_cross_entropy([1.5], [1.0])
 
 

@@ -95,6 +95,28 @@ def test_a_changed_setting_takes_effect(run):
     assert x.item() == 1
 
 
+class Adagrad(optim.Optimizer):
+    def step(self):
+        with nts.no_grad():
+            for x in self.param_groups[0]["params"]:
+                total = self.state[x].setdefault("total", nts.zeros_like(x))
+                total += x.grad**2
+                x -= self.lr * x.grad / np.sqrt(total)
+
+
+def test_a_users_optimiser_compiles_once_its_state_exists():
+    x, expected, total = nn.Parameter(START + 1), START + 1, 0
+    step = stepper(Adagrad([x], {"lr": 0.1}), x)
+    compiled = nts.jit(step)
+    with pytest.raises(RuntimeError, match="beforehand"):
+        compiled()
+    for call in (step, compiled, compiled):
+        call()
+        total = total + slope(expected) ** 2
+        expected = expected - 0.1 * slope(expected) / np.sqrt(total)
+    assert_allclose(x.numpy(), expected)
+
+
 def test_small_float16_gradients_do_not_underflow():
     x = nn.Parameter(np.zeros(1, "f2"))
     x.grad = [1e-4]
@@ -125,6 +147,7 @@ def test_a_state_that_does_not_fit_changes_nothing():
         (lambda x: optim.SGD([x, x]), "given twice"),
         (lambda x: optim.SGD([x * 2]), "computed from others"),
         (lambda x: optim.SGD([x], -1), "lr must be 0 or more"),
+        (lambda x: optim.SGD([x], "1e-3"), "must be a number"),
         (lambda x: optim.SGD([x], nesterov=True), "needs a momentum"),
         (lambda x: optim.Adam([x], betas=(0.9, 1)), "below 1"),
         (lambda x: optim.Adam(nn.Linear(1, 1)), r"model.parameters\(\)"),

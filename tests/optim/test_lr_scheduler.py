@@ -56,7 +56,8 @@ def test_rates_follow_the_formula_across_a_checkpoint(make, factors, tmp_path):
     start = rates(first, 5)
     nts.save(first, tmp_path / "state")
     second.load_state_dict(nts.load(tmp_path / "state"))
-    assert (rest := rates(second, 7)) == rates(first, 7)
+    rest = rates(second, 7)
+    assert rest == rates(first, 7)
     assert_allclose(start + rest, 2 * factors, atol=1e-12)
 
 

@@ -10,8 +10,9 @@ from ...names.opcodes import OpCode
 from ..arithmetic import absolute, chain, maximum, square, where
 from ..creation import astype
 from ..declaring import ArrayLike, axis_of, composite, public
-from ..primitives import broadcast, gather, in_range, iota, reduce, regroup, surrogate
+from ..primitives import broadcast, gather, iota, reduce, regroup, surrogate
 from ..reductions import mean, sum
+from ..requiring import require
 from ..shapes import expand_dims, squeeze
 from ..transcendental import exp, log, log1p
 from .activations import floating, softplus
@@ -189,7 +190,7 @@ def _scaled(losses: Tensor, weight: Tensor | None) -> Tensor:
 def _bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     x, target = _paired(x, target)
     message = "the input must lie between 0 and 1: for logits, use binary_cross_entropy_with_logits"
-    x = where(in_range((x < 0) | (x > 1), low=0, high=1, message=message) == 0, x, 0)
+    x = require(x, ~((x < 0) | (x > 1)), message=message)
     # As in PyTorch, a certain and wrong answer costs 100, and its slope is large but finite.
     nudge = 1e-12 if x.dtype.itemsize > 2 else 1e-4
     yes = surrogate(maximum(log(x), -100), log(where(x < nudge, x + nudge, x)))
