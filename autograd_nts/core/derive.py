@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ..kernels import registry
@@ -12,7 +13,6 @@ from .expansion import as_results, expand
 from .mode import current, entering, new_level
 from .operator import Operator, kernel_key, operator_named
 from .program import Attrs
-from .staging import stage
 from .tape import fit, gradients_at
 from .tensor import Tensor, as_value
 from .value import Value, watched
@@ -98,14 +98,7 @@ def derive_tangent(
     """
     results = as_results(operator(*inputs, **attrs))
     zeros = [zeros_of(y) if y and y.spec.floating else None for y in results]
-
-    def gradient(*cotangents: Tensor | None) -> Tensors:
-        if not operator.inline:
-            return operator.gradient(*inputs, *cotangents, **attrs)
-        # The user's rule is traced: if it read the zeros as numbers, the tangent would be 0.
-        staged = stage("jvp", lambda: derive_gradient(operator, *inputs, *cotangents, **attrs))
-        return staged.finish(replay(staged.program.pruned(), staged.captured))
-
+    gradient = partial(operator.gradient, *inputs, **attrs)
     return tuple(transposed(gradient, zeros, tangents))
 
 

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import logging
+import operator
 import random
 import sys
 import types
@@ -215,6 +216,137 @@ def test_an_attribute_that_is_not_named_may_change_freely():
     for settings.epoch in range(3):
         f(ONE)
     assert len(traces) == 1
+
+
+def test_a_name_that_is_only_spelled_alike_may_change_freely(monkeypatch):
+    traces, trainer = [], types.SimpleNamespace(step=0, inner=types.SimpleNamespace(step=np.sin))
+    trainer.inner.SCALE = 1
+
+    @nts.jit
+    def f(x):
+        traces.append(1)
+        trainer.last = "written, never read"
+        return {"step": trainer.inner.step(x), "SCALE": trainer.inner.SCALE}
+
+    for trainer.step in range(3):
+        set_scale(monkeypatch, trainer.step)
+        trainer.last = trainer.step
+        f(ONE)
+    assert len(traces) == 1
+
+
+def by_pattern(settings):
+    match settings:
+        case types.SimpleNamespace(factor=found):
+            return found
+
+
+def by_import(_):
+    from settings_of_a_user import factor
+
+    return factor
+
+
+KEY = "factor"
+INDIRECT = {
+    "getattr": lambda settings: getattr(settings, KEY),
+    "attrgetter": lambda settings: operator.attrgetter("factor")(settings),
+    "vars": lambda settings: dict(**vars(settings)).popitem()[1],
+    "match": by_pattern,
+    "import": by_import,
+}
+
+
+@pytest.mark.parametrize("way", INDIRECT)
+def test_an_attribute_is_seen_without_a_dot(way, monkeypatch):
+    settings, read = types.SimpleNamespace(factor=2.0), INDIRECT[way]
+    monkeypatch.setitem(sys.modules, "settings_of_a_user", module := module_of_settings())
+    f = nts.jit(lambda x: x * read(settings))
+    assert f(ONE).item() == 2
+    settings.factor = module.factor = 3.0
+    assert f(ONE).item() == 3
+
+
+@pytest.mark.parametrize("wrap", [types.MappingProxyType, collections.ChainMap])
+def test_a_dict_is_seen_through_its_wrapper(wrap):
+    settings = wrap(inner := {"factor": 2})
+    f = nts.jit(lambda x: x * settings["factor"])
+    assert f(ONE).item() == 2
+    inner["factor"] = 3
+    assert f(ONE).item() == 3
+
+
+def test_a_cache_that_the_function_fills_is_watched_from_then_on():
+    table = None
+
+    @nts.jit
+    def f(x):
+        nonlocal table
+        if table is None:
+            table = np.arange(3.0)
+        return np.sum(x * table)
+
+    assert f(ONE).item() == 3
+    table = np.arange(4.0)
+    assert f(ONE).item() == 6
+
+
+def test_state_that_is_rebound_raises_and_never_stands_still():
+    w, weights, holder = nts.ones(()), [nts.ones(())], types.SimpleNamespace(h=None)
+
+    def variable(x):
+        nonlocal w
+        w = w + x
+
+    def item(x):
+        weights[0] = weights[0] + x
+
+    def attribute(x):
+        holder.h = x if holder.h is None else holder.h + x
+
+    for f in map(nts.jit, (variable, item, attribute)):
+        f(ONE)
+        with pytest.raises(RuntimeError, match="do not keep it"):
+            f(ONE)
+
+
+def test_a_tensor_may_be_kept_in_a_name_that_the_next_call_overwrites():
+    traces, holder = [], types.SimpleNamespace(h=None)
+
+    @nts.jit
+    def f(x):
+        traces.append(x)
+        holder.h = x * 2
+        return holder.h + 1
+
+    assert [f(float(n)).item() for n in range(4)] == [1, 3, 5, 7]
+    assert len(traces) <= 2
+
+
+def test_a_model_is_followed():
+    class Scaled(nts.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.factors, self.drop = [1.0], nts.nn.Dropout(1.0)
+            self.weight = nts.nn.Parameter(np.ones(()))
+
+        def forward(self, x):
+            return self.drop(x) + self.factors[0] * self.weight
+
+    model = nts.nn.Sequential(layer := Scaled())
+    changes = [
+        (lambda: None, 1),
+        (model.eval, 2),
+        (lambda: layer.factors.insert(0, 3.0), 4),
+        (lambda: model.load_state_dict({"0.weight": 2.0}), 7),
+        (lambda: setattr(layer, "weight", nts.nn.Parameter(3.0)), 10),
+        (lambda: model.append(nts.nn.Tanh()), np.tanh(10)),
+    ]
+    itself, closed, passed = nts.jit(model), nts.jit(lambda x: model(x)), nts.jit(operator.call)
+    for change, expected in changes:
+        change()
+        found = [itself(ONE).item(), closed(ONE).item(), passed(model, ONE).item()]
+        assert found == pytest.approx([expected] * 3, rel=1e-12)
 
 
 def test_a_compiled_method_follows_each_instance():

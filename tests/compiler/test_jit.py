@@ -69,6 +69,27 @@ def test_static_arguments_may_steer_python_and_need_no_hash():
     assert f(ONE, factors).item() == f(ONE, np.array([4.0])).item() == 4
 
 
+@pytest.mark.parametrize("options", [{"static_argnums": 1}, {"static_argnames": "limit"}])
+def test_an_argument_is_static_however_it_is_passed(options):
+    f = nts.jit(lambda x, limit: x if limit > 1 else -x, **options)
+    assert (f(1.0, 2.0).item(), f(1.0, limit=0.5).item()) == (1, -1)
+
+
+@pytest.mark.filterwarnings("ignore:jit has traced")
+def test_equal_leaves_in_other_containers_select_another_trace():
+    f = nts.jit(lambda *args, **kwargs: (args, kwargs))
+    calls = [((1, 2), {}), (((1, 2),), {}), (([1, 2],), {}), (((1,), 2), {}), ((Pair(1, 2),), {})]
+    calls += [
+        (({"a": 1},), {}),
+        (({"b": 1},), {}),
+        ((), {"a": 1}),
+        ((None, 1), {}),
+        ((1, None), {}),
+    ]
+    for args, kwargs in calls * 2:
+        assert repr(f(*args, **kwargs)) == repr((args, kwargs))
+
+
 def test_it_decorates_with_options_and_keeps_the_name():
     @nts.jit(static_argnums=[1])
     def power(x, n):

@@ -70,10 +70,12 @@ def test_what_the_caller_holds_never_changes(run):
 
 def test_a_view_follows_the_state(run):
     w = leaf([4, -8])
-    first = w[:1]
+    with nts.no_grad():
+        first = w[:1]
     step = run(lambda: descend(w))
-    step(), step()
-    assert first.tolist() == [1]
+    for expected in (2, 1, 0.5):
+        step()
+        assert first.tolist() == [expected]
 
 
 def test_results_belong_to_the_caller():
@@ -308,6 +310,20 @@ def test_a_path_that_leaves_the_trace_is_refused(stage):
         stage(lambda x, h: nts.vmap(lambda v: nts.gradients(h, x, v))(np.ones(2)))(x, h)
     unrelated = leaf(5) * 2
     assert stage(lambda x: nts.gradients(unrelated * x, x))(x)[0].item() == 10
+
+
+def test_gradients_knows_a_tensor_that_comes_by_two_ways(run):
+    w, other = leaf(3), leaf(5)
+    f = run(lambda x: nts.gradients(x * w, w)[0])
+    assert [f(other).item(), f(w).item(), f(other).item()] == [5, 6, 5]
+
+
+def test_a_later_call_cannot_hide_a_path_outside_the_trace():
+    x = leaf(3)
+    f = nts.jit(lambda h: nts.gradients(h * x, x)[0])
+    assert f(leaf(5) * 2).item() == 10
+    with pytest.raises(RuntimeError, match="computed outside"):
+        f(x * 2)
 
 
 def test_random_numbers_are_drawn_afresh_and_as_in_eager_mode():
