@@ -19,8 +19,9 @@ Where NumPy or `scipy.special` has a function of the same name, calling that on 
 TABLE = """\
 ## Operators
 
-An operator is a node of a graph. Each is listed under every code that it can have, by its fluid name,
-and with its [kernel](kernels.md) after an arrow where the names differ. Those marked * have no gradient.
+An operator is a node of a graph. Each is listed under every code that it can have, by its fluid
+name, and with its [kernel](kernels.md) after an arrow where the names differ. Those marked * have
+no gradient.
 
 | Code | Value | Name | Operators |
 |---|---|---|---|"""

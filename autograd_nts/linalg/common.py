@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -13,19 +13,13 @@ from ..core.tensor import Tensor
 from ..lowering.nodes import Builder, Node
 from ..ops.arithmetic import where
 from ..ops.creation import astype
-from ..ops.declaring import public
+from ..ops.declaring import F, public
 from ..ops.primitives import Shape, iota
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def published(function: F) -> F:
     """Publish a function under NumPy's name for it, `linalg.<name>`."""
-    name = function.__name__
-    function.__name__ = f"linalg.{name}"
-    checked: Any = public(function)
-    checked.__name__ = name
-    return checked
+    return public(function, "linalg.")
 
 
 def matrix_shape(a: Node | Tensor, square: bool = False) -> tuple[Shape, int, int]:

@@ -118,7 +118,7 @@ def _diagonal_cofactors(s: np.ndarray, directions: list[np.ndarray]) -> np.ndarr
 
 def _products_without(s: np.ndarray, count: int) -> np.ndarray:
     """For each choice of `count` places, the product of `s` elsewhere; 0 if a place repeats."""
-    places = np.indices(s.shape[-1:] * count, sparse=True)
+    places: Any = np.indices(s.shape[-1:] * count, sparse=True)
 
     def sum_elsewhere(x: np.ndarray) -> np.ndarray:
         whole = x.sum(-1).reshape(x.shape[:-1] + (1,) * count)

@@ -13,6 +13,7 @@ from ..ops.arithmetic import where
 from ..ops.creation import astype
 from ..ops.declaring import ArrayLike, Axes, axes_of, composite
 from ..ops.primitives import Shape, stop_gradient
+from ..ops.shapes import moveaxis
 from ..ops.transcendental import sqrt
 from . import factoring, solving
 from .common import float_type, matrix_shape, published, widened
@@ -50,7 +51,7 @@ def _of_matrices(x: Tensor, p: float | str, axes: Shape) -> Tensor:
     if p == "fro":
         return _of_vectors(x, 2, axes)
     if p in ("nuc", 2, -2):
-        values = abs(factoring.svdvals(np.moveaxis(x, axes, (-2, -1))))  # for its slope at 0
+        values = abs(factoring.svdvals(moveaxis(x, axes, (-2, -1))))  # for its slope at 0
         return values.sum(-1) if isinstance(p, str) else _extreme(values, p, (-1,))
     summed, compared = axes if p in (1, -1) else axes[::-1]
     return _extreme(abs(x).sum(summed, keepdims=True), float(p), (compared,))

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from ..core.tensor import Tensor, as_tensor
 from ..ops.arithmetic import where
+from ..ops.arrays import contracting
 from ..ops.creation import ones_like
 from ..ops.declaring import ArrayLike, axis_of
 from . import solving
@@ -88,30 +89,30 @@ def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -
 
 
 @published
-def outer(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The outer product of two vectors."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if x1.ndim != 1 or x2.ndim != 1:
         raise ValueError(f"expected vectors, not {x1.shape} and {x2.shape}")
-    return np.outer(x1, x2)
+    return contracting.outer(x1, x2)
 
 
 @published
-def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The cross product of vectors of length 3 along `axis`."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if any(x.shape[axis_of(axis, x.ndim)] != 3 for x in (x1, x2)):
         raise ValueError(f"expected vectors of length 3, not {x1.shape} and {x2.shape}")
-    return np.cross(x1, x2, axis=axis)
+    return contracting.cross(x1, x2, axis=axis)
 
 
 @published
-def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Any:
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Tensor:
     """`nts.tensordot`."""
-    return np.tensordot(as_tensor(x1), x2, axes)
+    return contracting.tensordot(x1, x2, axes)
 
 
 @published
-def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The dot products of vectors along `axis`."""
-    return np.vecdot(as_tensor(x1), x2, axis=axis)
+    return contracting.vecdot(x1, x2, axis=axis)

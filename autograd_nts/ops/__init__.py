@@ -1,5 +1,7 @@
 """The operators, by family. What each module lists in `__all__` is `nts.<name>`."""
 
+from typing import TYPE_CHECKING
+
 from ..core import derive as derive
 from . import (
     arithmetic,
@@ -32,18 +34,9 @@ from .shapes import *
 from .sparse import *
 from .transcendental import *
 
-__all__: list[str] = []
-__all__ += arithmetic.__all__
-__all__ += arrays.__all__
-__all__ += convolution.__all__
-__all__ += creation.__all__
-__all__ += devices.__all__
-__all__ += elementary.__all__
-__all__ += generator.__all__
-__all__ += indexing.__all__
-__all__ += network.__all__
-__all__ += products.__all__
-__all__ += reductions.__all__
-__all__ += shapes.__all__
-__all__ += sparse.__all__
-__all__ += transcendental.__all__
+if not TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
+    _FAMILIES = (
+        arithmetic, arrays, convolution, creation, devices, elementary, generator, indexing,
+        network, products, reductions, shapes, sparse, transcendental,
+    )  # fmt: skip
+    __all__ = [name for family in _FAMILIES for name in family.__all__]

@@ -38,6 +38,11 @@ def placed(x: Tensor, device: str | None) -> Tensor:
     return x if device is None else FUNCTIONS["to_device"](x, device)
 
 
+def beside(x: ArrayLike, array: np.ndarray) -> Tensor:
+    """`array`, which the host has worked out from `x`, on the device of `x`."""
+    return asarray(array, device=x.device if isinstance(x, Tensor) and x.device != "cpu" else None)
+
+
 def common_dtype(tensors: Iterable[Tensor]) -> np.dtype:
     """NumPy's promotion, in which a Python scalar counts only by its kind."""
     kinds = {(x.dtype, x.spec.weak) for x in tensors}
@@ -61,8 +66,9 @@ def known(x: ArrayLike, instead: str) -> np.ndarray:
 
 def _converted(data: ArrayLike, dtype: np.dtype | None) -> Tensor:
     if isinstance(data, Tensor):
-        fits = dtype is None or (data.dtype == dtype and not data.spec.weak)
-        return data if fits else astype(data, dtype)
+        if dtype is None or (data.dtype == dtype and not data.spec.weak):
+            return data
+        return astype(data, dtype)
     if _holds_tensor(data):
         return _converted(FUNCTIONS["stack"]([as_tensor(each) for each in data]), dtype)
     if type(data) in (float, int, bool):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from ..core.tensor import FUNCTIONS, Tensor
 from ..lowering.nodes import Builder, Node
 from ..names.opcodes import OpCode
 
-P, R = ParamSpec("P"), TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 Code = OpCode | Callable[..., OpCode]
 Axes = int | Sequence[int] | None
@@ -33,12 +32,11 @@ _KEYWORDS_DOC = "The keywords are NumPy's. Outside `where`, a result with no `ou
 UFUNCS: dict[str, Callable[..., Any]] = {}  # as in `FUNCTIONS`, but with NumPy's keywords
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
-    """Publish an array function under its name, which NumPy's function of that name then calls."""
-    name = function.__name__
+def explained(function: F, name: str) -> F:
+    """`function`, with `name` and the user's line in its errors."""
 
     @wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+    def checked(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
         except (ValueError, TypeError, IndexError) as error:
@@ -47,8 +45,13 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
                 raise located(TypeError(message), name) from None
             raise located(error, name) from None
 
-    FUNCTIONS[name] = checked
-    return checked
+    return cast(F, checked)
+
+
+def public(function: F, prefix: str = "") -> F:
+    """Publish an array function under its name, which NumPy's function of that name then calls."""
+    name = prefix + function.__name__
+    return also(explained(function, name), name)
 
 
 def also(function: F, *names: str) -> F:

@@ -68,7 +68,7 @@ def flatten(
 ) -> Tensor:
     """Joins the axes from `start_axis` to `stop_axis`, both included; by default all."""
     if isinstance(start_axis, str):  # NumPy's `x.flatten("F")`
-        start_axis, order = 0, start_axis
+        return flatten(x, order=start_axis)
     if _is_fortran(order):
         return transpose(flatten(transpose(x), ~stop_axis, ~start_axis))
     return flatten_contiguous_range(x, start_axis=start_axis, stop_axis=stop_axis)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -104,7 +104,7 @@ class Place(NamedTuple):
         return _strided(base, *operands, **settings)
 
 
-def is_view(x: Any) -> bool:
+def is_view(x: Any) -> TypeGuard[View]:
     return type(x) is View and x._base is not None
 
 
@@ -115,14 +115,14 @@ def _contiguous(shape: Shape) -> np.ndarray:
 
 def twin_of(x: Any) -> np.ndarray:
     """The twin of a view, or of a tensor that owns its elements."""
-    return x._take.twin if is_view(x) else _contiguous(x.shape)
+    return x._take.twin if is_view(x) else _contiguous(x.shape)  # type: ignore[attr-defined]
 
 
 def viewed(result: Tensor, x: Any, alike: Callable[..., np.ndarray], *args: Any) -> Tensor:
     """`result` as a view of `x`. NumPy's `alike(x, *args)` takes the same view."""
     if not isinstance(x, Tensor):
         return result
-    place = Place(alike(twin_of(x), *args))
+    place: Any = Place(alike(twin_of(x), *args))
     if not is_view(x):
         return View(result._value, x, place)
     part = View(result._value, x._base, place)

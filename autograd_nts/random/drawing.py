@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,25 +14,16 @@ from ..core.spec import supported
 from ..core.tensor import Tensor
 from ..lowering.nodes import Builder, Node, broadcast_shapes
 from ..names.opcodes import OpCode
-from ..ops.declaring import integers, primitive
+from ..ops.declaring import F, explained, integers, primitive
 from ..ops.primitives import Shape
 from ..ops.requiring import require
 
-P, R = ParamSpec("P"), TypeVar("R")
 Size = int | Sequence[int] | None
 
 
-def named(function: Callable[P, R]) -> Callable[P, R]:
+def named(function: F) -> F:
     """Adds the function's name and the user's line to its errors."""
-
-    @wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        try:
-            return function(*args, **kwargs)
-        except (ValueError, TypeError, IndexError) as error:
-            raise located(error, f"random.{function.__name__}") from None
-
-    return checked
+    return explained(function, f"random.{function.__name__}")
 
 
 def shape_of(size: Size, *parameters: Tensor) -> Shape:
@@ -50,7 +41,7 @@ def float_type(dtype: DTypeLike | None, *parameters: Tensor) -> str:
     """`dtype`; by default that of the float tensors among the parameters, or else float64."""
     if dtype is None:
         floats = [x.dtype for x in parameters if x.spec.floating and not x.spec.weak]
-        return np.result_type(*floats or [float]).name
+        return np.result_type(*floats or [np.dtype(float)]).name
     if (found := supported(dtype)).kind != "f":
         raise TypeError(f"dtype must be a float type, not {found}")
     return found.name

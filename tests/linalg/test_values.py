@@ -10,7 +10,10 @@ import autograd_nts as nts
 RANDOM = np.random.default_rng(0)
 SQUARES = RANDOM.uniform(-1, 1, (2, 3, 3)) + np.diag([3, 5, 7])
 TALL = RANDOM.normal(size=(5, 3))
-ON_SQUARES = ["inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals", "pinv", "matrix_rank"]
+ON_SQUARES = [
+    "inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals", "pinv",
+    "matrix_rank",
+]
 
 
 def assert_like_numpy(f, *arrays, tolerance=1e-10):

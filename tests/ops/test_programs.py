@@ -1,7 +1,7 @@
 """Random programs, on which eager mode, `jit`, NumPy and finite differences must agree.
 
-A program is a list of steps. Each makes a new value from any earlier ones, so values are shared, and
-some change an earlier value in place. `NTS_PROGRAMS=2000` runs more of them.
+A program is a list of steps. Each makes a new value from any earlier ones, so values are shared,
+and some change an earlier value in place. `NTS_PROGRAMS=2000` runs more of them.
 """
 
 import os

@@ -1,5 +1,7 @@
 """NumPy's array functions that are made of the core operators."""
 
+from typing import TYPE_CHECKING
+
 from . import (
     contracting,
     exchanging,
@@ -27,16 +29,9 @@ from .selecting import *
 from .sorting import *
 from .statistics import *
 
-__all__: list[str] = []
-__all__ += contracting.__all__
-__all__ += exchanging.__all__
-__all__ += inspecting.__all__
-__all__ += joining.__all__
-__all__ += missing.__all__
-__all__ += multiplying.__all__
-__all__ += ranges.__all__
-__all__ += rearranging.__all__
-__all__ += sampled.__all__
-__all__ += selecting.__all__
-__all__ += sorting.__all__
-__all__ += statistics.__all__
+if not TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
+    _FAMILIES = (
+        contracting, exchanging, inspecting, joining, missing, multiplying, ranges, rearranging,
+        sampled, selecting, sorting, statistics,
+    )  # fmt: skip
+    __all__ = [name for family in _FAMILIES for name in family.__all__]

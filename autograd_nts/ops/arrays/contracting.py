@@ -255,7 +255,8 @@ def _cross(x: Tensor, y: Tensor, axes: Shape) -> Tensor:
     x, y = moveaxis(x, axes[0], 0), moveaxis(y, axes[1], 0)
     if not {len(x), len(y)} <= {2, 3}:
         raise ValueError(f"needs vectors of 2 or 3 elements, not {len(x)} and {len(y)}")
-    a, b = ([*z, 0][:3] for z in (x, y))
+    a: list[Any] = [*x, 0]
+    b: list[Any] = [*y, 0]
     parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return parts[2] if len(x) == len(y) == 2 else stack(parts, axes[2])
 

@@ -13,7 +13,7 @@ from ...lowering.nodes import broadcast_shapes
 from ...lowering.windows import Window
 from ...names.opcodes import OpCode
 from ..arithmetic import maximum, minimum, where
-from ..creation import asarray, astype, known, zeros
+from ..creation import asarray, astype, beside, known, zeros
 from ..declaring import ArrayLike, axes_of, axis_of, composite, integers, public
 from ..indexing import wrapped
 from ..primitives import Shape, gather, update, view
@@ -98,7 +98,8 @@ def put_along_axis(x: Tensor, indices: ArrayLike, values: ArrayLike, axis: int |
 @public
 def nonzero(x: ArrayLike) -> tuple[Tensor, ...]:
     """The indices of the elements that are not 0, one tensor per axis."""
-    return tuple(map(asarray, known(x, "keep the shape, with nts.where(x, a, b)").nonzero()))
+    found = known(x, "keep the shape, with nts.where(x, a, b)").nonzero()
+    return tuple(beside(x, each) for each in found)
 
 
 @public
@@ -110,7 +111,7 @@ def flatnonzero(x: ArrayLike) -> Tensor:
 @public
 def argwhere(x: ArrayLike) -> Tensor:
     """The indices of the elements that are not 0, one row per element."""
-    return asarray(np.argwhere(known(x, "keep the shape, with nts.where(x, a, b)")))
+    return beside(x, np.argwhere(known(x, "keep the shape, with nts.where(x, a, b)")))
 
 
 @public

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arithmetic import minimum, where
-from ..creation import asarray, known, zeros
+from ..creation import asarray, beside, known, zeros
 from ..declaring import ArrayLike, also, axis_of, composite, integers, public
 from ..indexing import copyto
 from ..primitives import gather
@@ -152,7 +152,7 @@ def unique(
     elements = known(x, "use sort, and compare neighbours")
     _, *facts = np.unique(elements, True, True, True, axis, equal_nan=equal_nan)
     asked = zip(facts, (return_index, return_inverse, return_counts), strict=True)
-    values, more = take(x, facts[0], axis), [asarray(fact) for fact, wanted in asked if wanted]
+    values, more = take(x, facts[0], axis), [beside(x, fact) for fact, wanted in asked if wanted]
     return (values, *more) if more else values
 
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arithmetic import chain, maximum, minimum, square, where
-from ..creation import asarray, astype, common_dtype, full, inexact, known, zeros
+from ..creation import asarray, astype, beside, common_dtype, full, inexact, known, zeros
 from ..declaring import ArrayLike, Axes, axes_of, composite, public
 from ..elementary.choices import clip
 from ..elementary.rounding import ceil, floor, rint
@@ -267,7 +267,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     labels = known(x, "add into zeros with np.add.at")
     counts = np.bincount(labels if labels.size else np.empty(0, int), minlength=minlength)
     if weights is None:
-        return asarray(counts)
+        return beside(x, counts)
     if as_tensor(weights).shape != labels.shape:
         raise ValueError(f"weights of shape {np.shape(weights)} do not fit {labels.shape}")
     return assign(zeros(len(counts)), weights, labels.astype(np.int64), key=("array",), add=True)

@@ -1,5 +1,7 @@
 """NumPy's and SciPy's other elementwise functions."""
 
+from typing import TYPE_CHECKING
+
 from . import calling as calling
 from . import choices, exponentials, hosted, rounding, special, synonyms, trigonometry
 from . import methods as methods
@@ -11,11 +13,8 @@ from .special import *
 from .synonyms import *
 from .trigonometry import *
 
-__all__: list[str] = []
-__all__ += choices.__all__
-__all__ += exponentials.__all__
-__all__ += hosted.__all__
-__all__ += rounding.__all__
-__all__ += special.__all__
-__all__ += synonyms.__all__
-__all__ += trigonometry.__all__
+if not TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
+    _FAMILIES = (
+        choices, exponentials, hosted, rounding, special, synonyms, trigonometry,
+    )  # fmt: skip
+    __all__ = [name for family in _FAMILIES for name in family.__all__]

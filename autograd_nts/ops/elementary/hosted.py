@@ -105,11 +105,11 @@ def _bessel(name: str, above: int, damped: bool = False) -> Any:
     """Its slope is half the order below, plus or minus half the order `above`."""
 
     def slope(order: Tensor, x: Tensor) -> Tensor:
-        neighbours = (function(order - 1, x) + above * function(order + 1, x)) / 2
-        return neighbours - sign(x) * function(order, x) if damped else neighbours
+        neighbours = (bessel(order - 1, x) + above * bessel(order + 1, x)) / 2
+        return neighbours - sign(x) * bessel(order, x) if damped else neighbours
 
-    function = _hosted(name, Op.MATH_BESSEL, None, slope)
-    return function
+    bessel: Any = _hosted(name, Op.MATH_BESSEL, None, slope)
+    return bessel
 
 
 iv, ive = _bessel("iv", 1), _bessel("ive", 1, damped=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from math import e, inf, nan, pi
 
 import numpy as np
@@ -80,7 +81,7 @@ def iscomplex(x: ArrayLike) -> Tensor:
 
 
 @public
-def angle(x: ArrayLike, deg: bool = False) -> Tensor:
+def angle(x: ArrayLike, deg: builtins.bool = False) -> Tensor:
     """0 where `x` is positive, and half a turn where it is negative."""
     turned = arctan2(0, as_tensor(x).detach())
     return rad2deg(turned) if deg else turned
