@@ -86,14 +86,14 @@ def sums_over(step: Step, axis: int) -> bool:
 class Chain:
     """Steps that can run strip by strip, and those around them that cannot.
 
-    `steps` lists them all in their first order. `continued` maps a product that sums over the batch
-    to the one whose result it adds to.
+    `steps` lists them all in their first order. `continued` has the products that sum over the
+    batch and add to the result of another such.
     """
 
     steps: list[Step] = field(default_factory=list)
     inside: dict[Step, int] = field(default_factory=dict)
     after: dict[Step, None] = field(default_factory=dict)
-    continued: dict[Step, Step] = field(default_factory=dict)
+    continued: set[Step] = field(default_factory=set)
 
 
 def chains(steps: Sequence[Step], users: Mapping[Buffer, Sequence[Step]]) -> Iterator[Chain]:
@@ -138,7 +138,8 @@ def chains(steps: Sequence[Step], users: Mapping[Buffer, Sequence[Step]]) -> Ite
                 chain.after[step] = None
         elif needs or wide:
             chain.inside[step] = axes[step]
-            chain.continued.update({step: x for x, buffer in needs if continues(step, x, buffer)})
+            if any(continues(step, *need) for need in needs):
+                chain.continued.add(step)
         chain.steps.append(step)
         for buffer in (*(each.buffer for each in step.writes), *turn):
             writers[buffer].append(step)

@@ -2,8 +2,8 @@
 
 The walk goes from the results to the inputs, and an elementwise node joins the loop of the first
 node that needs it. It therefore runs as late as it can, and before all its other users: no cycle
-can form, and the pass is linear. Then nodes move to an earlier loop where that keeps less in memory:
-an activation's slope is worked out beside its value.
+can form, and the pass is linear. Then nodes move to an earlier loop where that keeps no more in
+memory: an activation's slope is worked out beside its value.
 """
 
 from __future__ import annotations
@@ -138,7 +138,7 @@ def _hoist(loops: Sequence[Group], users: Users) -> None:
 
 
 def _move(nodes: set[Node], late: Group, early: Group, users: Users) -> bool:
-    """Move the nodes if what they hand on takes less memory than what only they needed."""
+    """Move the nodes if what they hand on takes no more memory than what only they needed."""
     together = {early.root, *early.inner, *nodes}
 
     def leaves(node: Node) -> bool:
@@ -148,7 +148,7 @@ def _move(nodes: set[Node], late: Group, early: Group, users: Users) -> bool:
     freed = {x for x in operands if not leaves(x) and x is not early.root and x.kind not in LEAVES}
     handed_on = set(filter(leaves, nodes))
     gain = sum(x.dtype.itemsize for x in freed) - sum(x.dtype.itemsize for x in handed_on)
-    if gain <= 0 or len(together) > MOST_NODES:
+    if gain < 0 or not freed or len(together) > MOST_NODES:
         return False
     late.inner, late.stored = late.inner - nodes, late.stored - nodes
     early.inner, early.stored = early.inner | nodes, (early.stored - freed) | handed_on

@@ -285,7 +285,7 @@ def schedule(
     for group in reversed(groups):  # the terms of a sum of products should lie as the sum does
         if group.product and group.root in scheduler.wishes:
             terms = (x for x in group.root.args if x.shape == group.root.shape)
-            scheduler.wishes.update({x: scheduler.wishes[group.root] for x in terms})
+            scheduler.wishes.update(dict.fromkeys(terms, scheduler.wishes[group.root]))
 
     def deliver(early: bool) -> None:
         for node, buffer in zip(outputs, wanted, strict=True):

@@ -48,13 +48,17 @@ def _height(chain: Chain, private: Mapping[Buffer, int], units: int, threads: in
     weights = sum(buffer.nbytes for buffer in shared - written)
     sums = sum(buffer.nbytes for buffer in shared & written)
     sums -= sum(step.writes[0].buffer.nbytes for step in chain.continued)
-    rows = min((_rows(*cut) for cut in cuts if isinstance(cut[0], Contract)), default=UNLIMITED)
+    work = sum(prod(step.shape) for step, _ in cuts)
+    products = [(x, axis) for x, axis in cuts if isinstance(x, Contract)]
+    limits = [_rows(*cut) for cut in products if prod(cut[0].shape) * len(products) * 8 > work]
+    rows = min(limits, default=UNLIMITED)  # a slight product may as well run badly
     # Every thread reads all the weights, and writes sums of its own that are read again.
     worthwhile = handed_on >= max(LEAST_BYTES, threads * (weights + 2 * sums))
     if not worthwhile or units < threads or rows < LEAST_ROWS * threads:
         return None
-    count = _most_alive(private, cuts) // max(CACHE_BYTES, weights + sums) + 1
-    count = -(-max(1, min(count, rows // GOOD_ROWS, units)) // threads) * threads
+    good_rows = GOOD_ROWS * (1 if weights + sums < 2 * CACHE_BYTES else 4)  # they come from afar
+    count = min(_most_alive(private, cuts) // CACHE_BYTES + 1, rows // good_rows, units)
+    count = -(-max(1, count) // threads) * threads
     near = -(-units // count)
 
     def cost(height: int) -> tuple[int, int]:

@@ -21,9 +21,9 @@ from ..lowering.windows import Window
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
 from . import primitives
-from .arithmetic import maximum, where
+from .arithmetic import add, maximum, where
 from .declaring import ArrayLike, composite, integers, public
-from .primitives import Shape, arrange, broadcast, cast, contract, iota, regroup, relabel, view
+from .primitives import Shape, arrange, broadcast, cast, contract, regroup, relabel, view
 
 __all__ = ["avg_pool2d", "conv2d", "max_pool2d", "to_layout"]
 
@@ -202,7 +202,7 @@ def _max_pool(images: Tensor, **pool: Any) -> Tensor:
 
 
 def _max_pool_rule(x: Tensor, dy: Tensor, **pool: Any) -> Any:
-    """The first of equal elements takes the gradient, as in PyTorch."""
+    """Equal elements share the gradient, as they do in `max`."""
 
     def windows_of(x: Tensor) -> Tensor:
         return _pooled(_channels_last(x, x.layout), -inf, **pool)
@@ -210,18 +210,17 @@ def _max_pool_rule(x: Tensor, dy: Tensor, **pool: Any) -> Any:
     def spread(images: Tensor) -> Tensor:
         return arrange(images, (0, 1, 2, None, None, 3))
 
-    windows, count = windows_of(x), prod(pool["size"])
-    largest, counting = _largest(windows), "float32" if count < 2**24 else "float64"
-    places = regroup(cast(iota(length=count), dtype=counting), shape=(*pool["size"], 1))
-    if count <= SMALL_WINDOW:
-        first = cast(count - 1, dtype=counting)
-        for place, element in reversed([*enumerate(_elements(windows))][:-1]):
-            first = where((element == largest) | (element != element), place, first)
-        first = broadcast(first, largest.shape)
+    def wins(elements: Tensor, largest: Tensor) -> Tensor:
+        return (elements == largest) | (elements != elements)
+
+    windows, counting = windows_of(x), np.promote_types(dy.dtype, "f4").name
+    largest = _largest(windows)
+    winners = wins(windows, spread(largest))
+    if prod(pool["size"]) <= SMALL_WINDOW:
+        ties = reduce(add, (cast(wins(x, largest), dtype=counting) for x in _elements(windows)))
     else:
-        wins = (windows == spread(largest)) | (windows != windows)
-        first = _over_window("minimum", where(wins, places, count))
-    chosen = where(places == spread(first), spread(_channels_last(dy, x.layout)), 0)
+        ties = _over_window("add", cast(winners, dtype=counting))
+    chosen = where(winners, spread(_channels_last(dy, x.layout) / ties), 0)
     return transposed(windows_of, [x], [chosen])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.tensor import Tensor, as_tensor
 from ..lowering.nodes import Builder, Node
 from ..names.opcodes import OpCode as Op
-from .arithmetic import absolute, chain, mended, promoted, square, where, without_root
+from .arithmetic import chain, mended, promoted, square, where, without_root
 from .declaring import ArrayLike, composite, elementwise, ufunc, universal
 
 __all__ = ["cos", "erf", "exp", "log", "log1p", "power", "sin", "sqrt", "tanh"]
@@ -59,13 +59,13 @@ def erf_slope(x: Tensor) -> Tensor:
 erf = special("erf", Op.MATH_ERF, "The error function.", erf_slope)
 
 
-@composite(
-    "sech2", Op.MATH_SECH2, rule=lambda x, dy: chain(dy, -2 * tanh(x) * sech2(x)), elementwise=True
+sech2: Any = elementwise(
+    "sech2",
+    Op.MATH_SECH2,
+    np.exp,
+    lambda x: -2 * tanh(x) * sech2(x),
+    doc="The slope of tanh. Unlike 1 − tanh², it keeps its digits far from 0.",
 )
-def sech2(x: Tensor) -> Tensor:
-    """The slope of tanh. Unlike 1 − tanh², it keeps its digits far from 0."""
-    small = exp(-2 * absolute(x))
-    return 4 * small / square(1 + small)
 
 
 def _general_power(builder: Builder, x: Node, y: Node) -> Node:

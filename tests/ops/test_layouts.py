@@ -57,9 +57,9 @@ def test_mixed_layouts_are_right_or_refused(run):
             run(f)(first, last)
 
 
-def test_the_first_of_a_tie_takes_the_gradient_of_a_pool(run):
+def test_a_tie_shares_the_gradient_of_a_pool(run):
     found = run(nts.grad(lambda x: nts.max_pool2d(x, 2).sum()))(np.ones((1, 1, 2, 5)))
-    assert found.tolist() == [[[[1, 0, 1, 0, 0], [0, 0, 0, 0, 0]]]]
+    assert found.tolist() == [[[[0.25, 0.25, 0.25, 0.25, 0]] * 2]]
 
 
 @pytest.mark.parametrize(

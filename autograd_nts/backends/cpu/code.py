@@ -230,6 +230,7 @@ class Function:
         self._declarations: dict[str, str] = {}
         self._stack: list[str] = []
         self._lines: list[str] = []
+        self.lanes: Value | None = None  # how many are in use, where a row ends within a vector
         self.args = [Value(self, type, self._name()) for type in parameters]
 
     def source(self) -> str:

@@ -217,7 +217,11 @@ def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
         longest = max(length for _, length in pieces) / sizes[role]
         # In products: each thread packs all of `right`, or reads all of `left` from another core's
         # cache and leaves parts of rows in its own, or stores a partial result.
-        extra = {"m": 6 * depth * columns, "n": 6 * rows * depth + 8 * rows * columns, "k": 48 * rows * columns}
+        extra = {
+            "m": 6 * depth * columns,
+            "n": 6 * rows * depth + 8 * rows * columns,
+            "k": 48 * rows * columns,
+        }
         return batches * (longest * rows * columns * depth + extra.get(role, 0)) + 3e4 * (
             role == "k"
         )

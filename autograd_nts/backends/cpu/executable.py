@@ -120,8 +120,10 @@ def prepare(schedule: Schedule) -> Callable[..., object]:
     """A function that runs the steps on the call's arrays, or raises `Failed`."""
     workspace, launch = Workspace(schedule, get_num_threads()), launcher()
     parts: list[_Native | Host] = []
-    for on_host, steps in groupby(schedule.steps, lambda step: isinstance(step, Host)):
-        parts += steps if on_host else [_Native(list(steps), workspace, schedule.arguments)]  # type: ignore[arg-type]
+    for _, group in groupby(schedule.steps, lambda step: isinstance(step, Host)):
+        steps = list(group)
+        hosts = [step for step in steps if isinstance(step, Host)]
+        parts += hosts or [_Native(steps, workspace, schedule.arguments)]
     size = workspace.arena
 
     def run(*arrays: np.ndarray) -> None:
@@ -134,9 +136,10 @@ def prepare(schedule: Schedule) -> Callable[..., object]:
             elif status := launch(part.table, arena, *arrays):
                 raise part.failure(status, arena, arrays)
 
-    if not size and len(parts) == 1 and isinstance(only := parts[0], _Native):
-        if not any(isinstance(step, Check) for step in only.steps):
-            direct = partial(launch, only.table, _Arena.memory)
-            direct.keeps = only  # type: ignore[attr-defined]
-            return direct
-    return run
+    if size or any(isinstance(step, Check | Host) for step in schedule.steps) or not parts:
+        return run
+    (only,) = parts
+    assert isinstance(only, _Native)
+    direct = partial(launch, only.table, _Arena.memory)
+    vars(direct)["keeps"] = only
+    return direct

@@ -23,8 +23,18 @@ from .scalars import INSTRUCTIONS, compute, register_type
 
 MOST_AXES = 64
 ROWS_AT_A_TIME = 16
+NARROW = 4  # if such a row is gathered anyway, vectors may as well run down the columns
 WORK_PER_THREAD = 40_000  # in simple instructions on single elements; less is not worth a hand-over
-_COSTS = {"exp": 16, "log": 24, "log1p": 32, "tanh": 24, "erf": 40, "div": 4, "sqrt": 4}
+_COSTS = {
+    "exp": 16,
+    "log": 24,
+    "log1p": 32,
+    "tanh": 24,
+    "sech2": 24,
+    "erf": 40,
+    "div": 4,
+    "sqrt": 4,
+}
 
 
 Adder = Callable[[int, Value, Value | None], None]  # takes a store's number, a value and its mask
@@ -51,6 +61,8 @@ class _Writer:
         self.form, self.kernel = form, (kernel := Kernel())
         floats = [max(4, line.dtype.itemsize) for line in form.body if line.dtype.kind == "f"]
         self.lanes = host().vector_bytes // min(floats, default=4)
+        if any(_COSTS.get(line.name, 0) >= _COSTS["exp"] for line in form.body):
+            self.lanes *= 2  # two long chains of instructions overlap in the processor
         self.width, results, self.rows, self.rank = (kernel.number() for _ in range(4))
         self.pointers = [Variable(kernel.pointer()) for _ in form.operands]
         self.strides = [kernel.number() for _ in form.operands]
@@ -144,7 +156,9 @@ class _Writer:
         with self.kernel.loop(0, whole, self.lanes) as column:
             yield column, None
         with self.kernel.when(whole < self.width):
-            yield whole, self.kernel.first_lanes(self.width - whole, self.lanes)
+            self.kernel.lanes = self.width - whole
+            yield whole, self.kernel.first_lanes(self.kernel.lanes, self.lanes)
+            self.kernel.lanes = None
 
     def _row(self, add: Adder) -> None:
         pointers = [pointer.get() for pointer in self.pointers]
@@ -171,10 +185,7 @@ class _Writer:
                 type = register_type(line.dtype).times(self.lanes)
                 lines.append(self.kernel.literal(type, line.detail))
             elif line.name != "load":
-                args = [lines[arg] for arg in line.args]
-                if line.name == "user" and mask is not None:  # it might never end on a spare 0
-                    args = [mask.select(x, x.lane(0).splat(self.lanes)) for x in args]
-                lines.append(compute(line, args))
+                lines.append(compute(line, [lines[arg] for arg in line.args]))
             elif line.detail in loaded:
                 lines.append(loaded[line.detail])
             else:
@@ -257,7 +268,7 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     parameters += [access.strides[last] for access in accesses]
     if downwards:
         for _ in (store for store in loop.stores if store.combine):
-            totals = workspace.scratch(np.dtype(np.float64), width + 16)  # up to a whole vector
+            totals = workspace.scratch(np.dtype(np.float64), width + 32)  # up to a whole vector
             parameters += workspace.pointer(totals)
         parameters.append(1 if down is None else loop.shape[down])
         parameters += [
@@ -293,6 +304,9 @@ def _merged(loop: Loop) -> Loop:
     shape, strides = merge_axes(loop.shape, [access.strides for access in accesses])
     if not shape:
         shape, strides = (1,), [(0,)] * len(accesses)
+    strided = any(each[-1] not in (0, 1) for each in strides)
+    if strided and len(shape) > 1 and shape[-1] <= NARROW < shape[-2] // 2:
+        shape, *strides = ((*each[:-2], each[-1], each[-2]) for each in (shape, *strides))
     accesses = [each._replace(strides=to) for each, to in zip(accesses, strides, strict=True)]
     totals = [
         to for to, each in zip(strides[len(loop.loads) :], loop.stores, strict=True) if each.combine

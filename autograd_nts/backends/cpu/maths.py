@@ -18,13 +18,13 @@ _HALF_PI = (math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33)
 
 
 def per_lane(name: str, *args: Value) -> Value:
-    """Call a scalar function of the C library, or one of the user's, on each lane."""
+    """Call a scalar function of the C library, or one of the user's, on each lane in use."""
     function, type = args[0].function, args[0].type
     places = [function.stack(arg.type) for arg in args]
     for place, arg in zip(places, args, strict=True):
         place.store(arg)
     element = type.times(0)
-    with function.loop(0, type.lanes) as lane:
+    with function.loop(0, type.lanes if function.lanes is None else function.lanes) as lane:
         scalars = [place.at(lane, element).load(element) for place in places]
         places[0].at(lane, element).store(function.call(element, name, *scalars))
     return places[0].load(type)
@@ -101,12 +101,26 @@ def expm1(x: Value) -> Value:
     return (x.intrinsic("fabs") < float(info.eps) / 4).select(x, _fma(p, half, half - 0.5) * 2)
 
 
+def _decay(x: Value) -> tuple[Value, Value, Value]:
+    """4e, e − 1 and 1 / (1 + e) for e = exp(−2|x|). In one loop, tanh and its slope share them."""
+    info, exponent = _info(x), x.intrinsic("fabs") * -2
+    vanishes = exponent < (info.minexp - info.nmant - 3) * math.log(2)
+    n, p = _reduce_exp(vanishes.select(-64, exponent))
+    scale = _power_of_two(n.intrinsic("smax", -100), x)
+    less_one = _fma(p, scale, scale - 1)
+    first = _power_of_two((n >> 1) + 2, x)
+    four_times = vanishes.select(0, _fma(p, first, first) * _power_of_two(n - (n >> 1), x))
+    return four_times, less_one, 1 / (less_one + 2)
+
+
 def tanh(x: Value) -> Value:
-    size = x.intrinsic("fabs").min(20)
-    n, p = _reduce_exp(size + size)
-    scale = _power_of_two(n, x)
-    grown = _fma(p, scale, scale - 1)
-    return (grown / (grown + 2)).intrinsic("copysign", x)
+    _, less_one, inverse = _decay(x)
+    return (less_one * inverse).intrinsic("copysign", x)
+
+
+def sech2(x: Value) -> Value:
+    four_times, _, inverse = _decay(x)
+    return four_times * inverse * inverse
 
 
 def log(x: Value, binary: bool = False) -> Value:

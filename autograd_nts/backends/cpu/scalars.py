@@ -50,7 +50,7 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
     "mul": lambda a, b: a * b,
     "div": lambda a, b: a / b,
     "neg": lambda x: -x,
-    "chain": lambda a, b: ((a == 0) | (b == 0)).select(0, a * b),
+    "chain": lambda a, b: ((a != 0) & (b != 0)).select(a * b, 0),
     "quotient": _quotient,
     "fmod": lambda a, b: a % (b if a.type.kind == "f" else _safe_divisor(b)),
     "maximum": partial(_extreme, lambda a, b: a > b),
@@ -72,6 +72,7 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
         for name in ("sqrt", "floor", "ceil", "trunc", "rint", "round", "copysign")
     },
     **{f.__name__: f for f in (maths.exp, maths.log, maths.log1p, maths.tanh, maths.erf)},
+    "sech2": maths.sech2,
     **{f.__name__: f for f in (maths.exp2, maths.expm1, maths.log2, maths.sin, maths.cos)},
 }
 

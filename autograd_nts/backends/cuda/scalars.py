@@ -39,6 +39,7 @@ _FLOATS = {
     "mul": "libdevice.{width}mul_rn({0}, {1})",
     "chain": "select(({0} == {zero}) | ({1} == {zero}), {zero}, libdevice.{width}mul_rn({0}, {1}))",
     "div": "{0} / {1}",
+    "sech2": "({T}(1) / libdevice.cosh{suffix}({0})) * ({T}(1) / libdevice.cosh{suffix}({0}))",
     "maximum": "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
     "minimum": "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
 }
@@ -137,8 +138,9 @@ def instruction(name: str, dtype: np.dtype, *args: str) -> str:
         if dtype.kind != "f" or not name.isidentifier():
             raise TypeError(f"{name} is not defined for {dtype} on CUDA")
         return f"libdevice.{name}{'f' * (dtype == SINGLE)}({', '.join(args)})"
-    width, zero = "f" if dtype == SINGLE else "d", literal(0, dtype)
-    text = template.format(*args, T=dtype, zero=zero, bits=8 * dtype.itemsize, width=width)
+    width, suffix = ("f", "f") if dtype == SINGLE else ("d", "")
+    zero, bits = literal(0, dtype), 8 * dtype.itemsize
+    text = template.format(*args, T=dtype, zero=zero, bits=bits, width=width, suffix=suffix)
     return f"{dtype}({text})" if dtype.kind in "iu" else text
 
 
