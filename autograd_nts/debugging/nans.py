@@ -10,7 +10,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.expansion import Cache, Customised, Specs, Wanted, expand
 from ..core.instruments import Instrument, proceed, using
-from ..core.mode import Mode, entering
+from ..core.mode import Mode, current, entering
 from ..core.operator import Operator
 from ..core.plan import Plan, single
 from ..core.program import Attrs, Program, Variable
@@ -58,6 +58,13 @@ def _holds_program(setting: Any) -> bool:
     if isinstance(setting, dict):
         return any(map(_holds_program, setting.values()))
     return isinstance(setting, Program)
+
+
+def _with_losses(program: Program) -> Program:
+    """What a program differentiates counts as a result, as it does in eager mode."""
+    read = {x for each in program.instructions for x in each.inputs}
+    losses = {each.cause for each in program.instructions} - {None, *read}
+    return replace(program, outputs=(*program.outputs, *losses))
 
 
 @dataclass
@@ -120,24 +127,26 @@ class _Detector(Instrument):
         self.watches: dict[int, weakref.ref[Any]] = {}
         # The earliest birth in each array that no operator has read yet, by its id while it lives.
         self.unread: dict[int, int] = {}
+        # One that is freed was a result too, unless it was tested or lay inside a transform.
         self.dropped: list[int] = []
+        self.interim: set[int] = set()
 
     def trail(self, value: Value | None) -> Any:
         return self.trails.get(id(value.data)) if value else None
 
     def mark(self, data: Any, trail: np.ndarray | None) -> None:
         """Note what has been written to an array."""
-        key = id(data)
+        self.interim.discard(key := id(data))
         if trail is None:
             for table in (self.trails, self.watches, self.unread):
                 table.pop(key, None)  # type: ignore[attr-defined]
             return
-        trails, unread, dropped = self.trails, self.unread, self.dropped
+        trails, unread, dropped, interim = self.trails, self.unread, self.dropped, self.interim
 
         def forget(_: object) -> None:
             trails.pop(key, None)
-            if key in unread:
-                dropped.append(unread.pop(key))
+            if (birth := unread.pop(key, None)) is not None and key not in interim:
+                dropped.append(birth)
 
         trails[key], unread[key] = trail, int(trail.min())
         self.watches[key] = weakref.ref(data, forget)
@@ -149,11 +158,12 @@ class _Detector(Instrument):
             self.dropped.clear()
             raise _alarm(self.births[first], f"it reached {reached}")
 
-    def earliest(self, values: Values) -> list[int]:
-        return [int(trail.min()) for trail in map(self.trail, values) if trail is not None]
-
     def receive(self, values: Values) -> None:
-        self.sound(self.earliest(values), "a result or a gradient")
+        births = [int(trail.min()) for trail in map(self.trail, values) if trail is not None]
+        if not births and any(_nans(value) is not None for value in values):
+            self.births.append(("a NaN came from outside, through no operator", current_place()))
+            births = [len(self.births) - 1]
+        self.sound(births, "a result or a gradient")
 
     def born(self, call: _Call, event: str, value: Value, nans: np.ndarray) -> int:
         self.births.append(call.report(event, value, nans))
@@ -224,11 +234,12 @@ class _Detector(Instrument):
         else:
             results = call.run(call.inputs)
             (self.refuse if self.strict else self.blame)(call, results)
-        floats = [id(x.data) for x in results if x and x.spec.floating]
-        if floats:  # a comparison does not discard a NaN, though a choice may
-            for value in filter(None, call.inputs):
-                if id(value.data) not in floats:
-                    self.unread.pop(id(value.data), None)
+        floats = {id(x.data) for x in results if x and x.spec.floating}
+        for key in {id(x.data) for x in call.inputs if x} - floats:
+            if floats:  # the results carry the NaN on, or have discarded it
+                self.unread.pop(key, None)
+            else:
+                self.interim.add(key)
         return results
 
     def follow(self, program: Program, inputs: Values, place: Place) -> Values:
@@ -261,22 +272,23 @@ class _Detector(Instrument):
             outputs = map(Value, arrays[first_written:], plan.fresh)
             if all(_nans(value) is None for value in (*inputs, *outputs)):
                 return
-        before = len(self.dropped)
+        before, nested = len(self.dropped), current().nested
         with entering(Mode()):
-            results = self.follow(program, inputs, current_place())
-        if eager:
-            del self.dropped[before:]  # those were parts of the operator, not results
-        else:
-            self.sound([*self.earliest(results), *self.dropped[before:]], "a result or a gradient")
+            results = self.follow(_with_losses(program), inputs, current_place())
+        del self.dropped[before:]  # those were parts of the program, not results
+        if not eager:
+            self.receive(results)
         trails = [*map(self.trail, results)]
         for value in filter(None, results):
             if not any(value.data is array for array in arrays):
                 self.mark(value.data, None)
         if not done:
             proceed(plan, arrays, rest)
-        for pick, trail in zip(plan.picks, trails, strict=True):
+        for pick, trail in zip(plan.picks, trails, strict=False):
             if pick is not None and pick >= first_written:
                 self.mark(arrays[pick], trail)
+                if nested and trail is not None:
+                    self.interim.add(id(arrays[pick]))
 
 
 @contextmanager

@@ -134,7 +134,7 @@ def _paths(name: str, value: Any) -> Iterator[str]:
 
 def _argument_names(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
     try:
-        listed = inspect.signature(f).parameters.values()
+        listed = inspect.signature(getattr(f, "forward", f)).parameters.values()
     except (TypeError, ValueError):  # a built-in function, or a ufunc
         listed = {}.values()  # type: ignore[assignment]
     known = [each.name for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD]

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from ..core.files import FilePath
-from . import drawing, listing, running, storing
+from . import checking, drawing, listing, running, storing
 
 
 class Graph(nx.MultiDiGraph):
@@ -50,7 +50,7 @@ class Graph(nx.MultiDiGraph):
 
     def check(self) -> None:
         """Raise if a node cannot run; else bring `shape`, `kernel` and the like up to date."""
-        for node, data in running.derived(self, running.check_all(self)).items():
+        for node, data in checking.derived(self, checking.check_all(self)).items():
             self.nodes[node].update(data)
 
     def save(self, path: FilePath) -> None:

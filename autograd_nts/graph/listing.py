@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .checking import check, derived, edges_into, running_order
 from .nodes import CONSTANT, LEAVES, Data, as_port, results_in, short_source
-from .running import check, derived, edges_into, running_order
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -38,12 +38,14 @@ def described(graph: Graph) -> dict[Any, Data]:
     fresh = derived(graph, checked)
     found = {node: {**_DEFAULTS, **graph.nodes[node], **fresh.get(node, {})} for node in order}
     for node, data in found.items():
-        data["operands"] = dict(edges_into(graph, node))
         if node not in checked:
+            data["operands"] = dict(edges_into(graph, node))
             data["kernel"] = f"{data['op']} (cannot run)"
-        elif (operator := checked[node].operator) and operator.order:
-            # A gradient's first operands are those of the node that it differentiates.
-            data["saved"] = operator.counts(len(checked[node].operands), checked[node].attrs)[-2]
+            continue
+        operator, _, operands, results, _ = checked[node]
+        data["operands"] = {key: port for key, port in enumerate(operands) if port}
+        # A gradient first takes the operands of the node that it differentiates: one per result.
+        data["saved"] = len(results) if operator and operator.order else 0
     for node, data in found.items():
         if data["op"] in LEAVES and not data["module"]:  # a parameter belongs where it is used
             users = {found[user]["module"] for user in graph.succ[node]}

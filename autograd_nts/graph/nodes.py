@@ -69,6 +69,7 @@ def of_leaf(op: str) -> Data:
     return {"code": 0, "name": op.upper(), "kernel": "", "order": 0}
 
 
+@lru_cache(4096)
 def of_source(source: Source | None) -> Data:
     if not source or not source[0]:
         return {"source": "", "module": ""}

@@ -16,7 +16,7 @@ from ..core.files import FilePath, write_whole
 from ..core.spec import Spec
 from ..core.trees import Tree, flatten
 from ..names.opcodes import OpCode
-from . import nodes, running
+from . import checking, nodes
 from .nodes import CONSTANT, INPUT, LEAVES, Data, as_output, as_port
 from .settings import decode, encode, expect, operator_from, spec_from, spec_parts
 
@@ -60,7 +60,7 @@ def _graph_notes(graph: Graph) -> Data:
     return {key: encode(value) for key, value in notes.items()}
 
 
-def _entry(node: Any, data: Data, checked: running.Checked, derived: Data) -> Data:
+def _entry(node: Any, data: Data, checked: checking.Checked, derived: Data) -> Data:
     if checked.operator:
         operator_from(data["op"])  # what cannot be loaded is not saved
     given = [dtype is not None for _, dtype in nodes.results_in(derived)]
@@ -82,8 +82,8 @@ def _entry(node: Any, data: Data, checked: running.Checked, derived: Data) -> Da
 
 
 def save(graph: Graph, path: FilePath) -> None:
-    checked = running.check_all(graph)
-    derived, entries, arrays = running.derived(graph, checked), [], {}
+    checked = checking.check_all(graph)
+    derived, entries, arrays = checking.derived(graph, checked), [], {}
     for place, node in enumerate(checked):
         data = graph.nodes[node]
         try:
@@ -91,9 +91,9 @@ def save(graph: Graph, path: FilePath) -> None:
         except ValueError as error:
             custom = derived[node]["code"] == OpCode.FUNC_CUSTOM or "custom_vjp" in str(error)
             hint = ". A custom_vjp is Python code: write it with operators" * custom
-            raise running.fault(graph, node, f"cannot be saved: {error}{hint}") from None
+            raise checking.fault(graph, node, f"cannot be saved: {error}{hint}") from None
         if data["op"] == CONSTANT:
-            arrays[str(place)] = np.asarray(running.constant(data, "cpu").array(), order="C")
+            arrays[str(place)] = np.asarray(checking.constant(data, "cpu").array(), order="C")
     document = {
         "nodes": entries,
         "inputs": graph.inputs,
@@ -204,16 +204,16 @@ def _read(graph: Graph, file: Any) -> None:
     graph.inputs = [_port(graph, [node, 0])[0] for node in _field(document, "inputs", list)]
     ends = [_port(graph, pair) for pair in _field(document, "outputs", list)]
     graph.outputs = [as_output(port) if type(port[0]) is int else port for port in ends]
-    checked = running.check_all(graph)
+    checked = checking.check_all(graph)
     for node, specs in claimed.items():
         found = checked[node].results
         if len(specs) != len(found) or any(
             a and a is not b for a, b in zip(specs, found, strict=True)
         ):
-            raise running.fault(
+            raise checking.fault(
                 graph, node, f"the file gives it the shapes {specs}, but it has {list(found)}"
             )
-    for node, data in running.derived(graph, checked).items():
+    for node, data in checking.derived(graph, checked).items():
         graph.nodes[node].update(data)
 
 

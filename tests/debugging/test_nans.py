@@ -77,6 +77,16 @@ def test_a_discarded_nan_is_no_alarm_unless_strict(run):
     assert message.startswith("M_SQRT (sqrt) made a NaN") and at("sqrt", masked) in message
 
 
+def test_a_nan_that_goes_nowhere_is_no_alarm(run):
+    def unused(x):
+        np.sqrt(x)
+        return np.sum(x)
+
+    with nts.detect_nan():
+        assert run(lambda x: np.where(np.log(x) > 0, x, 0))(nts.tensor(X)).tolist() == [4, 0, 0]
+        assert run(nts.grad(unused))(X).tolist() == [1, 1, 1]
+
+
 def test_the_nan_that_arrives_is_blamed_and_not_the_first(run):
     def f(x):
         harmless = np.sqrt(x)
@@ -102,6 +112,9 @@ def test_strict_reports_where_a_zero_won(run):
 
 def test_a_nan_from_outside_is_told_apart(run):
     assert "M_EXP (exp) was given a NaN from outside" in alarm(run(np.exp), [np.nan, 1.0])
+    broken = nts.custom_vjp(lambda x: x)
+    broken.defvjp(lambda x: (x, None), lambda *_: (np.nan,))
+    assert "a NaN came from outside" in alarm(run(nts.grad(broken)), 1.0)
 
 
 def test_an_alarm_leaves_the_model_as_it_was(run):

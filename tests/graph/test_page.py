@@ -52,7 +52,8 @@ def boxes(browser):
 @pytest.mark.parametrize("across", [False, True])
 def test_every_node_has_a_place_of_its_own(browser, show, across):
     show(g := training_graph(), across=across)
-    assert len(found := boxes(browser)) == len(g)
+    found = boxes(browser)
+    assert len(found) == len(g)
     for a, b in combinations(found, 2):
         sides = [("right", "left"), ("bottom", "top")]
         assert any(a[end] <= b[start] or b[end] <= a[start] for end, start in sides)
