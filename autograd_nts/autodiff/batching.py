@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
 
+import numpy as np
+
 from ..core.dispatch import apply
 from ..core.errors import Source, located
 from ..core.expansion import Specs, Wanted, as_results, expand
+from ..core.numbers import Number
 from ..core.operator import Operator, declare
 from ..core.program import Attrs, Program, Variable
 from ..core.staging import stage
@@ -28,6 +31,11 @@ Batched = tuple[Any, bool]  # a value or `None`, and whether its first axis is t
 def constant(x: Tensor) -> Tensor:
     """`x`, with no derivatives."""
     return stop_gradient(x) if x.spec.floating else x
+
+
+def array_as_tensor(leaf: Any) -> Any:
+    """An argument of a traced function: only a tensor can take a traced index or element."""
+    return as_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf" else leaf
 
 
 def _spread(operand: Batched, size: int) -> Any:
@@ -190,8 +198,10 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         (size,) = sizes
 
         def on_element(*tensors: Tensor) -> Any:
-            given = dict(zip(inputs, tensors, strict=True))
-            args, kwargs = structure.build(given.get(i, leaf) for i, leaf in enumerate(leaves))
+            given = [None if i in inputs else array_as_tensor(x) for i, x in enumerate(leaves)]
+            for i, tensor in zip(inputs, tensors, strict=True):
+                given[i] = tensor if tensor.shape else Number(as_value(tensor))
+            args, kwargs = structure.build(given)
             return map_leaves(as_tensor, f(*args, **kwargs))
 
         staged = stage("vmap", on_element, [*map(_element, inputs.values())])

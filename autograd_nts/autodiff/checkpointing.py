@@ -6,17 +6,16 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-import numpy as np
-
 from ..core.derive import transposed
 from ..core.dispatch import apply
 from ..core.operator import declare
 from ..core.program import Attrs, Program
 from ..core.staging import count_outputs, run_program, stage
-from ..core.tensor import Tensor, as_tensor
+from ..core.tensor import Tensor
 from ..core.trees import map_leaves
 from ..names.opcodes import OpCode
 from ..ops.primitives import barrier
+from .batching import array_as_tensor
 
 
 def _recompute(*args: Tensor | None, program: Program) -> Any:
@@ -38,9 +37,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(f, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = map_leaves(
-            lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, (args, kwargs)
-        )
+        args, kwargs = map_leaves(array_as_tensor, (args, kwargs))
         staged = stage("checkpoint", lambda: f(*args, **kwargs))
         settings = Attrs({"program": staged.program})
         return staged.finish(apply(_checkpoint, staged.captured, settings))

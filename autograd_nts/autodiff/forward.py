@@ -10,6 +10,7 @@ from ..core.dispatch import Values, apply, replay
 from ..core.errors import Source, located
 from ..core.instruments import deliver
 from ..core.mode import Level, current, entering, new_level
+from ..core.numbers import standing_for
 from ..core.operator import Operator
 from ..core.program import Attrs
 from ..core.staging import stage
@@ -84,14 +85,14 @@ class Forward(Level):
     def run(
         self, f: Callable[..., Any], values: Sequence[Value], tangents: Values, has_aux: bool
     ) -> tuple[Any, list[Value], Values, Any]:
-        """The structure of `f(tensors)`, its values, their tangents, and `aux`."""
+        """The structure of `f(values)`, its values, their tangents, and `aux`."""
         with new_level(self):
             duals = [value.without(0) for value in values]
             for dual, tangent in zip(duals, tangents, strict=True):
                 dual.mask |= self.bit
                 if tangent:
                     dual.tangents = {**(dual.tangents or {}), self: tangent}
-            result, aux = split_aux(f(map(Tensor, duals)), has_aux)
+            result, aux = split_aux(f(duals), has_aux)
             outputs, structure = flatten(result)
             results = [*map(as_value, outputs)]
         found = [t and t.without(self.bit) for t in map(self.tangent_of, results)]
@@ -111,7 +112,7 @@ def jvp(
     pairs = zip(values, leaves_like(arguments, tuple(tangents)), strict=True)
     given = [None if t is None else cotangent_for(x, t, "jvp") for x, t in pairs]
     structure, ys, found, aux = Forward().run(
-        lambda xs: f(*arguments.build(xs)), values, given, has_aux
+        lambda xs: f(*arguments.build(map(standing_for, leaves, xs))), values, given, has_aux
     )
     tangent = structure.build(wrap(t) if t else zeros_of(y) for y, t in zip(ys, found, strict=True))
     return (structure.build(map(wrap, ys)), tangent, aux)[: 3 if has_aux else 2]

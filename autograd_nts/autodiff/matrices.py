@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..core.derive import pulled, transposed, zeros_of
 from ..core.errors import located
 from ..core.instruments import deliver
+from ..core.numbers import standing_for
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import Tree, flatten
 from ..core.value import Value
@@ -81,9 +82,12 @@ class _Derivatives(NamedTuple):
 def _by_tangents(f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> _Derivatives:
     leaves, arguments = flatten(tuple(primals))
     xs = [*map(primal, leaves)]
-    results, ys, found, aux = Forward(batched=True).run(
-        lambda duals: f(*arguments.build(duals)), xs, [*map(as_value, _units(xs))], has_aux
-    )
+
+    def call(duals: Values) -> Any:
+        return f(*arguments.build(map(standing_for, leaves, duals)))
+
+    units = [*map(as_value, _units(xs))]
+    results, ys, found, aux = Forward(batched=True).run(call, xs, units, has_aux)
     batches = [
         wrap(t) if t else broadcast(zeros_of(y), (_starts(xs)[-1], *y.spec.shape))
         for y, t in zip(ys, found, strict=True)

@@ -13,6 +13,7 @@ from ..core.derive import pulled, zeros_of
 from ..core.errors import located
 from ..core.instruments import deliver
 from ..core.mode import REQUIRES_GRAD, Level, current, entering, new_level
+from ..core.numbers import standing_for
 from ..core.tape import fit, gradients_at, history, pull_back
 from ..core.tensor import FUNCTIONS, Tensor, as_value, wrap
 from ..core.trace import Trace
@@ -198,7 +199,8 @@ class Pullback:
         leaves, self.arguments = flatten(tuple(primals))
         with new_level() as level:
             self.inputs = [watched(primal(leaf), level.bit) for leaf in leaves]
-            result, aux = split_aux(f(*self.arguments.build(map(Tensor, self.inputs))), has_aux)
+            args = self.arguments.build(map(standing_for, leaves, self.inputs))
+            result, aux = split_aux(f(*args), has_aux)
             outputs, self.structure = flatten(result)
             self.results = [as_value(each) for each in outputs]
         self.bit, self.aux = level.bit, leaving(level, aux)

@@ -14,6 +14,7 @@ from ..autodiff.reverse import reaches
 from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.mode import current
+from ..core.numbers import Number, standing_for
 from ..core.program import Attrs
 from ..core.staging import call_program, stage
 from ..core.tensor import Tensor, View, as_value, rebind
@@ -46,7 +47,8 @@ def _on_doubles(
         if value.record and is_leaf(value):
             value.record.owner = weakref.ref(double)
         # An array has no `.grad` or `requires_grad` to keep: only new elements go back to it.
-        given[n] = double if isinstance(leaves[n], Tensor) else Tensor(value)
+        is_tensor = isinstance(leaves[n], Tensor) and type(leaves[n]) is not Number
+        given[n] = double if is_tensor else standing_for(leaves[n], value)
     result = function(given)
     for n, double in doubles.items():
         value = as_value(given[n])
@@ -104,7 +106,7 @@ class Entry:
                 raise
 
         staged = stage("jit", traced, live=True)
-        self.staged, self.guards = staged, guards.settle(staged.guards)
+        self.staged, self.guards = staged, guards.settle(staged)
         self.settings = Attrs({"program": staged.program})
 
         tensors = [(x, value) for kind, x, value in staged.captures if kind == "tensor"]

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 
 from ..core.errors import located
+from ..core.staging import Staged
 from .reach import Reach
 from .watches import generator_state, variable
+
+
+def _varying(staged: Staged) -> set[Any]:
+    """The variables whose values may differ from call to call."""
+    inputs = zip(staged.program.inputs, staged.captures, strict=True)
+    found = {number for number, (kind, *_) in inputs if kind != "value"}
+    for instruction in staged.program.instructions:
+        if not found.isdisjoint(instruction.inputs):
+            found.update(x for x in instruction.outputs if x is not None)
+    return found
 
 
 class Guards:
@@ -22,8 +34,8 @@ class Guards:
         generators = [*reach.generators, ("np.random", np.random), ("random", random)]
         self._generators = [(name, x, generator_state(x)) for name, x in generators]
 
-    def settle(self, declared: dict[Any, Callable[[], Any]]) -> Self:
-        """Add the guards that layers `declared`. What tracing itself changed is a side effect."""
+    def settle(self, staged: Staged) -> Self:
+        """Add the guards that layers declared. What tracing itself changed is a side effect."""
         for name, generator, state in self._generators:
             if generator_state(generator) != state:
                 message = (
@@ -32,8 +44,9 @@ class Guards:
                 )
                 raise located(RuntimeError(message), "jit")
         self._generators = []
-        self.watches = [kept for watch in self.watches if (kept := watch.after_tracing())]
-        self.watches += [variable(str(key[0]), getter) for key, getter in declared.items()]
+        varying = cache(partial(_varying, staged))
+        self.watches = [kept for watch in self.watches if (kept := watch.after_tracing(varying))]
+        self.watches += [variable(str(key[0]), getter) for key, getter in staged.guards.items()]
         self._pairs = [(watch.getter, watch.value) for watch in self.watches]
         return self
 

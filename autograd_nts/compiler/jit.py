@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial, update_wrapper
 from itertools import count
@@ -19,7 +19,8 @@ from weakref import WeakSet
 from ..backends import threads
 from ..core.errors import located, user_line
 from ..core.mode import REQUIRES_GRAD, current
-from ..core.tensor import FUNCTIONS, as_tensor
+from ..core.numbers import standing_for
+from ..core.tensor import FUNCTIONS, Tensor, as_tensor, as_value
 from ..core.trees import Tree, flatten
 from ..kernels import registry
 from ..ops.declaring import integers
@@ -57,6 +58,15 @@ def set_num_threads(count: int) -> None:
     """Run the CPU's kernels on `count` threads. Results repeat bit for bit at a fixed count."""
     threads.choose(count)
     registry.changed()
+
+
+def _as_traced(leaf: Any) -> Any:
+    is_data = isinstance(leaf, RUN_TIME) and not isinstance(leaf, Tensor)
+    return standing_for(leaf, as_value(as_tensor(leaf))) if is_data else leaf
+
+
+def _tensors_in(tree: Any) -> dict[int, Tensor]:
+    return {id(leaf): leaf for leaf in flatten(tree)[0] if isinstance(leaf, Tensor)}
 
 
 def _static_arguments(
@@ -102,17 +112,24 @@ class Compiled:
             {name: Static(x) if name in self._names else x for name, x in kwargs.items()},
         )
 
-    def _call(self, structure: Tree, leaves: Sequence[Any]) -> Any:
+    def _call(self, structure: Tree, leaves: Iterable[Any]) -> Any:
         args, kwargs = structure.build(x.value if isinstance(x, Static) else x for x in leaves)
-        return self._f(*args, **kwargs)
+        given = _tensors_in((args, kwargs))
+        result = self._f(*args, **kwargs)
+        if (new := _tensors_in((args, kwargs)).keys() - given) and new - {*_tensors_in(result)}:
+            message = (
+                "a compiled function put a tensor into a container among its arguments, which the "
+                "caller will not see: return the container, or change its tensors in place"
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *user_line()[:2])
+        return result
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._numbers or self._names:
             args, kwargs = self._marked(args, kwargs)
         if current().trace is not None:  # the enclosing trace takes the function in
             leaves, structure = take_apart(args, kwargs)
-            tensors = [as_tensor(x) if isinstance(x, RUN_TIME) else x for x in leaves]
-            return self._call(structure, tensors)
+            return self._call(structure, map(_as_traced, leaves))
         with self._lock:
             entry, leaves = self._entry(args, kwargs)
             if entry.stateful:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..core.mode import REQUIRES_GRAD, Level, current
+from ..core.numbers import Number
 from ..core.tensor import Tensor, as_tensor
 from ..core.trace import is_leaf
 from ..core.trees import Tree, flatten
 from ..core.value import Symbol, Value
 
-RUN_TIME = (np.ndarray, Tensor, float)
+RUN_TIME = (np.ndarray, Tensor, float, np.number, np.bool_)
+_SCALARS = frozenset((float, *(np.dtype(code).type for code in "?efdgFDGbhilqBHILQ")))
 _PLAIN = frozenset((int, bool, str))
 
 
@@ -24,6 +26,9 @@ class Static:
         self.value = value
         self.leaves, structure = flatten(value)  # kept, so that nothing else takes their ids
         self.key = (structure, *map(_static_key, self.leaves))
+
+
+_KNOWN = {np.ndarray, Static, *_SCALARS, *_PLAIN}
 
 
 def _static_key(value: Any) -> Any:
@@ -37,10 +42,10 @@ def _static_key(value: Any) -> Any:
 def _as_leaf(leaf: Any) -> Any:
     """One leaf of the arguments, as a run-time value, a plain constant or a `Static`."""
     kind = type(leaf)
-    if kind in RUN_TIME or kind in _PLAIN or isinstance(leaf, (Tensor, Static)):
+    if kind in _KNOWN or isinstance(leaf, Tensor):
         return leaf
-    if isinstance(leaf, (np.number, np.bool_)):
-        return np.asarray(leaf)
+    if isinstance(leaf, float):
+        return float(leaf)
     is_array = hasattr(kind, "__array__") and not isinstance(leaf, (np.generic, type))
     return as_tensor(leaf) if is_array else Static(leaf)
 
@@ -76,6 +81,8 @@ def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
             if type(value.data) is Symbol:
                 raise value.data.trace.unknown(value.spec)
             key.append(_differentiable(value) if value.mask else value.spec)
+            if kind is Number:
+                key.append(None)
         elif kind is np.ndarray:
             key += item.shape, item.dtype
         elif kind is dict:
@@ -86,8 +93,8 @@ def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
             key += kind, len(item)
             scan(item, leaves, key)
             continue
-        elif kind is float:
-            key.append(float)
+        elif kind in _SCALARS:
+            key.append(kind)
         elif kind in _PLAIN or kind is Static:
             key += kind, item.key if kind is Static else item
         else:
@@ -107,7 +114,7 @@ def _described(leaf: Any) -> str:
         plain = isinstance(leaf.value, (float, int, str, tuple, np.generic))
         kind = type(leaf.value).__name__
         return repr(leaf.value)[:60] if plain else f"{kind} {hash(leaf.key) % 2**32:#x}"
-    return "a float" if type(leaf) is float else repr(leaf)
+    return f"a {type(leaf).__name__}" if type(leaf) in _SCALARS else repr(leaf)[:60]
 
 
 def describe(f: Callable[..., Any], structure: Tree, leaves: Sequence[Any]) -> dict[str, list[str]]:

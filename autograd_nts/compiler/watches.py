@@ -42,16 +42,21 @@ class Watch(NamedTuple):
     def holds(self) -> bool:
         return _same(self.getter(), self.value)
 
-    def after_tracing(self) -> Watch | None:
-        """What is left to watch, now that the function has run and may have made changes itself."""
+    def after_tracing(self, varying: Callable[[], set[int]]) -> Watch | None:
+        """What is left to watch, now that the function has run and may have made changes itself.
+
+        `varying()` gives the trace's variables that are not constants.
+        """
         if self.holds():
             return self
         now, before = self.contents or ([self.getter()], [self.value])
-        if _has_traced(now):
-            # State that is rebound would silently stand still. Tracing again raises if it is read.
-            return self if len(now) == len(before) and not _has_traced(before) else None
-        filled = self.value is None or self.value is MISSING  # as a cache is, on first use
-        return variable(self.name, self.getter) if filled else None
+        kept = _traced(now)
+        if not kept and (self.value is None or self.value is MISSING):
+            return variable(self.name, self.getter)  # a cache that was filled on first use
+        # State that is rebound would silently stand still. Tracing again raises if it is read.
+        rebound = kept and len(now) == len(before) and not _traced(before)
+        is_state = rebound and (self.value is not None or not kept.isdisjoint(varying()))
+        return self if is_state else None
 
 
 def members(value: Any) -> Collection[Any]:
@@ -61,9 +66,11 @@ def members(value: Any) -> Collection[Any]:
     return value if isinstance(value, CONTAINERS) else [value]
 
 
-def _has_traced(values: Iterable[Any]) -> bool:
+def _traced(values: Iterable[Any]) -> set[int]:
+    """The variables of the traced tensors among the values, or in containers among them."""
     inner = (x for value in values for part in members(value) for x in members(part))
-    return any(isinstance(x, Tensor) and type(x._value.data) is Symbol for x in inner)
+    found = (x._value.data for x in inner if isinstance(x, Tensor))
+    return {each.number for each in found if type(each) is Symbol}
 
 
 def variable(name: str, getter: Callable[[], Any]) -> Watch:

@@ -64,7 +64,7 @@ class Trace:
         self.gradients: dict[int, Cell] = {}
         self.guards: dict[Any, Callable[[], Any]] = {}
         self.origins: dict[Record, Value] = {}  # the tape ends at an input: what lies behind it
-        self.apart: set[tuple[Any, Any]] = set()  # inputs: the first is not computed from the second
+        self.apart: set[tuple[Any, Any]] = set()  # inputs: the first is no function of the second
         self.afterwards: list[Callable[[], Any]] = []  # Python to run after each run of the program
         self._lifted: dict[Any, Value] = {}
         self._thawed: dict[Symbol, int] = {}
@@ -91,7 +91,8 @@ class Trace:
             TracingError(
                 f"the elements of this {spec} tensor are not known while {self.purpose} traces the "
                 "function, so Python control flow and conversions cannot use them: choose with "
-                "nts.where, return the tensor, or make the argument static"
+                "nts.where, join with nts.asarray, index a tensor in place of a NumPy array, "
+                "return the tensor, or make the argument static"
             )
         )
 

@@ -227,6 +227,24 @@ def test_no_grad_inside_a_function_stops_its_derivative(slope, stage):
     assert SLOPES[slope](stage(f), nts.tensor(3.0)).item() == 9
 
 
+@pytest.mark.parametrize("number", [3.0, np.float64(3)])
+def test_a_number_never_changes_in_place(number, run):
+    def f(x):
+        total = x
+        total += x * x
+        return total * x
+
+    f = run(f)
+    assert float(f(number)) == nts.vmap(f)(np.array([number])).item() == 36
+    for slope in ("grad", "jvp", "forward", "jit", "checkpoint"):
+        assert SLOPES[slope](f, number).item() == 33
+    assert nts.hessian(f)(number).item() == 20
+
+
+def test_a_shared_array_takes_a_batched_index():
+    assert nts.vmap(lambda table, i: table[i], (None, 0))(X, np.array([2, 0])).tolist() == [3, 1]
+
+
 def test_a_checkpoint_repeats_its_draws_and_changes_state_once(run):
     calls = nts.zeros(())
 

@@ -310,6 +310,18 @@ def test_state_that_is_rebound_raises_and_never_stands_still():
             f(ONE)
 
 
+def test_a_constant_tensor_may_be_made_on_first_use():
+    holder = types.SimpleNamespace(table=None)
+
+    @nts.jit
+    def f(x):
+        if holder.table is None:
+            holder.table = nts.ones(2) * 3
+        return np.sum(x * holder.table)
+
+    assert [f(1.0).item(), f(2.0).item()] == [6, 12]
+
+
 def test_a_tensor_may_be_kept_in_a_name_that_the_next_call_overwrites():
     traces, holder = [], types.SimpleNamespace(h=None)
 

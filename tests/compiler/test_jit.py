@@ -166,6 +166,18 @@ def test_the_warning_names_a_variable():
     assert warnings_of(lambda n: f(ONE)) == []
 
 
+def test_a_change_to_a_container_that_would_be_lost_warns():
+    def advance(state):
+        state["n"] = state["n"] + 1
+        return state
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert nts.jit(advance)({"n": 1.0})["n"].item() == 2
+    with pytest.warns(RuntimeWarning, match="return the container"):
+        nts.jit(lambda state: advance(state) and None)({"n": 1.0})
+
+
 USES = {
     "if": lambda x: 1 if x > 0 else 2,
     "item": lambda x: x.item(),
