@@ -9,7 +9,7 @@ from statistics import geometric_mean
 
 from .cases import CHAIN_OPERATORS
 from .chart import draw
-from .measure import first_step, peak_flops, side_by_side
+from .measure import first_step, in_turns, peak_flops, side_by_side
 from .workloads import VARIANTS, WORKLOADS, step_flops
 
 OURS, PEERS = "nts.jit", ("jax.jit", "torch.compile", "torch eager")
@@ -69,9 +69,7 @@ def steps(args):
 def sizes(args):
     def row(variant):
         engines = (OURS, *args.peers)
-        results = (
-            side_by_side(engines, name, variant, args.rounds, 0.25) for name in args.workloads
-        )
+        results = (side_by_side(engines, x, variant, rounds=args.rounds) for x in args.workloads)
         return [variant, *(f"{lead(each):.2f}" for each in results)]
 
     title = f"Other sizes: times faster than the best of {', '.join(args.peers)}"
@@ -95,8 +93,8 @@ def transforms(args):
         return [case, *map(micro, each.values()), f"**{lead(each):.2f}**"]
 
     def cost(name):
-        cases = (f"{what} {name}" for what in ("function", "gradient"))
-        function, gradient = (side_by_side([OURS], x, rounds=args.rounds)[OURS] for x in cases)
+        jobs = [(OURS, f"{what} {name}") for what in ("function", "gradient")]
+        function, gradient = in_turns(jobs, rounds=args.rounds)
         return [
             name,
             micro(function),
@@ -127,7 +125,7 @@ def main():
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS)[1:])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="for `sizes`")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--chart", type=Path, help="draw the train steps into this file")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     args = parser.parse_args()

@@ -39,19 +39,24 @@ def _answer(worker, question=None):
     return json.loads(line)
 
 
-def side_by_side(engines, case, variant="standard", rounds=5, duration=0.4):
-    """Each engine's median over the rounds."""
+def in_turns(jobs, variant="standard", rounds=9, duration=0.15):
+    """The median for each pair of an engine and a case. Short turns share out a machine's noise."""
     with ExitStack() as stack:
-        workers, numbers = {}, {}
-        for engine in engines:
-            workers[engine] = stack.enter_context(_start(engine, case, variant))
-            numbers[engine] = _answer(workers[engine])
-            message = f"{engine} and {engines[0]} disagree on {case}"
-            np.testing.assert_allclose(numbers[engine], numbers[engines[0]], 5e-3, err_msg=message)
-        turns = [{name: _answer(w, duration) for name, w in workers.items()} for _ in range(rounds)]
-    return {
-        name: Figures(median(t[name][0] for t in turns), turns[-1][name][1]) for name in engines
-    }
+        workers, expected = [], {}
+        for engine, case in jobs:
+            workers.append(stack.enter_context(_start(engine, case, variant)))
+            numbers = _answer(workers[-1])
+            message = f"{engine} and {jobs[0][0]} disagree on {case}"
+            np.testing.assert_allclose(
+                numbers, expected.setdefault(case, numbers), 5e-3, err_msg=message
+            )
+        turns = [[_answer(worker, duration) for worker in workers] for _ in range(rounds)]
+    return [Figures(median(x[0] for x in own), own[-1][1]) for own in zip(*turns, strict=True)]
+
+
+def side_by_side(engines, case, variant="standard", **timing):
+    figures = in_turns([(engine, case) for engine in engines], variant, **timing)
+    return dict(zip(engines, figures, strict=True))
 
 
 def first_step(case, rounds=3):

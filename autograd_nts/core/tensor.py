@@ -1,4 +1,4 @@
-"""The tensor: a name for a value. Changing a tensor gives it a new value, and leaves the old whole."""
+"""The tensor: a name for a value. Changing it gives it a new value, and leaves the old whole."""
 
 from __future__ import annotations
 
@@ -81,6 +81,14 @@ class Tensor:
     @property
     def dtype(self) -> np.dtype:
         return self._value.spec.dtype
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     @property
     def device(self) -> str:
@@ -188,6 +196,10 @@ class Tensor:
     def __bool__(self) -> bool:
         return bool(self.item())
 
+    def __round__(self, digits: int | None = None) -> float:
+        self._detached("round()")
+        return round(self.item(), digits)
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
@@ -273,10 +285,27 @@ class Tensor:
     __divmod__, __rdivmod__ = _operators("divmod")[:2]
     __dlpack__, __dlpack_device__ = _method("Tensor.dlpack"), _method("Tensor.dlpack_device")
     __cuda_array_interface__ = property(_method("Tensor.cuda_array_interface"))
-    real, conj = property(_method("real")), _method("conjugate")
+    real, imag = property(_method("real")), property(_method("imag"))
+    conj = conjugate = _method("conjugate")
 
 
 _COMMON = frozenset({Tensor, float})
+
+
+def _from_pytorch(name: str, ours: str) -> property:
+    def refuse(_: Tensor) -> None:
+        raise AttributeError(f"a tensor has no {name!r}, which is PyTorch's spelling: use {ours}")
+
+    return property(refuse)
+
+
+for _name, _ours in {
+    **{"view": "t.reshape", "numel": "t.size", "dim": "t.ndim", "unsqueeze": "nts.expand_dims"},
+    **{"permute": "t.transpose", "clone": "t.copy", "masked_fill": "nts.where"},
+    **{"float": "t.astype", "long": "t.astype", "cpu": "t.to", "cuda": "t.to"},
+    **dict.fromkeys(("copy_", "zero_"), "t[...] = value, under nts.no_grad() for a parameter"),
+}.items():
+    setattr(Tensor, _name, _from_pytorch(_name, _ours))
 
 
 class GradientLost(TypeError, RuntimeError):

@@ -7,7 +7,7 @@ through the most work.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -41,8 +41,8 @@ def _can_cut(step: Cuttable, axis: int) -> bool:
     return all(not each.strides[axis] or period(each, step.shape, axis) for each in step.writes)
 
 
-def batch_axes(steps: Sequence[Step]) -> dict[Step, int]:
-    """The batch's axis in each step that has just one."""
+def batch_axes(steps: Sequence[Step], state: Container[Buffer]) -> dict[Step, int]:
+    """The batch's axis in each step that has just one, and that does not write `state`."""
     parents: dict[Hashable, Hashable] = {}
 
     def root(key: Hashable) -> Hashable:
@@ -55,7 +55,7 @@ def batch_axes(steps: Sequence[Step]) -> dict[Step, int]:
     cuts = [
         (step, axis)
         for step in steps
-        if isinstance(step, Cuttable)
+        if isinstance(step, Cuttable) and not any(x.buffer in state for x in step.writes)
         for axis, length in enumerate(step.shape)
         if length > 1 and _can_cut(step, axis)
     ]
@@ -96,9 +96,11 @@ class Chain:
     continued: set[Step] = field(default_factory=set)
 
 
-def chains(steps: Sequence[Step], users: Mapping[Buffer, Sequence[Step]]) -> Iterator[Chain]:
+def chains(
+    steps: Sequence[Step], users: Mapping[Buffer, Sequence[Step]], state: Container[Buffer]
+) -> Iterator[Chain]:
     """The steps in runs, each as long as no row needs anything of another."""
-    axes, chain = batch_axes(steps), Chain()
+    axes, chain = batch_axes(steps, state), Chain()
     writers: dict[Buffer | None, list[Step]] = defaultdict(list)  # `None` orders those that fail
 
     def periods(step: Step, buffer: Buffer | None) -> set[int | None]:

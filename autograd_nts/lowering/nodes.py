@@ -184,6 +184,7 @@ class Builder:
         if name in ("add", "mul", "chain"):
             args = tuple(sorted(args, key=lambda arg: arg.number))
         own = broadcast_shapes(*(arg.shape for arg in args))
+        own = shape if prod(own) == prod(shape) else own  # a view in between would end the loop
         return self.broadcast(self._node("map", args, (name, detail), own, dtype), shape)
 
     def _add_in_place(self, a: Node, b: Node) -> Node | None:
@@ -202,11 +203,11 @@ class Builder:
         return None
 
     def _add_unturned(self, a: Node, b: Node) -> Node | None:
-        """Transposed products are added first, so that each can add to the one before."""
+        """Transposed terms are added first: then they share a loop, or a product adds as it goes."""
         if not (a.kind == b.kind == "view" and a.detail == b.detail):
             return None
         (x,), (y,) = a.args, b.args
-        if "contract" in (x.kind, y.kind) and x.shape == y.shape and a.detail.inverse(x.shape):
+        if x.shape == y.shape and a.detail.inverse(x.shape):
             return self.view(self.map("add", x, y), a.detail)
         return None
 
@@ -238,7 +239,7 @@ class Builder:
         if a.dtype.kind == "f" and all(prod(sizes[n] for n in group) > 1 for group in groups):
             return self._node("contract", (a, b), labels, shape, a.dtype)
         # With a vector on either side there is nothing to reuse in registers: a loop is faster.
-        order = (*out, *summed)
+        order = (*out, *(label for label in summed if sizes[label] > 1))
         factors = (
             self.transpose(x, [own.index(label) if label in own else None for label in order])
             for x, own in ((a, left), (b, right))

@@ -300,5 +300,6 @@ def schedule(
         scheduler.run(group)
     deliver(early=False)
     shared = {wanted[out]: None if i is None else given[i] for out, i in overwrites.items()}
-    steps = with_packed(in_strips(scheduler.steps, threads)) if threads else scheduler.steps
+    state = {new for new, old in shared.items() if old}
+    steps = with_packed(in_strips(scheduler.steps, state, threads)) if threads else scheduler.steps
     return Schedule(*plan_memory(steps, shared), len(given) + len(wanted))

@@ -7,7 +7,7 @@ once for each step. Sums over the batch are kept in parts, and added up after th
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from math import gcd, prod
 from typing import Any
@@ -177,8 +177,11 @@ def _most_alive(buffers: Mapping[Buffer, int], cuts: Cuts) -> int:
     return int(np.cumsum(changes).max())
 
 
-def in_strips(steps: list[Step], threads: int) -> list[Step]:
-    """The same work, with each chain that gains by it cut into strips."""
+def in_strips(steps: list[Step], state: Container[Buffer], threads: int) -> list[Step]:
+    """The same work, with each chain that gains by it cut into strips.
+
+    `state` takes the place of an input. The steps that write it stay whole, to work in place.
+    """
     if len(steps) < 3 or 2 * sum(x.buffer.nbytes for s in steps for x in s.writes) < LEAST_BYTES:
         return steps
     users: dict[Buffer, list[Step]] = defaultdict(list)
@@ -186,7 +189,7 @@ def in_strips(steps: list[Step], threads: int) -> list[Step]:
         for access in (*step.reads, *step.writes):
             users[access.buffer].append(step)
     result: list[Step] = []
-    for chain in chains(steps, users):
+    for chain in chains(steps, users, state):
         cuts: Cuts = list(chain.inside.items())
         units = gcd(*(step.shape[axis] for step, axis in cuts))
         periods = {x.buffer: period(x, s.shape, axis) for s, axis in cuts for x in s.writes}

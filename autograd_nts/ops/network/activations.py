@@ -75,7 +75,7 @@ def silu(x: Tensor) -> Tensor:
 
 
 also(relu, "relu")
-also(sigmoid, "sigmoid", "expit")
+also(sigmoid, "sigmoid")
 also(softplus, "softplus")
 also(silu, "silu")
 
