@@ -10,8 +10,8 @@ import autograd_nts as nts
 from autograd_nts import nn
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="train for a moment only")
-epochs = 5 if parser.parse_args().quick else 40
+parser.add_argument("--quick", action="store_true", help="train for half as long")
+epochs = 20 if parser.parse_args().quick else 40
 
 # Each image has 8 × 8 pixels from 0 to 16. A quarter of them are held out.
 images, labels = load_digits(return_X_y=True)
@@ -46,7 +46,7 @@ def step(x, y):
 batches = nts.data.batches(train_x, train_y, batch_size=32, drop_last=True)
 for _ in (progress := trange(epochs, desc="training", unit="epoch")):
     losses = [step(x, y).item() for x, y in batches]
-    progress.set_postfix(loss=f"{sum(losses) / len(losses):.4f}")
+    progress.set_postfix(loss=f"{sum(losses) / len(losses):.4f}", refresh=False)
 
 with nts.no_grad():
     guesses = model(test_x).argmax(axis=1).numpy()
