@@ -42,6 +42,8 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
         return FUNCTIONS[name](other, self)
 
     def in_place(self: Tensor, other: Any) -> Tensor:
+        if self._value.spec.weak and not (self._value.record and self._value.record.owner):
+            return FUNCTIONS[name](self, other)  # it stands for a Python number, which never changes
         return FUNCTIONS["copyto"](self, FUNCTIONS[name](self, other))
 
     return plain, reflected, in_place
