@@ -198,9 +198,11 @@ def _even(length: int, most: int, unit: int) -> int:
     return -(-length // (blocks * unit)) * unit
 
 
-def _form(step: Contract, columns: int) -> Form:
+def _form(step: Contract, rows: int, columns: int) -> Form:
     dtype = step.out.buffer.dtype
     needed = -(-columns * dtype.itemsize // host().vector_bytes)
+    if rows <= 4 and needed > 1:  # the columns may be the batch, which should not pick the kernel
+        needed = 4
     vectors = min(needed, 2)
     if needed > 2 and host().registers == 32:
         vectors = min((4, 3), key=lambda n: -(-needed // n) * (n + 0.4))
@@ -232,7 +234,7 @@ def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
 def calls(step: Contract, workspace: Workspace) -> list[Call]:
     """Cut the product among the threads. Partial sums over the depth are added by a loop."""
     sizes = {role: prod(step.along(step.out, role)[0]) for role in "bmnk"}
-    form = _form(step, sizes["n"])
+    form = _form(step, sizes["m"], sizes["n"])
     width, itemsize = form.vectors * form.lanes, form.dtype.itemsize
     products = prod(sizes.values()) // sizes["n"] * max(sizes["n"], width)
     threads = min(workspace.threads, products // PRODUCTS_PER_THREAD)
