@@ -39,8 +39,10 @@ def steps(args):
         f"Train step, µs (this machine's peak is {peak / 1e9:.0f} GFLOPS)",
         ["", *engines[:-1], "times faster", "GFLOPS", "of peak"],
         [
-            [name, *(micro(each[engine]) for engine in engines[:-1]), f"**{lead(each):.2f}**"]
-            + [f"{rates[name] / 1e9:.0f}", f"{rates[name] / peak:.0%}"]
+            [
+                *(name, *(micro(each[engine]) for engine in engines[:-1]), f"**{lead(each):.2f}**"),
+                *(f"{rates[name] / 1e9:.0f}", f"{rates[name] / peak:.0%}"),
+            ]
             for name, each in results.items()
         ],
     )
@@ -134,9 +136,8 @@ def main():
 
         return cuda.main(args)
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "jax", "torch"))
-    print(
-        f"{platform.machine()}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
-    )
+    machine = f"{platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}; Python {platform.python_version()}, {versions}")
     for part in args.parts:
         PARTS[part](args)
 

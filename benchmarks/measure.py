@@ -60,7 +60,7 @@ def side_by_side(engines, case, variant="standard", **timing):
 
 
 def first_step(case, rounds=3):
-    """Seconds from a process's start to the end of its first step: ours cold and warm, and JAX's."""
+    """Seconds from a process's start to the end of its first step: cold, warm, and JAX's."""
 
     def seconds(engine, **environment):
         start = time.perf_counter()

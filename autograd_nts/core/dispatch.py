@@ -37,7 +37,8 @@ def apply(
     mode = current()
     if mode.trace is not None:
         return _trace(mode.trace, mode, operator, inputs, attrs, wanted, cause, source)
-    mask, arrays, key = 0, [], [operator, attrs.key, wanted, donated]
+    key: list[Any] = [operator, attrs.key, wanted, donated]
+    mask, arrays = 0, []
     for value in inputs:
         if value is None:
             key.append(None)
@@ -186,7 +187,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
     return Tensor(result)
 
 
-Operator.__call__ = call  # type: ignore[method-assign,assignment]
+Operator.__call__ = call  # type: ignore[method-assign]
 
 
 def replay(program: Program, inputs: Values) -> list[Value | None]:

@@ -71,7 +71,7 @@ class Prepared:
         except Customised:
             return
         self.plan, self.specs = plan, plan.specs
-        self.outputs = list(zip(plan.picks, plan.specs, strict=True))
+        self.outputs: list[Any] = list(zip(plan.picks, plan.specs, strict=True))
         # What makes each new array, or the place of the input that it is written over.
         self.fresh: list[Any] = [
             partial(backend(spec.device).empty, spec.storage, spec.dtype) for spec in plan.fresh

@@ -125,7 +125,8 @@ class Plan:
         self.specs = program.specs_of(program.outputs)
         self.fresh: list[Spec] = []  # the outputs that are written, in the order of their arrays
         self.picks: list[int | None] = []  # of each output, among the inputs and those
-        outputs, protected = [], {}
+        outputs: list[Node] = []
+        protected: dict[int, int | None] = {}
         for i, (node, spec) in enumerate(zip(nodes, self.specs, strict=True)):
             if node is None or spec is None:
                 self.picks.append(None)

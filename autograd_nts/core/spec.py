@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import prod
-from typing import Any
+from typing import Any, final
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -28,6 +28,7 @@ def supported(dtype: DTypeLike) -> np.dtype:
     return np.dtype(native.name)
 
 
+@final
 class Spec:
     """Equal specs are one object, so they compare and hash by identity.
 

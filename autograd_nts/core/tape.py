@@ -98,7 +98,8 @@ class _Pass:
         arrays, key, mask = [], [operator.gradient, record.attrs.key, wanted, None], 0
         if operator.touches_part and wanted[0]:
             key[3] = self._donated(record, given)
-        totals, seen = [], []
+        totals: list[Any] = []
+        seen: list[Record] = []
         for value, is_wanted in zip(inputs, wanted):  # noqa: B905  (keywords are slow)
             if not is_wanted:
                 totals.append(None)
@@ -161,12 +162,12 @@ def pull_back(
     ends = set(targets)
     useful, steps = set(ends), []
     for record in records:
-        wanted = []
+        flags = []
         for x in record.inputs:
-            wanted.append(x is not None and x.record in useful and x.mask & levels != 0)
-        if True in wanted:
+            flags.append(x is not None and x.record in useful and x.mask & levels != 0)
+        if True in flags:
             useful.add(record)
-            steps.append((record, tuple(wanted)))
+            steps.append((record, tuple(flags)))
     walk = _Pass()
     for result, seed in seeds:
         if result.record in useful and result.mask & levels:

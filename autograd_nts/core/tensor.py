@@ -43,7 +43,7 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
 
     def in_place(self: Tensor, other: Any) -> Tensor:
         if self._value.spec.weak and not (self._value.record and self._value.record.owner):
-            return FUNCTIONS[name](self, other)  # it stands for a Python number, which never changes
+            return FUNCTIONS[name](self, other)  # it stands for a Python number
         return FUNCTIONS["copyto"](self, FUNCTIONS[name](self, other))
 
     return plain, reflected, in_place
@@ -171,9 +171,10 @@ class Tensor:
         released = value.record and value.record.released
         if value.mask & Level.live & ~current().paused & ~(REQUIRES_GRAD if released else 0):
             message = (
-                f"{conversion} would drop this tensor's gradient. To read it, use .item(), .numpy() "
-                "or .detach(). To go on differentiating, call NumPy's functions in place of math's, "
-                "join tensors with nts.asarray, and fill np.zeros_like(t) in place of an array"
+                f"{conversion} would drop this tensor's gradient. To read it, use .item(), "
+                ".numpy() or .detach(). To go on differentiating, call NumPy's functions in place "
+                "of math's, join tensors with nts.asarray, and fill np.zeros_like(t) in place of "
+                "an array"
             )
             raise located(GradientLost(message))
         return array
@@ -325,12 +326,12 @@ class View(Tensor):
         self._seen = weakref.ref(as_value(base))  # held, it would stop writes in place
 
     @property
-    def _value(self) -> Value:  # type: ignore[override]
-        if self._base is not None and self._mode.trace is current().trace:
-            if (whole := as_value(self._base)) is not self._seen():
-                with entering(self._mode):
-                    self._current = as_value(self._take(Tensor(whole)))
-                self._seen = weakref.ref(whole)
+    def _value(self) -> Value:
+        follows = self._base is not None and self._mode.trace is current().trace
+        if follows and (whole := as_value(self._base)) is not self._seen():
+            with entering(self._mode):
+                self._current = as_value(self._take(Tensor(whole)))
+            self._seen = weakref.ref(whole)
         return self._current
 
     @_value.setter
@@ -389,7 +390,7 @@ def refuse_leaf(old: Value) -> None:
 
 
 def overwrite(tensor: Tensor, value: Value) -> None:
-    """Change the tensor in place. Under `no_grad` it keeps its place on the tape, as a leaf must."""
+    """Change the tensor in place. Under `no_grad` it stays where it is on the tape."""
     old = as_value(tensor)
     refuse_leaf(old)
     if old.mask & Level.live & current().paused and not value.mask & ~current().paused:

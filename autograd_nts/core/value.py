@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, final
 
 import numpy as np
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _NOTHING = np.empty(0)
 
 
+@final
 class Symbol:
     """Stands for the elements of a traced value. A constant's are known, and kept in `constant`."""
 
@@ -33,6 +34,7 @@ class Symbol:
         self.constant: Value | None = None
 
 
+@final
 class Value:
     """An array, or a `Symbol` for one, and its place in the derivatives being taken.
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations, starmap
 from math import isfinite, prod
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +27,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 }
 
 
+@final
 class Node:
     """One array. `number` is its place in the order of building, which is the running order."""
 
@@ -203,7 +204,7 @@ class Builder:
         return None
 
     def _add_unturned(self, a: Node, b: Node) -> Node | None:
-        """Transposed terms are added first: then they share a loop, or a product adds as it goes."""
+        """Transposed terms are added first, so that they can share a loop or a product."""
         if not (a.kind == b.kind == "view" and a.detail == b.detail):
             return None
         (x,), (y,) = a.args, b.args
@@ -211,7 +212,7 @@ class Builder:
             return self.view(self.map("add", x, y), a.detail)
         return None
 
-    def reduce(self, combine: str, x: Node, axes: Sequence[int]) -> Node:
+    def reduce(self, combine: str, x: Node, axes: Iterable[int]) -> Node:
         """`add`, `mul`, `maximum` or `minimum` over `axes`, which stay with length 1."""
         axes = tuple(axis for axis in sorted(axes) if x.shape[axis] != 1)
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))

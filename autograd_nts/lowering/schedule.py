@@ -231,7 +231,7 @@ class _Scheduler:
     def product(self, root: Node, product: Node) -> None:
         (a, b), (left, right, out) = product.args, product.detail
         sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
-        factors = (Factor(own, self.place(x).strides) for own, x in ((left, a), (right, b)))
+        factors = Factor(left, self.place(a).strides), Factor(right, self.place(b).strides)
         rows, columns = rows_and_columns(*factors, out, sizes, self.wishes.get(root))
         if columns[0] in left:
             a, b, left, right = b, a, right, left

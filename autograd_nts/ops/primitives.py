@@ -322,7 +322,7 @@ def in_range(builder: Builder, x: Node, low: int, high: int, message: str) -> No
     x = builder.cast(x, "i8")
     least, limit, nothing = (builder.full((), n, "i8") for n in (low, high, -(2**63)))
     bad = builder.map("or", builder.map("less", x, least), builder.map("less_equal", limit, x))
-    # One reduction finds both whether an index is bad and which: `nothing` itself is shown as −2⁶³+1.
+    # One reduction finds whether an index is bad, and which. `nothing` itself shows as −2⁶³+1.
     shown = builder.map("maximum", x, builder.full((), 1 - 2**63, "i8"))
     worst = builder.reduce(
         "maximum", builder.map("select", bad, shown, nothing), range(len(x.shape))

@@ -95,7 +95,8 @@ class FusedOptimizer(Optimizer):
     def _own_count(self, cohort: list[Tensor], counts: list[Any]) -> Tensor:
         """A count that belongs to these parameters alone. It is split off if others share it."""
         old, device = self.state[cohort[0]].get("step"), cohort[0].device
-        if old is not None and old.device == device and sum(x is old for x in counts) == len(cohort):
+        alone = sum(x is old for x in counts) == len(cohort)
+        if old is not None and old.device == device and alone:
             return old
         count = lasting(0.0 if old is None else old, float, device)
         for each in cohort:
@@ -110,16 +111,18 @@ class FusedOptimizer(Optimizer):
 
     def _has_begun(self, state: dict[str, Any]) -> bool:
         # A trace makes the state before any step has run, and that step may fail.
-        return any(x.numpy().any() for x in ([state["step"]] if "step" in state else state.values()))
+        signs = [state["step"]] if "step" in state else state.values()
+        return any(x.numpy().any() for x in signs)
 
     def _restored(self, parameter: Tensor, state: Mapping[str, Any], group: Group) -> Any:
         name, restored = parameter.name or f"of shape {parameter.shape}", {}
+        needed = self._moments({**group, "momentum": 0, "amsgrad": False, "centered": False})
         for key in self._moments(group):
             if state.get(key) is not None:
                 moment = restored[key] = lasting(state[key], _moment_dtype(parameter))
                 if moment.shape != parameter.shape:
                     raise ValueError(f"{key} has shape {moment.shape} for the parameter {name}")
-            elif key in self._moments({**group, "momentum": 0, "amsgrad": False, "centered": False}):
+            elif key in needed:
                 raise ValueError(f"the parameter {name} lacks {key}")
         if self._counts(group):
             # PyTorch's SGD has no count: a buffer shows that the first step is past.

@@ -101,11 +101,13 @@ def test_convolution_and_its_adjoints(channels, outputs, options):
     x, w = whole_numbers(7, channels, 13, 12), whole_numbers(outputs, channels, 4, 3)
     expected = convolve(x, w, **options)
     dy = whole_numbers(*expected.shape)
-    y, (dx, dw) = nts.jit(
-        lambda x, w: (
-            (both := nts.vjp(lambda x, w: nts.conv2d(x, w, **options), x, w))[:1] + (both[1](dy),)
-        )
-    )(x, w)
+
+    @nts.jit
+    def both_ways(x, w):
+        y, pullback = nts.vjp(lambda x, w: nts.conv2d(x, w, **options), x, w)
+        return y, *pullback(dy)
+
+    y, dx, dw = both_ways(x, w)
     np.testing.assert_array_equal(y.numpy(), expected)
     # A convolution is linear in each operand: ⟨dy, conv(u, w)⟩ = ⟨dx, u⟩ for every u.
     u, v = whole_numbers(*x.shape, dtype=float), whole_numbers(*w.shape, dtype=float)
