@@ -31,6 +31,12 @@ def test_extreme_logits_give_exact_losses():
     assert found.tolist() == [1000, 0]
 
 
+def test_many_classes_along_a_middle_axis():
+    logs, labels = np.arange(160.0).reshape(2, 40, 2), [[0, 39], [7, 1]]
+    found = nts.nn.functional.nll_loss(logs, labels, reduction="none")
+    assert found.tolist() == [[0, -79], [-94, -83]]
+
+
 def test_the_layer_takes_classes_along_axis_1():
     found = nts.nn.CrossEntropyLoss()(LOGITS.T[None], [[1, 0, 0]])
     assert_allclose(found, -np.log(0.75 * 0.5 * 0.8) / 3)

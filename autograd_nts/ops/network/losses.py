@@ -19,6 +19,8 @@ from .activations import floating, softplus
 from .normalising import log_softmax, log_total, row_softmax, shifted, widened
 from .selecting import checked_labels
 
+FEW_CLASSES = 32  # up to so many, a masked sum, which fuses, is quicker than a gather
+
 
 def reduce_loss(losses: Tensor, reduction: str) -> Tensor:
     if (how := str(reduction).lower()) not in ("mean", "sum", "none"):
@@ -33,8 +35,15 @@ def _along(vector: Tensor, axis: int, x: Tensor) -> Tensor:
     return regroup(vector, shape=(x.shape[axis], *[1] * (x.ndim - axis - 1)))
 
 
+def _chosen(x: Tensor, labels: Tensor, axis: int) -> Tensor:
+    """Which elements of `x` the labels name."""
+    return expand_dims(labels, axis) == _along(iota(length=x.shape[axis]), axis, x)
+
+
 def _picked(x: Tensor, labels: Tensor, axis: int) -> Tensor:
-    """The element at each checked label, read without a pass over the others."""
+    """The element at each checked label."""
+    if x.shape[axis] <= FEW_CLASSES:
+        return sum(where(_chosen(x, labels, axis), x, 0), axis)
     outer, inner = prod(x.shape[:axis]), prod(x.shape[axis + 1 :])
     rows = regroup(iota(length=outer) * x.shape[axis], shape=(outer, 1))
     places = rows + regroup(labels, shape=(outer, inner))
@@ -43,8 +52,7 @@ def _picked(x: Tensor, labels: Tensor, axis: int) -> Tensor:
 
 
 def _surprise_rule(logits: Tensor, labels: Tensor, dy: Tensor, axis: int) -> Any:
-    chosen = expand_dims(labels, axis) == _along(iota(length=logits.shape[axis]), axis, logits)
-    slope = row_softmax(logits, axis=axis) - astype(chosen, logits.dtype)
+    slope = row_softmax(logits, axis=axis) - astype(_chosen(logits, labels, axis), logits.dtype)
     return chain(expand_dims(dy, axis), slope), None
 
 
