@@ -36,11 +36,13 @@ class _Setting:
 
     def __init__(self, getter: Callable[[], Any]) -> None:
         self.getter = getter
-        self.latest: tuple[Any, Any] = self, None
+        self.latest: tuple[Any, Any] = ..., None
 
-    def convert(self, number: Any) -> np.ndarray:
-        array = np.array(float(number))
-        self.latest = (number if isinstance(number, (int, float)) else self), array
+    def read(self) -> np.ndarray:
+        number, (latest, array) = self.getter(), self.latest
+        if number is not latest:
+            array = np.array(float(number))
+            self.latest = (number if isinstance(number, (int, float)) else ...), array
         return array
 
 
@@ -137,8 +139,7 @@ class Direct:
         for owner in self.gradients:
             arrays.append((leaves[owner] if type(owner) is int else owner)._grad._value.data)
         for setting in self.settings:
-            number, (latest, array) = setting.getter(), setting.latest
-            arrays.append(array if number is latest else setting.convert(number))
+            arrays.append(setting.read())
         results = []
         try:
             for empty, shape, dtype in self.results:

@@ -86,7 +86,9 @@ class Entry:
     Where that matters and is not so, it is `pinned`: the trace is for that very tensor.
     """
 
-    used = 0  # when it last ran
+    used = 0  # when it last ran the long way
+    calls = 0
+    shortcut: Any = None
 
     def __init__(
         self, function: Callable[[Leaves], Any], leaves: Leaves, guards: Guards, pinned: set[int]

@@ -26,11 +26,13 @@ from ..kernels import registry
 from ..ops.declaring import integers
 from .entry import Aliased, Entry
 from .guards import Guards
+from .shortcut import MISS, Shortcut, missing, shortcut
 from .signature import RUN_TIME, Static, describe, difference, scan, take_apart
 
 Arguments, Keywords = tuple[Any, ...], dict[str, Any]
 MOST_TRACES = 64
 TRACES_BEFORE_WARNING = 10
+CALLS_BEFORE_SHORTCUT = 3  # writing one takes milliseconds
 _clock = count()
 _compiled: WeakSet[Compiled] = WeakSet()
 
@@ -41,7 +43,7 @@ class Retracing(RuntimeWarning, UserWarning):
 
 def _forget_all() -> None:
     for each in list(_compiled):
-        each._entries, each._traces = {}, 0
+        each._entries, each._shortcut, each._traces = {}, missing, 0
 
 
 def _unlock_all() -> None:
@@ -90,6 +92,7 @@ class Compiled:
         self._f = f
         self._numbers, self._names = _static_arguments(f, numbers, names)
         self._entries: dict[Any, list[Entry]] = {}
+        self._shortcut: Shortcut = missing  # of the trace that ran last
         self._lock = threading.RLock()
         self._latest: dict[str, list[str]] = {}  # the arguments of the last trace, in words
         self._traces, self._warned = 0, False
@@ -127,11 +130,17 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._numbers or self._names:
             args, kwargs = self._marked(args, kwargs)
+        if (result := self._shortcut(args, kwargs, self._lock)) is not MISS:
+            return result
         if current().trace is not None:  # the enclosing trace takes the function in
             leaves, structure = take_apart(args, kwargs)
             return self._call(structure, map(_as_traced, leaves))
         with self._lock:
             entry, leaves = self._entry(args, kwargs)
+            entry.calls += 1
+            if entry.calls == CALLS_BEFORE_SHORTCUT:
+                entry.shortcut = shortcut(entry, flatten((args, kwargs))[1], leaves)
+            self._shortcut = entry.shortcut or missing
             if entry.stateful:
                 return entry.run(leaves)
         return entry.run(leaves)
@@ -167,7 +176,7 @@ class Compiled:
     def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
         kept = [(key, each) for key, entries in self._entries.items() for each in entries]
         kept.sort(key=lambda pair: -pair[1].used)
-        self._entries = {key: [entry]}
+        self._entries, self._shortcut = {key: [entry]}, missing
         for key, each in kept[: MOST_TRACES - 1]:
             self._entries.setdefault(key, []).append(each)
 

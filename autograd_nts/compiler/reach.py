@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.operator import Operator
 from ..core.tensor import Tensor
 from . import watches
 from .reads import Reads, reads_of
@@ -69,7 +70,7 @@ class Reach:
                 name, value = self._pending.pop()
                 if type(value) is str:
                     self._strings.add(value)
-                elif id(value) not in seen and not isinstance(value, (*SCALARS, Tensor)):
+                elif id(value) not in seen and not isinstance(value, (*SCALARS, Tensor, Operator)):
                     seen[id(value)] = value
                     self._visit(name, value)
             self._watch_named_attributes()

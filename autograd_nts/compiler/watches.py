@@ -19,6 +19,7 @@ from ..core.value import Symbol
 SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
 MISSING = object()
+SMALL = 8192  # bytes; copying fewer is quicker than lending them
 FEW = 32  # keys; a dict with no more is watched key by key
 
 
@@ -97,7 +98,7 @@ def items(name: str, container: Collection[Any]) -> list[Watch]:
 
 
 def _same_array(array: np.ndarray, form: tuple[Any, ...], before: bytearray) -> bool:
-    in_place = array.flags.c_contiguous and array.dtype.kind in "biuf"
+    in_place = array.nbytes > SMALL and array.flags.c_contiguous and array.dtype.kind in "biuf"
     return (array.shape, array.dtype) == form and before == (
         array.data if in_place else array.tobytes()
     )

@@ -18,6 +18,8 @@ import scipy.stats
 import autograd_nts as nts
 from autograd_nts.compiler.reach import Reach
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 SCALE = 2.0
 ONE = np.ones(())
 
@@ -116,10 +118,11 @@ def test_an_equal_value_or_an_earlier_one_needs_no_new_trace():
 
 @pytest.mark.parametrize(
     "array",
-    [np.ones(3), np.ones((4, 6))[::2, ::-2], np.ones(()), np.ones(3, ">f4"), np.ones(3, int)],
-    ids=["plain", "strided", "0-d", "big-endian", "int"],
+    [np.ones(3), np.ones((4, 6))[::2, ::-2], np.ones(()), np.ones(3, ">f4"), np.ones(3000, int)],
+    ids=["plain", "strided", "0-d", "big-endian", "large"],
 )
 def test_an_array_changed_in_place_is_seen(array):
+    array[...] = 1
     f = nts.jit(lambda x: np.sum(x * array))
     assert f(ONE).item() == array.size
     array[(-1,) * array.ndim] = 11
@@ -143,6 +146,7 @@ def test_records_and_tables_changed_in_place_are_seen():
     ids=["list", "dict", "large dict", "deque"],
 )
 def test_an_item_is_seen(container):
+    container = container.copy()
     f = nts.jit(lambda x: x * container[0])
     assert f(ONE).item() == 1
     container[0] = 4.0

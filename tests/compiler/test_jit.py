@@ -10,6 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import autograd_nts as nts
+from autograd_nts.core.trees import flatten
+
+pytestmark = pytest.mark.usefixtures("both_ways")
 
 ONE = np.ones(())
 
@@ -54,6 +57,25 @@ def test_shapes_and_dtypes_select_a_trace():
         y = f(x)
         assert (y.shape, y.dtype) == (x.shape, x.dtype)
     assert len(traces) == 4
+
+
+def test_a_call_never_takes_the_trace_of_the_call_before():
+    def f(x, **options):
+        leaves = flatten(x)[0]
+        kinds = [(y.spec, y.requires_grad) if isinstance(y, nts.Tensor) else y for y in leaves]
+        return f"{flatten(x)[1]} {kinds} {options}"
+
+    w = nts.ones(2).requires_grad_()
+    values = [nts.ones(2), w, w * 2, nts.ones(3), np.ones(2, "f4"), np.ones((2, 1), "f4"), 1.5]
+    values += [np.float32(1), 1, True, "1", None, np.sin, np.cos, [1], (1,), [1, 1], Pair(1, 1)]
+    values += [{"a": 1, "b": 2}, {"b": 1, "a": 2}, {}, Box(1, "a"), Box(1, "b")]
+    expected = [nts.jit(f)(x) for x in values]
+    for first in values:
+        compiled = nts.jit(f)
+        with warnings.catch_warnings(action="ignore"):
+            found = [(compiled(first), compiled(x))[1] for x in values]
+            assert found == expected
+            assert (compiled(first), compiled(first, a=1))[1].endswith("{'a': 1}")
 
 
 def test_a_python_float_does_not_widen():

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_nts as nts
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 
 def leaf(data):
     return nts.tensor(data, float, requires_grad=True)
@@ -66,6 +68,41 @@ def test_what_the_caller_holds_never_changes(run):
     assert (loss.item(), returned.tolist()) == (80, [2, -4])
     assert (gradient.tolist(), detached.tolist()) == ([8, -16], [2, -4])
     assert nts.gradients(pending, w)[0].tolist() == [12, 48]
+
+
+def test_a_steady_step_follows_what_is_done_between_calls():
+    def history(run):
+        model = nts.nn.Linear(2, 1, dtype=float)
+        model.load_state_dict({"weight": [[1.0, 2]], "bias": [3.0]})
+        optimizer, kept = nts.optim.SGD(model.parameters(), 0.1, momentum=0.5), []
+
+        @run
+        def step(x):
+            optimizer.zero_grad()
+            np.sum(model(x) ** 2).backward()
+            optimizer.step()
+
+        for action in [
+            lambda: kept.append(model.weight.detach()),
+            lambda: kept.append(model.weight.grad),
+            lambda: kept.append(model.weight.grad.detach()),
+            lambda: kept.append(model.weight.grad[0]),
+            lambda: kept.append(model.weight[0]),
+            lambda: kept.append(model.state_dict()["bias"]),
+            optimizer.zero_grad,
+            lambda: setattr(optimizer, "lr", 0.05),
+            lambda: optimizer.param_groups[0].update(momentum=0.25),
+            lambda: model.load_state_dict({"weight": [[3.0, 2]], "bias": [1.0]}),
+            lambda: model.bias.requires_grad_(False),
+            lambda: model.bias.requires_grad_(True),
+        ]:
+            action()
+            for _ in range(3):
+                step(np.array([0.5, -1]))
+                yield [x.numpy().sum() for x in (*model.parameters(), model.weight.grad, *kept)]
+
+    for found, expected in zip(history(nts.jit), history(lambda f: f), strict=True):
+        assert_allclose(found, expected, rtol=1e-9)
 
 
 def test_a_view_follows_the_state(run):
