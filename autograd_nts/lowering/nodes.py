@@ -233,9 +233,8 @@ class Builder:
             raise ValueError(f"each label must stand once in two or three of {labels}")
         shape = tuple(sizes[label] for label in out)
         if a.dtype == np.float16:
-            return self.cast(
-                self.contract(*(self.cast(x, SINGLE) for x in (a, b)), labels), a.dtype
-            )
+            product = self.contract(self.cast(a, SINGLE), self.cast(b, SINGLE), labels)
+            return self.cast(product, a.dtype)
         groups = (summed, set(left) - set(right), set(right) - set(left))
         if a.dtype.kind == "f" and all(prod(sizes[n] for n in group) > 1 for group in groups):
             return self._node("contract", (a, b), labels, shape, a.dtype)

@@ -129,7 +129,8 @@ class _Scheduler:
         elif group.product or root.kind == "contract":
             self.product(root, group.product or root)
         elif root.kind == "check":
-            self.add(Check(*map(self.dense, root.args[1:]), *root.detail))
+            failed, witness = map(self.dense, root.args[1:])
+            self.add(Check(failed, witness, *root.detail))
             self.places[root] = self.place(root.args[0])
         elif root.kind == "host":
             function, types = root.detail

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -293,7 +293,7 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     return Form(operands, loop.body, stores, across), parameters
 
 
-def _with_accesses(loop: Loop, accesses: Sequence[Access], **changes: tuple[int, ...]) -> Loop:
+def _with_accesses(loop: Loop, accesses: Sequence[Access], **changes: Any) -> Loop:
     loads, writes = accesses[: len(loop.loads)], accesses[len(loop.loads) :]
     stores = tuple(each._replace(access=to) for each, to in zip(loop.stores, writes, strict=True))
     return replace(loop, loads=tuple(loads), stores=stores, **changes)
