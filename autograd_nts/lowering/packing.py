@@ -1,4 +1,4 @@
-"""Transposes once a factor that many products would each have to transpose for themselves."""
+"""Transposes a factor beforehand, where that costs less than reading it as it lies."""
 
 from __future__ import annotations
 
@@ -6,22 +6,45 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import NamedTuple
 
-from ..backends.steps import Access, Buffer, Contract, Shape, Step, copy_loop, dense_strides
+from ..backends.steps import Access, Buffer, Contract, Loop, Shape, Step, copy_loop, dense_strides
 
-LEAST_USES = 3
-
-
-def _right(step: Contract) -> tuple[Access, Shape]:
-    """The right factor over its own axes, with the columns last."""
-    axes = _axes(step)
-    strides, shape = (tuple(x[axis] for axis in axes) for x in (step.right.strides, step.shape))
-    return step.right._replace(strides=strides), shape
+LEAST_USES = 3  # of a right factor, which each product would transpose for itself
+LEAST_COLUMNS = 256  # for which a left factor is read again and again
+FAR = 512  # bytes; elements so far apart push each other out of the first-level cache
 
 
-def _axes(step: Contract) -> list[int]:
-    roles = [*enumerate(step.roles)]
-    return [axis for role in "bkn" for axis, x in roles if x == role and step.shape[axis] > 1]
+class _Factor(NamedTuple):
+    """An operand of a product over its own axes, in the order in which it should lie."""
+
+    access: Access
+    shape: Shape
+
+    @staticmethod
+    def of(step: Contract, access: Access, roles: str) -> _Factor:
+        axes = _axes(step, roles)
+        strides, shape = (tuple(x[axis] for axis in axes) for x in (access.strides, step.shape))
+        return _Factor(access._replace(strides=strides), shape)
+
+    def copy(self) -> Loop | None:
+        """The loop that puts it so. There is none for windows, which repeat elements."""
+        buffer, size = self.access.buffer, prod(self.shape)
+        target = Access(Buffer(buffer.dtype, size), 0, dense_strides(self.shape))
+        order = range(len(self.shape))
+        return copy_loop(self.access, target, self.shape, order) if size <= buffer.size else None
+
+
+def _axes(step: Contract, roles: str) -> list[int]:
+    listed = [*enumerate(step.roles)]
+    return [axis for role in roles for axis, x in listed if x == role and step.shape[axis] > 1]
+
+
+def _copied(step: Contract, copy: Loop, roles: str) -> Access:
+    """The copy, as an operand of the product."""
+    (target,) = copy.writes
+    strides = dict(zip(_axes(step, roles), target.strides, strict=True))
+    return target._replace(strides=tuple(strides.get(n, 0) for n in range(len(step.shape))))
 
 
 def pack_shared(products: Sequence[Contract], times: int = 1) -> dict[Step, list[Step]]:
@@ -29,24 +52,32 @@ def pack_shared(products: Sequence[Contract], times: int = 1) -> dict[Step, list
 
     Each of the `products` is to run so many `times`.
     """
-    rights = {x: _right(x) for x in products if x.along(x.right, "n")[1] not in ((), (1,))}
-    uses = Counter(rights.values())
-    copies: dict[tuple[Access, Shape], Access] = {}
+    turned = (x for x in products if x.along(x.right, "n")[1] not in ((), (1,)))
+    rights = {x: _Factor.of(x, x.right, "bkn") for x in turned}
+    copies = {x: x.copy() for x, n in Counter(rights.values()).items() if n * times >= LEAST_USES}
+    waiting = set(copies)
     packed: dict[Step, list[Step]] = {}
-    for step, (source, shape) in rights.items():
-        if uses[source, shape] * times < LEAST_USES or prod(shape) > source.buffer.size:
-            continue
-        packed[step] = []
-        if (source, shape) not in copies:
-            target = Access(Buffer(source.buffer.dtype, prod(shape)), 0, dense_strides(shape))
-            copies[source, shape] = target
-            packed[step].append(copy_loop(source, target, shape, range(len(shape))))
-        strides = dict(zip(_axes(step), copies[source, shape].strides, strict=True))
-        spread = tuple(strides.get(axis, 0) for axis in range(len(step.shape)))
-        packed[step].append(replace(step, right=copies[source, shape]._replace(strides=spread)))
+    for step, right in rights.items():
+        if copy := copies.get(right):
+            product = replace(step, right=_copied(step, copy, "bkn"))
+            packed[step] = [copy, product] if right in waiting else [product]
+            waiting.discard(right)
     return packed
 
 
-def with_packed(steps: Sequence[Step]) -> list[Step]:
+def with_rights_packed(steps: Sequence[Step]) -> list[Step]:
     packed = pack_shared([step for step in steps if isinstance(step, Contract)])
     return [each for step in steps for each in packed.get(step, [step])]
+
+
+def with_lefts_packed(steps: Sequence[Step]) -> list[Step]:
+    result: list[Step] = []
+    for step in steps:
+        if isinstance(step, Contract) and prod(step.along(step.out, "n")[0]) >= LEAST_COLUMNS:
+            lengths, strides = step.along(step.left, "k")
+            far = abs(strides[-1]) * step.left.buffer.dtype.itemsize >= FAR and prod(lengths) > 32
+            if far and (copy := _Factor.of(step, step.left, "bmk").copy()):
+                result += [copy, replace(step, left=_copied(step, copy, "bmk"))]
+                continue
+        result.append(step)
+    return result

@@ -32,7 +32,7 @@ from .fusion import ALIASES, Group, fuse
 from .layouts import Factor, best_order, home_of, reshaped, rows_and_columns
 from .memory import plan_memory
 from .nodes import Node
-from .packing import with_packed
+from .packing import with_lefts_packed, with_rights_packed
 from .strips import in_strips
 from .windows import Window
 
@@ -301,6 +301,8 @@ def schedule(
         scheduler.run(group)
     deliver(early=False)
     shared = {wanted[out]: None if i is None else given[i] for out, i in overwrites.items()}
-    state = {new for new, old in shared.items() if old}
-    steps = with_packed(in_strips(scheduler.steps, state, threads)) if threads else scheduler.steps
+    steps = scheduler.steps
+    if threads:
+        state = {new for new, old in shared.items() if old}
+        steps = with_rights_packed(in_strips(with_lefts_packed(steps), state, threads))
     return Schedule(*plan_memory(steps, shared), len(given) + len(wanted))

@@ -23,6 +23,7 @@ from .scalars import INSTRUCTIONS, compute, register_type
 
 MOST_AXES = 64
 ROWS_AT_A_TIME = 16
+MANY_ROWS = 256
 NARROW = 4  # if such a row is gathered anyway, vectors may as well run down the columns
 WORK_PER_THREAD = 40_000  # in simple instructions on single elements; less is not worth a hand-over
 _COSTS = {
@@ -52,6 +53,7 @@ class Form(NamedTuple):
     body: tuple[Scalar, ...]
     stores: tuple[tuple[int, str], ...]
     across: bool  # whether the last axis is reduced
+    lanes: int | None  # if the rows are too short for a whole vector
 
 
 class _Writer:
@@ -63,6 +65,7 @@ class _Writer:
         self.lanes = host().vector_bytes // min(floats, default=4)
         if any(_COSTS.get(line.name, 0) >= _COSTS["exp"] for line in form.body):
             self.lanes *= 2  # two long chains of instructions overlap in the processor
+        self.lanes = min(self.lanes, form.lanes or self.lanes)
         self.width, results, self.rows, self.rank = (kernel.number() for _ in range(4))
         self.pointers = [Variable(kernel.pointer()) for _ in form.operands]
         self.strides = [kernel.number() for _ in form.operands]
@@ -290,7 +293,9 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
 
     operands = tuple(operand(access, i >= len(loop.loads)) for i, access in enumerate(accesses))
     stores = tuple((store.line, store.combine or "") for store in loop.stores)
-    return Form(operands, loop.body, stores, across), parameters
+    # A masked store that overlaps the next row would make the load of that row wait.
+    short = width in (2, 4, 8) and prod(loop.shape[:-1]) >= MANY_ROWS
+    return Form(operands, loop.body, stores, across, width if short else None), parameters
 
 
 def _with_accesses(loop: Loop, accesses: Sequence[Access], **changes: Any) -> Loop:
