@@ -57,11 +57,12 @@ class Nts:
         p = {name: self.array(x).requires_grad_() for name, x in workload.parameters.items()}
         optimizer = self.nts.optim.Adam(p.values(), lr=RATE)
         batch = [self.array(x) for x in workload.batch]
+        loss_of = workload.loss  # at each call, `jit` compares the NumPy arrays that a step names
 
         @self.compile
         def step(*batch):
             optimizer.zero_grad()
-            loss = workload.loss(self, p, *batch)
+            loss = loss_of(self, p, *batch)
             loss.backward()
             optimizer.step()
             return loss

@@ -173,7 +173,7 @@ def value_of(data: Any, dtype: Any = None) -> Value:
     """A value that holds a copy of a number, an array, or anything that NumPy makes one of."""
     if dtype is None and type(data) in _SCALARS:
         return _number(data) if data else _number.__wrapped__(data)  # a cache finds −0.0 == 0.0
-    if isinstance(data, np.ma.MaskedArray):
+    if hasattr(data, "filled"):
         raise located(TypeError("a masked array would lose its mask: use .filled() first"))
     if hasattr(data, "tocoo"):
         message = "a sparse matrix is not supported here: convert it with nts.tensor(s).to_dense()"
