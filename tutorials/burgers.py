@@ -87,7 +87,7 @@ x, t = np.meshgrid(np.linspace(-1, 1, 256), np.linspace(0, 1, 101))
 found, expected = solution(x, t).numpy(), exact(x, t)
 print(f"Relative L2 error: {np.linalg.norm(found - expected) / np.linalg.norm(expected):.2%}")
 
-figure = Figure(figsize=(10, 3.8), layout="constrained")
+figure = Figure(figsize=(12, 4), layout="constrained")
 left, right = figure.subplots(1, 2)
 figure.colorbar(left.pcolormesh(x, t, found, cmap="coolwarm"))
 left.scatter(*points, s=0.5, color="black")
