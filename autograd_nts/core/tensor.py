@@ -32,7 +32,8 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
     """The methods for `a + b`, `b + a` and `a += b`. The first may go straight to an operator."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
-        if fluid_name and type(other) in _COMMON and self._value.root_of is None:
+        common = fluid_name and type(other) in _COMMON and isinstance(self, Tensor)
+        if common and self._value.root_of is None:  # sparse tensors borrow this method
             return Operator.__call__(DECLARED[fluid_name], self, other)
         if other is None or getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented
@@ -42,7 +43,8 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
         return FUNCTIONS[name](other, self)
 
     def in_place(self: Tensor, other: Any) -> Tensor:
-        if self._value.spec.weak and not (self._value.record and self._value.record.owner):
+        value = getattr(self, "_value", None)
+        if value and value.spec.weak and not (value.record and value.record.owner):
             return FUNCTIONS[name](self, other)  # it stands for a Python number
         return FUNCTIONS["copyto"](self, FUNCTIONS[name](self, other))
 
