@@ -13,7 +13,7 @@ TALL = RANDOM.normal(size=(5, 3))
 ON_SQUARES = [
     "inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals", "pinv",
     "matrix_rank",
-]
+]  # fmt: skip
 
 
 def assert_like_numpy(f, *arrays, tolerance=1e-10):

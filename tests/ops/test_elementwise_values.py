@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 
 import autograd_nts as nts
 from autograd_nts.ops.declaring import UFUNCS
+from autograd_nts.ops.elementary import hosted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-NUMPY = [getattr(np, name) for name in UFUNCS if hasattr(np, name)]
+COMPILED = [name for name in UFUNCS if name not in hosted.__all__]  # SciPy computes the others
+NUMPY = [getattr(np, name) for name in COMPILED if hasattr(np, name)]
 UNARY = [*(f for f in NUMPY if f.nin == 1), np.round, np.nan_to_num, np.angle, np.isposinf]
 BINARY = [*(f for f in NUMPY if f.nin == 2), np.isclose]
-SCIPY = [getattr(scipy.special, name) for name in UFUNCS if not hasattr(np, name)]
+SCIPY = [getattr(scipy.special, name) for name in COMPILED if not hasattr(np, name)]
 EITHER_ZERO = (np.maximum, np.minimum, np.fmax, np.fmin, np.nextafter)  # NumPy's loops differ
 
 
