@@ -139,7 +139,7 @@ class _Detector(Instrument):
         self.interim.discard(key := id(data))
         if trail is None:
             for table in (self.trails, self.watches, self.unread):
-                table.pop(key, None)  # type: ignore[attr-defined]
+                table.pop(key, None)
             return
         trails, unread, dropped, interim = self.trails, self.unread, self.dropped, self.interim
 

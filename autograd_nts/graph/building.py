@@ -134,9 +134,9 @@ def _paths(name: str, value: Any) -> Iterator[str]:
 
 def _argument_names(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
     try:
-        listed = inspect.signature(getattr(f, "forward", f)).parameters.values()
+        listed = [*inspect.signature(getattr(f, "forward", f)).parameters.values()]
     except (TypeError, ValueError):  # a built-in function, or a ufunc
-        listed = {}.values()  # type: ignore[assignment]
+        listed = []
     known = [each.name for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD]
     names = [*known[: len(args)], *(f"args[{n}]" for n in range(len(known), len(args))), *kwargs]
     pairs = zip(names, (*args, *kwargs.values()), strict=True)
@@ -245,13 +245,10 @@ def graph_of(tensor: Tensor) -> Graph:
     return builder.graph
 
 
-def compiled_graph(
-    entry: Any, leaves: Sequence[Any], f: Any = None, structure: Tree | None = None
-) -> Graph:
+def compiled_graph(entry: Any, leaves: Sequence[Any], f: Any, structure: Tree) -> Graph:
     """The graph of one of `jit`'s traces, without dead or repeated nodes, and with its kernels."""
     staged, builder = entry.staged, _Builder()
     program, ports, outer = _tidied(staged).pruned(), {}, _outer_names(f)
-    structure = structure or flatten((leaves, {}))[1]
     names = _argument_names(f, *structure.build(leaves))
     inputs = {
         id(double): builder.input(as_value(leaves[n]).spec, double.name or names[n])

@@ -22,7 +22,7 @@ MOST_DRAWN = 2000  # boxes; Graphviz takes minutes for more, and nobody could re
 MOST_SECONDS = 120
 MOST_IN_CELL, MOST_IN_NOTEBOOK = 80, 5000  # nodes in a still picture, and in the page
 _FONT = "Helvetica,Arial,sans-serif"
-_INK, _FAINT = "#1D2330", "#5C6470"
+_INK, _FAINT, _FRAME, _PAPER = "#1D2330", "#5C6470", "#C5CAD3", "#F5F6F8"
 _LEAST_WIDTH = {"input": 1.0, "forward": 1.0, "gradient": 1.5, "higher": 1.7}  # inches
 _QUIET_ARROWS = {
     "link": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowhead=none',
@@ -82,15 +82,17 @@ def _spine(picture: Picture) -> set[Arrow]:
     return {*{x.tail: x for x in drawn}.values()} & {*{x.head: x for x in drawn}.values()}
 
 
-def _dot_edges(picture: Picture) -> Iterator[str]:
-    """The rows, and the arrows. Ranks follow arrows, so one that runs up or left is reversed."""
-    spine, seats, crowded = _spine(picture), {}, set()
-    for number, row in enumerate(rows_of(picture.boxes)):
-        if spare := max(sum(box.kind in LEAF_KINDS and bool(box.beside) for box in row) - 1, 0):
-            crowded.add(row[0].beside)  # there is room for one parameter: the rest go above
-        seats.update({box.id: (number, place) for place, box in enumerate(row[spare:])})
-        if len(row) > 1:
-            yield f"  {{ rank=same; {'; '.join(box.id for box in row[spare:])}; }}"
+def _seated(picture: Picture) -> list[list[Box]]:
+    """The rows. Each has room for one parameter, and any others go above it."""
+    rows = rows_of(picture.boxes)
+    spare = (sum(box.kind in LEAF_KINDS and bool(box.beside) for box in row) - 1 for row in rows)
+    return [row[max(count, 0) :] for row, count in zip(rows, spare, strict=True) if len(row) > 1]
+
+
+def _dot_edges(picture: Picture, rows: list[list[Box]]) -> Iterator[str]:
+    """Ranks follow arrows, so one that runs up or to the left is written backwards."""
+    seats = {box.id: (n, place) for n, row in enumerate(rows) for place, box in enumerate(row)}
+    spine, crowded = _spine(picture), {x.beside for x in picture.boxes if x.id not in seats}
     for arrow in picture.arrows:
         tail, head, kind, backwards = arrow
         if kind in _QUIET_ARROWS:
@@ -105,7 +107,18 @@ def _dot_edges(picture: Picture) -> Iterator[str]:
         yield f"  {ends} [{looks}{', dir=back' * backwards}];"
 
 
-def _dot(picture: Picture, across: bool) -> str:
+def _dot(picture: Picture, across: bool, in_rows: bool = True) -> str:
+    rows = _seated(picture) if in_rows else []
+    # A box with no arrow to another row would drift away: an unseen cluster holds it in its own.
+    tied = (row for row in rows if row[0].beside and len({box.module for box in row}) == 1)
+    mates = {row[0].id: "; ".join(box.id for box in row) for row in tied}
+
+    def line(box: Box) -> str:
+        if box.id not in mates:
+            return _dot_box(box)
+        looks = f'label=""; tooltip=""; style=invis; margin=0; {mates[box.id]};'
+        return f"{_dot_box(box)} subgraph cluster_{box.id} {{ {looks} }}"
+
     def opening(number: int, name: str) -> str:
         text = _dot_text(name)
         return f'subgraph cluster_{number} {{ label="{text}"; tooltip="{text}";'
@@ -116,12 +129,13 @@ def _dot(picture: Picture, across: bool) -> str:
         f"  graph [rankdir={'LR' if across else 'TB'}, newrank=true, remincross=false,",
         f'    nodesep=0.25, ranksep=0.3, pad=0.1, tooltip="{_dot_text(picture.title)}",',
         f'    fontname="{_FONT}", fontsize=10, fontcolor="{_FAINT}", labeljust=l,',
-        '    style="rounded,filled", fillcolor="#F5F6F8", pencolor="#C5CAD3"];',
+        f'    style="rounded,filled", fillcolor="{_PAPER}", pencolor="{_FRAME}"];',
         f'  node [shape=box, style="rounded,filled", fontname="{_FONT}", fontsize=11,',
         f'    fontcolor="{_INK}", margin="0.09,0.04", width=0.25, height=0.2];',
         "  edge [arrowsize=0.6, penwidth=1.1];",
-        *_nested(picture.boxes, opening, "}", _dot_box),
-        *_dot_edges(picture),
+        *_nested(picture.boxes, opening, "}", line),
+        *(f"  {{ rank=same; {'; '.join(box.id for box in row)}; }}" for row in rows),
+        *_dot_edges(picture, rows),
     ]
     return "\n".join([*lines, "}\n"])
 
@@ -139,6 +153,11 @@ def _mermaid_text(text: str) -> str:
 
 def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
     picture = picture_of(graph, **options)
+    looks = [f"  classDef {k} fill:{x[0]},stroke:{x[1]},color:{_INK}" for k, x in KINDS.items()]
+
+    def opening(number: int, name: str) -> str:
+        looks.append(f"  style s{number} fill:{_PAPER},stroke:{_FRAME},color:{_FAINT}")
+        return f'subgraph s{number} ["{_mermaid_text(name)}"]'
 
     def line(box: Box) -> str:
         names = [box.details["operator"]] if box.details.get("kernel") else []
@@ -147,18 +166,13 @@ def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
 
     lines = [
         f"flowchart {'LR' if across else 'TB'}",
-        *_nested(
-            picture.boxes, lambda n, name: f'subgraph s{n} ["{_mermaid_text(name)}"]', "end", line
-        ),
+        *_nested(picture.boxes, opening, "end", line),
         *(
             f"  {x.tail} {'-->' if x.kind in KINDS else '-.->'} {x.head}"
             for x in picture.arrows
             if x.kind != "link"
         ),
-        *(
-            f"  classDef {k} fill:{fill},stroke:{pen},color:{_INK}"
-            for k, (fill, pen, _) in KINDS.items()
-        ),
+        *looks,
         *(f"  style {x.id} fill:{x.fill}" for x in picture.boxes if x.fill != KINDS[x.kind][0]),
         *(f"  style {x.id} stroke-width:3px" for x in picture.boxes if x.returned),
     ]
@@ -180,9 +194,11 @@ def _image(graph: Graph, kind: str, across: bool = False, **options: Any) -> byt
         )
     command = [program, f"-T{kind}", *["-Gdpi=144"] * (kind == "png")]
     try:
-        done = subprocess.run(
-            command, input=_dot(picture, across).encode(), capture_output=True, timeout=MOST_SECONDS
-        )
+        for in_rows in (True, False):  # in a tangle, rows can make Graphviz give up or lose arrows
+            text = _dot(picture, across, in_rows).encode()
+            done = subprocess.run(command, input=text, capture_output=True, timeout=MOST_SECONDS)
+            if not done.returncode and b"failed" not in done.stderr:
+                break
     except subprocess.TimeoutExpired:
         raise RuntimeError(f"Graphviz did not finish in {MOST_SECONDS} s; {way_out}") from None
     if done.returncode or not done.stdout:
@@ -211,7 +227,7 @@ def for_notebook(graph: Graph) -> dict[str, str]:
     if len(graph) <= MOST_IN_CELL and shutil.which("dot"):
         shown["image/svg+xml"] = _image(graph, "svg").decode()
     elif len(graph) <= MOST_IN_NOTEBOOK:
-        looks = "width:100%;height:560px;border:1px solid #C5CAD3"
+        looks = f"width:100%;height:560px;border:1px solid {_FRAME}"
         page = html.escape(to_html(graph))
         shown["text/html"] = (
             f'<iframe sandbox="allow-scripts" style="{looks}" srcdoc="{page}"></iframe>'

@@ -55,7 +55,8 @@ def of_results(specs: Sequence[Spec | None]) -> Data:
 
 def results_in(data: Data) -> list[tuple[Any, Any]]:
     """The shape and dtype of each of a node's results; both are `None` where it gives none."""
-    shape, dtype = data.get("shape"), data.get("dtype")
+    shape: Any = data.get("shape")
+    dtype = data.get("dtype")
     return list(zip(shape, dtype, strict=False)) if type(dtype) is tuple else [(shape, dtype)]
 
 

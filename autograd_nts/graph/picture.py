@@ -40,7 +40,7 @@ KINDS = {
     "higher": ("#F1E3F5", "#8E4BA3", "higher gradient"),
 }
 LEAF_KINDS = (*LEAVES, "number")
-_HOT = (244, 109, 67)
+_HOT = (248, 141, 98)
 
 
 class Box(NamedTuple):
@@ -63,7 +63,7 @@ class Arrow(NamedTuple):
 
     saved    brings a gradient an operand of the node that it differentiates
     link     joins a node and its derivatives, which stand in one row
-    implied  says no more than such a link, or brings only a shape
+    implied  says no more than such a link, brings only a shape, or brings what its head updates
     """
 
     tail: str
@@ -281,7 +281,8 @@ class _Sketch:
                 tail.id,
                 self.heights[source] + (node in self.rising) / 8 > self.heights[node],
             )
-            if (key in saved and linked) or (data["op"], key) == ("fill_any_like", 0):
+            updated = self.found[source].get("label") in data.get("updates", ())
+            if (key in saved and linked) or updated or (data["op"], key) == ("fill_any_like", 0):
                 yield Arrow(name, head.id, "implied", upward)
                 continue
             if tail.kind == "number":

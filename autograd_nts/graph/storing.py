@@ -169,9 +169,9 @@ def _add_node(graph: Graph, entry: Any, file: Any) -> list[Spec | None]:
         operator_from(op)
         data["absent"] = tuple([key for key, port in enumerate(ports) if port is None])
     graph.add_nodes_from([(node, data)])
-    for key, port in enumerate(ports):
+    for position, port in enumerate(ports):
         if port:
-            graph.add_edge(port[0], node, key, output=port[1])
+            graph.add_edge(port[0], node, position, output=port[1])
     return specs
 
 

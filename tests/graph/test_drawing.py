@@ -34,7 +34,7 @@ def test_a_gradient_stands_to_the_right_of_its_node():
     pairs = [(x["gradient_of"], n) for n, x in g.nodes(data=True) if x["order"]]
     assert len(pairs) == 8
     assert all(place[a][1] == place[b][1] and place[a][0] < place[b][0] for a, b in pairs)
-    modules = {x["label"] for name, x in boxes.items() if name.startswith("cluster")}
+    modules = {x["label"] for name, x in boxes.items() if re.match(r"cluster_\d", name)}
     assert modules == {"norm", "mlp", "mlp.0", "mlp.1", "mlp.2"}
 
 
@@ -134,7 +134,7 @@ def test_a_profile_colours_the_nodes_that_it_timed(run):
         run(layer)(x, w)
     g = nts.make_graph(layer, x, w)
     fills = dict(re.findall(r"style n(\d+) fill:(#\w+)", g.to_mermaid(profile=p)))
-    assert fills["0"] == "#FFFFFF" and "#F46D43" in fills.values()
+    assert fills["0"] == "#FFFFFF" and "#F88D62" in fills.values()
     assert re.search(rf"n{only(g, 'matmul')} .*time: [\d.]+ .?s", g.to_dot(profile=p))
     with pytest.raises(ValueError, match="timed none"):
         nts.make_graph(np.cos, X).to_dot(profile=p)
