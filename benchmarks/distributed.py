@@ -22,12 +22,12 @@ def train(steps):
     engine, workload = Nts(), build("cnn")
     p = {name: nts.tensor(x, requires_grad=True) for name, x in workload.parameters.items()}
     optimizer = nts.distributed.DataParallel(nts.optim.Adam(p.values(), lr=RATE))
-    batch = [nts.tensor(x) for x in workload.batch]
+    loss_of, batch = workload.loss, [nts.tensor(x) for x in workload.batch]
 
     @nts.jit
     def step(*batch):
         optimizer.zero_grad()
-        loss = workload.loss(engine, p, *batch)
+        loss = loss_of(engine, p, *batch)
         loss.backward()
         optimizer.step()
         return loss

@@ -25,3 +25,10 @@ def test_examples_run(page, tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([\w./-]+\.\w+)(?:#[\w-]*)?\)", page.read_text("utf-8"))
     assert [each for each in targets if not (page.parent / Path(each)).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    generated = run_python(ROOT / "docs/generate_api.py")
+    assert (ROOT / "docs/api.md").read_text("utf-8") == generated, (
+        "run: python docs/generate_api.py > docs/api.md"
+    )
