@@ -25,10 +25,12 @@ def gradcheck(
     eps: float = 1e-6,
     atol: float = 1e-5,
     rtol: float = 1e-4,
+    forward: bool = True,
 ) -> bool:
     """`True` if both modes agree with finite differences up to `order`; otherwise it raises.
 
-    Float arguments are taken in float64, and moved in random but repeatable directions.
+    Float arguments are taken in float64, and moved in random but repeatable directions. Without
+    `forward` only reverse mode is checked, as for a `custom_vjp` that leaves for NumPy.
     """
     random = np.random.default_rng(0)
     leaves, structure = flatten(args)
@@ -64,8 +66,9 @@ def gradcheck(
             what = f"derivative of order {level} for float argument {i}"
             along = sum(np.sum(w * slope) for w, slope in zip(weights, slopes, strict=True))
             compare(np.sum(gradient.numpy() * steps[i]), along, f"the reverse-mode {what}")
-            for tangent, slope in zip(jvp(g, xs, steps)[1], slopes, strict=True):
-                compare(tangent.numpy(), slope, f"the forward-mode {what}")
+            if forward:
+                for tangent, slope in zip(jvp(g, xs, steps)[1], slopes, strict=True):
+                    compare(tangent.numpy(), slope, f"the forward-mode {what}")
         if level < order:
             check(lambda *at: list(vjp(g, *at)[1](weights)), xs, level + 1)
 

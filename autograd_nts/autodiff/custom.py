@@ -36,7 +36,7 @@ class _RuleAttrs(Attrs):
         self.update(rule=rule, count=count)
         self.key = ("count", count)
 
-    __hash__ = object.__hash__  # type: ignore[assignment]
+    __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
         return self is other

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from sys import getrefcount
 from typing import Any
+from weakref import getweakrefcount
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _own_memory(tensors: Sequence[Tensor]) -> list[Any]:
     arrays = []
     for tensor in tensors:
         shared = getrefcount(tensor._value) + getrefcount(tensor._value.data) > 2 * ALONE
-        if shared or tensor._value.__weakref__:  # a view knows a change by a new value
+        if shared or getweakrefcount(tensor._value):  # a view knows a change by a new value
             copy = Value(tensor._value.data.copy(), tensor.spec)
             tensor._value = in_place_of(tensor._value, copy)
         arrays.append(tensor._value.data)
@@ -84,7 +85,7 @@ class Direct:
         origins = {kind: [captures[n][1] for n in each] for kind, each in kinds.items()}
         self.arguments = [(positions[id(x)], x.dtype) for x in origins["argument"]]
         self.tensors, self.settings = origins["tensor"], [*map(_Setting, origins["setting"])]
-        self.gradients = [positions.get(id(x), x) for x in origins["gradient"]]
+        self.gradients: list[Any] = [positions.get(id(x), x) for x in origins["gradient"]]
         self.constants = [captures[n][2].data for n in kinds["value"]]
 
         order = [n for each in kinds.values() for n in each]
@@ -111,7 +112,7 @@ class Direct:
                 held = owner._grad
                 if getrefcount(held._value) + getrefcount(held._value.data) == 2 * ALONE:
                     value = held._value
-                    if value.spec is spec and not value.mask and not value.__weakref__:
+                    if value.spec is spec and not value.mask and not getweakrefcount(value):
                         arrays.append(value.data)
                         continue
             adds = owner._grad is not None and owner._grad.spec is spec  # the step may add to it
@@ -136,8 +137,8 @@ class Direct:
             arrays.append(leaf._value.data if is_tensor else np.ascontiguousarray(leaf, dtype))
         for tensor in self.tensors:
             arrays.append(tensor._value.data)
-        for owner in self.gradients:
-            arrays.append((leaves[owner] if type(owner) is int else owner)._grad._value.data)
+        for where in self.gradients:
+            arrays.append((leaves[where] if type(where) is int else where)._grad._value.data)
         for setting in self.settings:
             arrays.append(setting.read())
         results = []

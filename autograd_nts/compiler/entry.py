@@ -151,9 +151,9 @@ class Entry:
             value = tensor._value
             if value.spec is not spec or (value.mask != assumed and role(value.mask) != assumed):
                 return "the shape, dtype or requires_grad of a tensor that it closes over"
-        for tensor, spec in self.gradients:
+        for tensor, expected in self.gradients:
             gradient = self.holder(tensor, leaves)._grad
-            if (None if gradient is None else gradient._value.spec) is not spec:
+            if (None if gradient is None else gradient._value.spec) is not expected:
                 return "whether a tensor has a .grad"
         for n, tensor in self.pinned:
             if leaves[n] is not tensor:

@@ -29,7 +29,8 @@ from .guards import Guards
 from .shortcut import MISS, Shortcut, missing, shortcut
 from .signature import RUN_TIME, Static, describe, difference, scan, take_apart
 
-Arguments, Keywords = tuple[Any, ...], dict[str, Any]
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
 MOST_TRACES = 64
 TRACES_BEFORE_WARNING = 10
 CALLS_BEFORE_SHORTCUT = 3  # writing one takes milliseconds

@@ -144,9 +144,9 @@ class _Writer:
             self.owns(gradient, spec, 0)
         for tensor, spec, mask in entry.outer:
             (self.owns if id(tensor) in written else self.holds)(name(tensor), spec, mask)
-        for tensor, spec in [*entry.gradients, *((x, None) for x in staged.cleared)]:
+        for tensor, held in [*entry.gradients, *((x, None) for x in staged.cleared)]:
             gradient = f"{name(tensor)}._grad"
-            self.require(f"{gradient}.spec is {name(spec)}" if spec else f"{gradient} is None")
+            self.require(f"{gradient}.spec is {name(held)}" if held else f"{gradient} is None")
 
     def arrays(self, leaves: Sequence[Any]) -> tuple[list[str], list[str]]:
         """The plan's arguments, as in `Direct.run`, and the tensors of its results."""

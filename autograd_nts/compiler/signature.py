@@ -34,6 +34,8 @@ _KNOWN = {np.ndarray, Static, *_SCALARS, *_PLAIN}
 def _static_key(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype, value.tobytes()
+    if isinstance(value, slice):
+        return slice, *map(_static_key, (value.start, value.stop, value.step))
     if isinstance(value, Tensor) or type(value).__hash__ is None:
         return id(value)
     return type(value), repr(value) if isinstance(value, (float, np.floating)) else value

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 if TYPE_CHECKING:
     from .trace import Trace
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 REQUIRES_GRAD = 1
 
 

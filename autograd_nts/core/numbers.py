@@ -17,7 +17,7 @@ class Number(Tensor):
     __iadd__, __isub__, __imul__ = Tensor.__add__, Tensor.__sub__, Tensor.__mul__
     __itruediv__, __ifloordiv__ = Tensor.__truediv__, Tensor.__floordiv__
     __imod__, __ipow__, __iand__ = Tensor.__mod__, Tensor.__pow__, Tensor.__and__
-    __ior__, __ixor__ = Tensor.__or__, Tensor.__xor__
+    __ior__, __ixor__ = Tensor.__or__, Tensor.__xor__  # type: ignore[assignment]
     __ilshift__, __irshift__ = Tensor.__lshift__, Tensor.__rshift__
 
 

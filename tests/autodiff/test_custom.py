@@ -63,6 +63,7 @@ def test_eagerly_the_rule_may_leave_for_numpy():
 
     f = custom(np.sinh, fwd, lambda cosh, dy: (np.asarray(cosh) * dy.numpy(),))
     assert nts.grad(f)(1.0).item() == np.cosh(1)
+    assert nts.gradcheck(f, X, order=1, forward=False)
     with pytest.raises(RuntimeError, match="jvp traces"):
         nts.jvp(f, (1.0,), (1.0,))
 

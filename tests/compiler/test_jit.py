@@ -1,6 +1,7 @@
 """Which calls share a trace, and what tracing refuses."""
 
 import collections
+import copy
 import dataclasses
 import warnings
 
@@ -43,10 +44,11 @@ def test_numbers_and_arrays_are_run_time_values(values):
     assert len(traces) == 1
 
 
+@pytest.mark.filterwarnings("ignore:jit has traced")
 def test_ints_bools_strings_and_none_select_a_trace():
     f, traces = counted(lambda x, option: (x, repr(option)))
-    options = [1, True, "1", None, 0, False, np.str_("a"), 2**70]
-    for option in options * 2:
+    options = [1, True, "1", None, 0, False, np.str_("a"), 2**70, slice(1), slice(2)]
+    for option in options + copy.deepcopy(options):
         assert f(ONE, option)[1] == repr(option)
     assert len(traces) == len(options)
 
