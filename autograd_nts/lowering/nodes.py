@@ -239,7 +239,7 @@ class Builder:
         if a.dtype.kind == "f" and all(prod(sizes[n] for n in group) > 1 for group in groups):
             return self._node("contract", (a, b), labels, shape, a.dtype)
         # With a vector on either side there is nothing to reuse in registers: a loop is faster.
-        order = (*out, *(label for label in summed if sizes[label] > 1))
+        order = (*out, *(label for label in summed if sizes[label] != 1))
         factors = (
             self.transpose(x, [own.index(label) if label in own else None for label in order])
             for x, own in ((a, left), (b, right))
