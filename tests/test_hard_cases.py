@@ -84,6 +84,7 @@ CASES = {
     "ties": (np.max, [2, 7, 7], [0, 0.5, 0.5]),
     "ties at infinity": (np.min, [-INF, 7, -INF], [0.5, 0, 0.5]),
     "ties in a norm": (lambda x: linalg.norm(x, INF), [-7, 2, 7], [-0.5, 0, 0.5]),
+    "ties in a pool": (lambda x: nts.max_pool2d(x[None, None, None], (1, 2)), [7, 7], [0.5, 0.5]),
     "repeated indices": (lambda x: x[[0, 0, 2]], [1, 2, 3], [2, 0, 1]),
     "repeated takes": (lambda x: np.take(x, [-1, 1]).prod(), [5, 3], [0, 6], [[0, 0], [0, 2]]),
     "repeated writes": (lambda x: written([0, 0, 1], x) * [2, 3], [1, 2, 3], [0, 2, 3]),

@@ -1,13 +1,7 @@
-"""`t[key]` and `t[key] = value`, with all of NumPy's kinds of index.
-
-A key becomes a setting with one entry per axis: `None` for a new axis, an int, a slice's
-`(start, length, step)`, or the word "array" for an operand. An eager call passes its ints as
-operands too, under the word "int", so that a loop over `t[i]` compiles once.
-"""
+"""`t[key]` and `t[key] = value`, with all of NumPy's kinds of index."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from math import prod
 from sys import getrefcount
@@ -20,13 +14,14 @@ from ..core.errors import located
 from ..core.mode import current
 from ..core.operator import Operator
 from ..core.program import Attrs
-from ..core.tensor import Tensor, as_tensor, as_value, overwrite, refuse_leaf
+from ..core.tensor import Tensor, View, as_tensor, as_value, overwrite, refuse_leaf
 from ..lowering.nodes import broadcast_shapes
 from ..lowering.windows import Move, Window
 from ..names.opcodes import OpCode
 from .arithmetic import where
-from .creation import common_dtype, known
+from .creation import common_dtype
 from .declaring import ArrayLike, also, composite, public
+from .keys import Key, parse_key, plain_key, slicing
 from .primitives import (
     Shape,
     broadcast,
@@ -39,11 +34,9 @@ from .primitives import (
     update,
     view,
 )
-from .views import Place, assign_strided, fitted, is_view, shaped_like, twin_of, viewed
+from .views import Place, assign_strided, fitted, is_view, place_of, shaped_like, view_at
 
 __all__ = ["copyto"]
-
-Key = tuple[Any, ...]
 
 
 def _window(key: Key) -> Window:
@@ -132,108 +125,22 @@ def assign(
     return shaped_like(x, changed)
 
 
-def _item(item: Any) -> Any:
-    """An item of a key, as a Python index, a tensor of integers, or a NumPy array of bools."""
-    if item is None or item is ... or type(item) in (int, slice):
-        return item
-    if isinstance(item, np.integer):
-        return int(item)
-    if isinstance(item, (str, bytes)):
-        raise IndexError(f"an index must be integer or bool, not {item!r}")
-    index = as_tensor(list(item) if isinstance(item, range) else item)
-    if index.dtype == bool:
-        return known(index, "choose with nts.where in place of a mask")
-    if index.spec.floating and (index.size or isinstance(item, (Tensor, np.ndarray))):
-        raise IndexError(f"an index must be integer or bool, not {index.dtype}")
-    return index if index.size else cast(index, dtype="int64")
-
-
-def _spare_axes(items: Sequence[Any], shape: Shape) -> int:
-    """How many axes an ellipsis stands for."""
-    used = sum(
-        x.ndim if isinstance(x, np.ndarray) else x is not None and x is not ... for x in items
-    )
-    if used > len(shape):
-        raise IndexError(f"too many indices for shape {shape}")
-    if sum(item is ... for item in items) > 1:
-        raise IndexError("only one ... may stand in an index")
-    return len(shape) - used
-
-
-def parse_key(shape: Shape, key: Any) -> tuple[list[Any], dict[str, Any]]:
-    """The operands and settings with which `index` and `assign` do what NumPy does for `key`."""
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
-    spare = _spare_axes(items, shape)
-    fancy = [n for n, item in enumerate(items) if isinstance(item, (int, Tensor, np.ndarray))]
-    arrays = any(not isinstance(items[n], int) for n in fancy)
-    # Indices that stand side by side keep their place among the result's axes.
-    anchor = fancy[0] if arrays and fancy[-1] - fancy[0] < len(fancy) else None
-    entries: list[Any] = []
-    operands: list[Any] = []
-    flags: list[np.ndarray] = []
-    axis = place = 0
-    for n, item in enumerate(items):
-        if n == anchor:
-            place = len(entries)
-        if item is None:
-            entries.append(None)
-        elif item is ...:
-            entries += [(0, length, 1) for length in shape[axis : axis + spare]]
-            axis += spare
-        elif isinstance(item, np.ndarray):
-            if item.shape != shape[axis : axis + item.ndim]:
-                message = f"a mask of shape {item.shape} does not fit {shape} at axis {axis}"
-                raise IndexError(message)
-            (operands if item.ndim else flags).extend(np.atleast_1d(item).nonzero())
-            entries += ["array"] * item.ndim
-            axis += item.ndim
-        else:
-            entry, operand = _entry(item, axis, shape[axis], arrays or current().trace is not None)
-            entries.append(entry)
-            operands += operand
-            axis += 1
-    entries += [(0, length, 1) for length in shape[axis:]]
-    return operands + flags, {"key": tuple(entries), **({"place": place} if place else {})}
-
-
-def _entry(item: Any, axis: int, length: int, static: bool) -> tuple[Any, list[Any]]:
-    if isinstance(item, slice):
-        taken = range(*item.indices(length))
-        return (taken.start if taken else 0, len(taken), taken.step if len(taken) > 1 else 1), []
-    if isinstance(item, Tensor):
-        return "array", [item]
-    if not -length <= operator.index(item) < length:
-        raise IndexError(f"index {item} is out of range for axis {axis}, of length {length}")
-    return (item % length, []) if static else ("int", [item % length])
-
-
-def _parsed(x: Tensor, key: Any) -> tuple[list[Any], dict[str, Any], Key | None]:
-    """`parse_key`, and if NumPy takes a view or one element there, the key that takes the view."""
-    shape = twin_of(x).shape if is_view(x) else x.shape  # a view may be out of date: leave it so
-    try:
-        operands, settings = parse_key(shape, key)
-    except (IndexError, TypeError, ValueError) as error:
-        raise located(error, f"G_SELECT of {shape}") from None
-    if operands and "int" not in settings["key"]:
-        return operands, settings, None
-    items = key if isinstance(key, tuple) else (key,)
-    return operands, settings, items if ... in items else (*items, ...)
-
-
-def _lags(x: Any) -> bool:
-    """Whether this is a view whose base has changed, so that reading it takes all of it anew."""
-    eager = is_view(x) and x._mode == current() and x._mode.trace is None
+def _lags(x: View) -> bool:
+    """Whether the view's base has changed, so that reading it takes all of it anew."""
+    eager = x._mode == current() and x._mode.trace is None
     return eager and x._seen() is not x._base._value
 
 
 def getitem(x: Any, key: Any) -> Tensor:
-    operands, settings, plain = _parsed(x, key)
-    if plain is None:
+    if not isinstance(x, Tensor) or (plain := plain_key(key)) is None:
+        operands, settings = parse_key(x.shape, key)
         return _index(x, *operands, **settings)
-    result = Place(twin_of(x)[plain])(x._base) if _lags(x) else _index(x, *operands, **settings)
-    if result.ndim or plain is key or key is ...:
-        return viewed(result, x, operator.getitem, plain)
-    return result
+    operands, attrs, place = slicing(place_of(x), plain, current().trace is not None)
+    if is_view(x) and _lags(x):
+        value = place(x._base)._value
+    else:
+        (value,) = apply(_index, [as_value(x), *operands], attrs)
+    return view_at(place, x, value) if value.spec.shape or ... in plain else Tensor(value)
 
 
 def _write(
@@ -254,11 +161,11 @@ def _write(
     overwrite(x, apply(writer, [whole, *inputs], Attrs(settings), donated=donated)[0])
 
 
-def _write_through(x: Any, twin: np.ndarray, values: Any) -> None:
-    """Write to the part of the view `x` that `twin` places."""
-    if not twin.flags.writeable:
+def _write_through(x: View, place: Place, values: Any) -> None:
+    """Write to the view `x`, or to a part of it, at `place`."""
+    if not place.twin.flags.writeable:
         raise located(ValueError("this view is read-only, as NumPy's is: write to a .copy()"))
-    _write(assign_strided, x._base, values, *Place(twin).arguments())
+    _write(assign_strided, x._base, values, *place.arguments())
 
 
 def _accepted(x: Any, values: ArrayLike) -> ArrayLike:
@@ -287,15 +194,17 @@ def setitem(x: Tensor, key: Any, values: ArrayLike, add: bool = False) -> None:
             mask = regroup(key, shape=key.shape + (1,) * len(rest))
             copyto(x, where(mask, fitted(values, rest, x), x))
             return
-    operands, settings, plain = _parsed(x, key)
+    if is_view(x) and not add and (plain := plain_key(key)) is not None:
+        *_, place = slicing(place_of(x), plain, current().trace is not None)
+        _write_through(x, place, values)
+        return
+    operands, settings = parse_key(x.shape, key)
     if add:
         settings["add"] = True
-    if not is_view(x):
-        _write(assign, x, values, operands, settings)
-    elif plain is None or add:
-        _write_through(x, twin_of(x), assign(x, values, *operands, **settings))
+    if is_view(x):
+        _write_through(x, place_of(x), assign(x, values, *operands, **settings))
     else:
-        _write_through(x, twin_of(x)[plain], values)
+        _write(assign, x, values, operands, settings)
 
 
 @public

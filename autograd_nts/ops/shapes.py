@@ -18,7 +18,7 @@ from ..names.opcodes import OpCode
 from .creation import asarray, common_dtype
 from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, integers, public
 from .primitives import Shape, arrange, broadcast, cast, reduce, regroup, update, view
-from .views import is_view, reshaped, twin_of, viewed
+from .views import is_view, place_of, reshaped, viewed
 
 __all__ = [
     "broadcast_to", "concatenate", "expand_dims", "flatten", "moveaxis", "ravel", "reshape",
@@ -78,7 +78,7 @@ def flatten(
 def ravel(x: ArrayLike, order: str = "C") -> Tensor:
     """All elements along one axis. It is a view if they lie side by side."""
     flat = reshape(x, -1, order)
-    return flat if flat.size < 2 or twin_of(flat).strides == (1,) else flatten(flat)
+    return flat if flat.size < 2 or place_of(flat).twin.strides == (1,) else flatten(flat)
 
 
 def _transpose_code(*_: Any, axes: Shape | None) -> OpCode:

@@ -7,16 +7,18 @@ views lie between; and NumPy says when it would copy, or refuse a write.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..core.mode import current
 from ..core.tensor import Tensor, View
+from ..core.value import Value
 from ..lowering.windows import Window
 from ..names.opcodes import OpCode
 from .declaring import composite
@@ -86,7 +88,8 @@ def assign_strided(
     return shaped_like(x, update(flat, values, add=False, **_window(shape, strides, offset)))
 
 
-class Place(NamedTuple):
+@dataclass(eq=False)
+class Place:
     """Where a view lies. Calling it takes the view of the base."""
 
     twin: np.ndarray
@@ -109,31 +112,44 @@ def is_view(x: Any) -> TypeGuard[View]:
 
 
 @lru_cache(1024)
-def _contiguous(shape: Shape) -> np.ndarray:
-    return as_strided(_ORIGIN, shape, [prod(shape[n + 1 :]) for n in range(len(shape))])
+def _whole(shape: Shape) -> Place:
+    return Place(as_strided(_ORIGIN, shape, [prod(shape[n + 1 :]) for n in range(len(shape))]))
 
 
-def twin_of(x: Any) -> np.ndarray:
-    """The twin of a view, or of a tensor that owns its elements."""
-    return x._take.twin if is_view(x) else _contiguous(x.shape)  # type: ignore[attr-defined]
+def place_of(x: Any) -> Any:
+    """The `Place` of a view, or of a tensor that owns its elements."""
+    return x._take if is_view(x) else _whole(x.shape)
 
 
-def viewed(result: Tensor, x: Any, alike: Callable[..., np.ndarray], *args: Any) -> Tensor:
-    """`result` as a view of `x`. NumPy's `alike(x, *args)` takes the same view."""
-    if not isinstance(x, Tensor):
-        return result
-    place: Any = Place(alike(twin_of(x), *args))
+@lru_cache(4096)
+def _moved(place: Place, alike: Callable[..., np.ndarray], *args: Any) -> Place:
+    return Place(alike(place.twin, *args))
+
+
+def view_at(place: Place, x: Tensor, value: Value) -> Tensor:
+    """The view at `place` of the tensor that owns the elements of `x`. It now has this value."""
     if not is_view(x):
-        return View(result._value, x, place)
-    part = View(result._value, x._base, place)
+        return View(value, x, place)
+    part = View(value, x._base, place)
     if paused := x._mode.paused & ~part._mode.paused:  # what `no_grad` cut off stays cut off
         part._mode = part._mode._replace(paused=part._mode.paused | paused)
     return part
 
 
+def viewed(result: Tensor, x: Any, alike: Callable[..., np.ndarray], *args: Hashable) -> Tensor:
+    """`result` as a view of `x`. NumPy's `alike(x, *args)` takes the same view."""
+    if not isinstance(x, Tensor):
+        return result
+    return view_at(_moved(place_of(x), alike, *args), x, result._value)
+
+
+def _reshape_in_place(twin: np.ndarray, shape: Shape) -> np.ndarray:
+    return twin.reshape(shape, copy=False)
+
+
 def reshaped(result: Tensor, x: Any) -> Tensor:
     """`result`, which has the elements of `x` in their order, as a view if NumPy's would be one."""
     try:
-        return viewed(result, x, lambda twin: twin.reshape(result.shape, copy=False))
+        return viewed(result, x, _reshape_in_place, result.shape)
     except ValueError:
         return result

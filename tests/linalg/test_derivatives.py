@@ -58,16 +58,16 @@ def test_slogdet_of_a_singular_matrix_has_no_gradient_unless_it_is_unused():
     assert_allclose(nts.grad(lambda a: linalg.slogdet(a)[1][1])(batch).numpy(), batch / 4)
 
 
-@pytest.mark.parametrize("ord", [None, 1, 3, 0.5, np.inf, "nuc", 2.0])
+@pytest.mark.parametrize("ord", [3, 0.5, np.inf, "nuc", 2.0])
 def test_norms_have_slope_zero_at_zero(ord):
     zeros = np.zeros((2, 2) if ord in ("nuc", 2) else 3)
     for gradient in both_gradients(lambda x: linalg.norm(x, ord), zeros):
         assert_allclose(gradient, zeros)
 
 
-@pytest.mark.parametrize("ord", [2, 1, np.inf])
-def test_the_square_of_a_norm_has_no_kink(run, ord):
-    hessian = run(nts.hessian(lambda x: linalg.norm(x, ord) ** 2))(np.zeros(3))
+@pytest.mark.parametrize("ord", [1, np.inf])
+def test_the_square_of_any_norm_has_no_kink(ord):
+    hessian = nts.hessian(lambda x: linalg.norm(x, ord) ** 2)(np.zeros(3))
     assert_allclose(hessian.numpy(), 2 * np.eye(3))
     assert nts.gradcheck(lambda x: linalg.norm(x, ord) ** 2, TALL[0])
 

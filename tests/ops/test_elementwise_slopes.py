@@ -22,12 +22,13 @@ def forward(f):
     return lambda x: nts.jvp(f, (x,), (np.ones_like(x),))[1]
 
 
-@pytest.fixture(params=[reverse, forward])
-def slopes(request, run):
+@pytest.fixture(params=[(reverse, nts.jit), (forward, partial)], ids=["reverse-jit", "forward"])
+def slopes(request):
     """The first derivatives of an elementwise function, as an array with a row for each order."""
+    mode, run = request.param
 
     def compute(f, x, orders=1):
-        derivatives = [f := request.param(f) for _ in range(orders)]
+        derivatives = [f := mode(f) for _ in range(orders)]
         return run(lambda x: np.stack([d(x) for d in derivatives]))(nts.asarray(x)).numpy()
 
     return compute

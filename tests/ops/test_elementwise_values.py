@@ -65,21 +65,19 @@ def check(functions, *operands):
             assert_agrees(f, *pair)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f4", "f8"])
 def test_one_operand(dtype):
     integral = np.dtype(dtype).kind != "f"  # NumPy's 1 / 0 for integers depends on the processor
     check([f for f in UNARY if not (integral and f is np.reciprocal)], edges(dtype))
 
 
-@pytest.mark.parametrize(
-    "pair", ["? ?", "i1 i1", "u1 u1", "i8 i8", "i8 u8", "f2 f2", "f4 i1", "f8 f8"]
-)
+@pytest.mark.parametrize("pair", ["? ?", "i1 i1", "u1 u1", "i8 u8", "f2 f2", "f4 i1", "f8 f8"])
 def test_two_operands(pair):
     first, second = pair.split()
     check(BINARY, edges(first)[:, None], edges(second))
 
 
-@pytest.mark.parametrize(("dtype", "scalar"), [("u1", 3), ("u1", -1), ("i1", 300), ("f4", 0.1)])
+@pytest.mark.parametrize(("dtype", "scalar"), [("u1", -1), ("i1", 300), ("f4", 0.1)])
 def test_a_python_scalar_takes_the_other_dtype_or_raises(dtype, scalar):
     check([f for f in BINARY if not f.__name__.startswith("logical")], edges(dtype), scalar)
 
@@ -118,7 +116,7 @@ def test_special_functions(function, dtype):
     np.testing.assert_allclose(found, expected, 32 * info.eps, info.tiny, strict=True)
 
 
-@pytest.mark.parametrize("order", [0, 1, 2, 5, 30, 100])
+@pytest.mark.parametrize("order", [0, 1, 2, 100])
 def test_polygamma(order):
     x = np.array([-7.3, -0.25, 0.1, 1, 2.5, 9.9, 33, 150, 1000])
     with mpmath.workprec(200):

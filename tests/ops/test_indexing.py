@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 import autograd_nts as nts
 from autograd_nts.backends import backend
+from autograd_nts.core.eager import prepared
 
 
 @st.composite
@@ -277,5 +278,6 @@ def test_filling_one_by_one_copies_the_whole_only_a_few_times(fill, monkeypatch)
         return sum(size >= x.size / 2 for size in sizes)
 
     monkeypatch.setattr(cpu, "empty", counted)
+    prepared.clear()  # each holds on to the `empty` that it was made with
     assert 0 < copies(40) <= copies(10)
     same(fill(nts.tensor(x), 10), np.asarray(fill(x, 10)))

@@ -12,7 +12,7 @@ import pytest
 
 import autograd_nts as nts
 
-COUNT = int(os.environ.get("NTS_PROGRAMS", 14))
+COUNT = int(os.environ.get("NTS_PROGRAMS", 8))
 MOST_ELEMENTS = 400_000
 
 

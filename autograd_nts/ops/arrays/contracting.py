@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import combinations
 from math import prod
 from string import ascii_lowercase, ascii_uppercase
@@ -132,6 +131,10 @@ def _only_moves(equation: str) -> bool:
     return len(set(term)) == len(output if arrow else term)
 
 
+def _rearranged(twin: np.ndarray, equation: str) -> np.ndarray:
+    return np.einsum(equation, twin)
+
+
 def _spelled(sublist: Iterable[Any]) -> str:
     labels = [*sublist]
     if not all(n is ... or 0 <= n < len(LETTERS) for n in labels):
@@ -151,7 +154,7 @@ def einsum(*args: Any, dtype: DTypeLike | None = None, optimize: Any = True) -> 
     operands = operands if dtype is None else tuple(asarray(x, dtype) for x in operands)
     result = _einsum(*operands, equation=equation)
     if len(operands) == 1 and dtype is None and result.ndim and _only_moves(equation):
-        return viewed(result, operands[0], partial(np.einsum, equation))
+        return viewed(result, operands[0], _rearranged, equation)
     return result
 
 

@@ -159,7 +159,7 @@ def sliding_window_view(
         shape[n] -= size - 1
     moves = [((n, 1),) for n in (*range(x.ndim), *axes)]
     windows = view(x, **Window.of((*shape, *sizes), [0] * x.ndim, moves)._asdict())
-    return viewed(windows, x, np.lib.stride_tricks.sliding_window_view, sizes, axis)
+    return viewed(windows, x, np.lib.stride_tricks.sliding_window_view, sizes, tuple(axes))
 
 
 also(sliding_window_view, "lib.stride_tricks.sliding_window_view")

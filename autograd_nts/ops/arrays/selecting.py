@@ -154,7 +154,8 @@ def _diagonal(x: Tensor, offset: int, axes: Shape) -> Tensor:
 @public
 def diagonal(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A diagonal of the matrices that two axes span, as the last axis of the result."""
-    result = _diagonal(x, offset=integers(offset)[0], axes=integers((axis1, axis2)))
+    offset, axis1, axis2 = integers((offset, axis1, axis2))
+    result = _diagonal(x, offset=offset, axes=(axis1, axis2))
     return viewed(result, x, np.diagonal, offset, axis1, axis2)
 
 
