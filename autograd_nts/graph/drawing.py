@@ -6,6 +6,7 @@ import html
 import re
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
@@ -73,13 +74,16 @@ def _dot_box(box: Box) -> str:
     return f'{box.id} [label=<{label}>, {looks}, tooltip="{tooltip}"];'
 
 
-def _spine(picture: Picture) -> set[Arrow]:
-    """The arrows to keep straight: each leads to its tail's next use, from its head's latest."""
+def _spine(picture: Picture) -> dict[Arrow, int]:
+    """The arrows to keep straight, with weights: each joins a result and its nearest use."""
     places = {box.id: place for place, box in enumerate(picture.boxes)}
     seated = {box.id for box in picture.boxes if box.beside and box.kind in LEAF_KINDS}
     drawn = [x for x in picture.arrows if x.kind in KINDS and x.tail not in seated]
     drawn.sort(key=lambda x: places[x.tail] - places[x.head])
-    return {*{x.tail: x for x in drawn}.values()} & {*{x.head: x for x in drawn}.values()}
+    spine = {*{x.tail: x for x in drawn}.values()} & {*{x.head: x for x in drawn}.values()}
+    # Graphviz narrows clusters with a weight of 128. Only at a fork should that bend an arrow.
+    tails, heads = Counter(x.tail for x in drawn), Counter(x.head for x in drawn)
+    return {x: 250 if tails[x.tail] == heads[x.head] == 1 else 100 for x in spine}
 
 
 def _seated(picture: Picture) -> list[list[Box]]:
@@ -102,7 +106,7 @@ def _dot_edges(picture: Picture, rows: list[list[Box]]) -> Iterator[str]:
         if tail in seats and head in seats and seats[tail][0] == seats[head][0]:
             backwards = seats[tail] > seats[head]
         elif arrow in spine:
-            looks += ", weight=100" + ", minlen=2" * (head in crowded)
+            looks += f", weight={spine[arrow]}" + ", minlen=2" * (head in crowded)
         ends = f"{head} -> {tail}" if backwards else f"{tail} -> {head}"
         yield f"  {ends} [{looks}{', dir=back' * backwards}];"
 
