@@ -26,6 +26,13 @@ def pin(value: Value) -> None:
         _pinned[id(value.data)] = value.data
 
 
+def _is_pinned(value: Value) -> bool:
+    """A trace's input is pinned if what it stands for is."""
+    if type(data := value.data) is not Symbol:
+        return id(data) in _pinned
+    return any(_is_pinned(outer) for n, *_, outer in data.trace.captures if n == data.number)
+
+
 def _may_be_bound(spec: Spec) -> bool:
     """Scalars, indices and masks always follow."""
     return spec.device == "cpu" and spec.floating and bool(spec.shape)
@@ -43,9 +50,7 @@ def refuse_mixing(operator: Operator, inputs: Sequence[Value | None]) -> None:
     if operator.order or operator.name.endswith("_jvp") or operator.name == "call":
         return
     for value in filter(None, inputs):
-        known = value.data.constant if type(value.data) is Symbol else value
-        bound = value.mask & Level.live or (known and id(known.data) in _pinned)
-        if bound and _may_be_bound(value.spec):
+        if _may_be_bound(value.spec) and (value.mask & Level.live or _is_pinned(value)):
             listed = ", ".join(f"{x.spec} on {x.spec.device}" for x in inputs if x)
             message = f"cannot mix devices ({listed}): move one with .to('cuda') or .to('cpu')"
             raise located(DevicesMixed(message), operator.name)

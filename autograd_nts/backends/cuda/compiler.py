@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
-from numba import cuda
-from numba.cuda import libdevice, types
-from numba.cuda.extending import intrinsic
 
 from .launches import Kernel
+
+# numba-cuda replaces these modules on import, so a type checker would read the wrong ones.
+cuda, libdevice, types = (import_module(f"numba.cuda{x}") for x in ("", ".libdevice", ".types"))
+intrinsic = import_module("numba.cuda.extending").intrinsic
 
 _GLOBAL_MEMORY = 1
 _inlined = cuda.jit(device=True, inline="always")  # compiling one alone would ask for a GPU

@@ -55,7 +55,8 @@ class _Queued:
 
     def __init__(self, device: Machine, calls: list[Call], checks: bool) -> None:
         self.device, self.calls, self.checks = device, calls, checks
-        self.runs, self.queue = 0, partial(device.launch, calls)
+        self.runs = 0
+        self.queue: Callable[[], object] = partial(device.launch, calls)
 
     def __call__(self) -> None:
         self.runs += 1

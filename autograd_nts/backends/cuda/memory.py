@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from math import prod
@@ -45,7 +46,7 @@ class Pool:
                     self.machine.free(addresses.pop())
 
 
-pool_of = cache(Pool)
+pool_of: Callable[[Machine], Pool] = cache(Pool)
 
 
 class Array:

@@ -71,7 +71,7 @@ class _Shared:
     """A block's shared arrays. Two threads can race to make one of numba's, and get one each."""
 
     def __init__(self) -> None:
-        self.arrays: dict[tuple[int, int], np.ndarray] = {}
+        self.arrays: dict[object, np.ndarray] = {}  # by block and line
 
     def array(self, shape: Any, dtype: Any) -> np.ndarray:
         unwritten = np.empty(shape, dtype)

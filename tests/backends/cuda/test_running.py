@@ -72,7 +72,7 @@ def test_mixing_devices_raises_every_time(run):
     assert_array_equal(host(x + np.ones(2)), [2, 3])
     for _ in range(2):
         with pytest.raises(RuntimeError, match=r"(?s)on cuda.*on cpu.*\.to\(.*test_running.py"):
-            x + nts.tensor([1.0, 2.0])
+            run(lambda a, b: a + b)(x, nts.tensor([1.0, 2.0]))
     with pytest.raises(RuntimeError, match="cannot mix devices"):
         run(nts.nn.Linear(2, 2))(x)
 
