@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,7 +21,7 @@ class Call(NamedTuple):
     frame: int
 
 
-class Machine(Protocol):
+class Machine(Hashable, Protocol):
     """Memory by address, and one queue. Copies and kernels take effect in the order of asking."""
 
     geometry: Geometry

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import gc
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from math import prod
@@ -46,7 +45,7 @@ class Pool:
                     self.machine.free(addresses.pop())
 
 
-pool_of: Callable[[Machine], Pool] = cache(Pool)
+pool_of = cache(Pool)
 
 
 class Array:
