@@ -102,7 +102,7 @@ class Plan:
     """A program's machine code. Inputs and outputs that are `None` have no array.
 
     `overwrites` is as in `schedule`. With `share`, an output that only reshapes an input is that
-    input's own memory.
+    input's own memory, unless another is written there.
     """
 
     execute: Callable[..., object]  # `native`, or while one is in use an instrument's stand-in
@@ -133,7 +133,9 @@ class Plan:
                 continue
             node = lowering.output(node, spec)
             source = storage_of(node)
-            if share and source.kind == "input" and present[source.detail].device == spec.device:
+            lasts = i in self.overwrites or source.detail not in self.overwrites.values()
+            shared = share and source.kind == "input" and lasts
+            if shared and present[source.detail].device == spec.device:
                 self.picks.append(source.detail)
                 continue
             if i in self.overwrites:

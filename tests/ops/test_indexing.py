@@ -281,3 +281,14 @@ def test_filling_one_by_one_copies_the_whole_only_a_few_times(fill, monkeypatch)
     prepared.clear()  # each holds on to the `empty` that it was made with
     assert 0 < copies(40) <= copies(10)
     same(fill(nts.tensor(x), 10), np.asarray(fill(x, 10)))
+
+
+@pytest.mark.parametrize("key", [..., np.s_[:], np.s_[::-1], np.s_[0:3]], ids=str)
+def test_writing_over_every_element_keeps_the_gradient_of_what_is_written(key, run):
+    def f(x):
+        y = x * 2
+        y[key] = np.cos(y)
+        return y.sum()
+
+    x = np.array([0.1, 0.5, 0.9])
+    np.testing.assert_allclose(run(nts.grad(f))(x).numpy(), -2 * np.sin(2 * x), 1e-12)
