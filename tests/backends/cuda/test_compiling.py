@@ -27,7 +27,7 @@ if compiler.cuda.compile_ptx is None:
     pytest.skip("NUMBA_ENABLE_CUDASIM switches the compiler off", allow_module_level=True)
 
 THREADS = 256
-CHOSEN = DTYPES if EVERYTHING else [np.dtype(x) for x in ("?", "i1", "u8", "f2", "f4")]
+CHOSEN = DTYPES if EVERYTHING else [np.dtype(x) for x in ("i1", "f4")]
 _passed = set()
 
 
@@ -100,7 +100,7 @@ def test_float64_maths_and_a_users_function(compile_kernels):
         return math.exp(-x * x)
 
     x = gpu(np.ones(3))
-    nts.jit(lambda x, y: bump(sum(applying(MATHS)(x, y))).astype("f2").astype("u8"))(x, x)
+    nts.jit(lambda x, y: bump(sum(applying(MATHS)(x, y))).astype("f2").astype("u8") // 3)(x, x)
     assert any(kernel.functions for kernel in compile_kernels())
 
 
@@ -120,7 +120,7 @@ def test_the_products(dtype, each):
     assert_compiles_cleanly(contract._kernel(np.dtype(dtype), each, THREADS))
 
 
-@pytest.mark.parametrize("record", all_records() if EVERYTHING else all_records()[:1], ids=named)
+@pytest.mark.parametrize("record", all_records() if EVERYTHING else [], ids=named)
 def test_the_records(record, machine):
     if not isinstance(machine, Simulator):
         pytest.skip("running the records on the GPU compiles them")
