@@ -20,7 +20,7 @@ from .core.tensor import Tensor
 from .names.layouts import Layout
 from .names.opcodes import OpCode, op_name
 from .ops import *
-from .ops import __all__ as _array_functions
+from .ops import __all__ as _array_functions  # type: ignore[attr-defined]
 
 if TYPE_CHECKING:
     from . import data, distributed, nn, optim

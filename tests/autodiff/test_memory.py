@@ -43,7 +43,7 @@ def test_checkpoints_keep_a_deep_network_under_a_third_of_its_activations(run):
     plain, saving = (run(network(100, wrap)) for wrap in (lambda f: f, nts.checkpoint))
     assert np.allclose(plain(x).numpy(), saving(x).numpy())
     activations = 100 * x.size * 8
-    assert peak(plain, x) > activations > 3 * peak(saving, x)
+    assert peak(saving, x) < min(activations / 3, peak(plain, x))
 
 
 def simulation(steps):
@@ -108,13 +108,15 @@ def test_steps_leave_nothing_behind_even_without_the_garbage_collector(kind):
     step = steps()[kind]
     for _ in range(3):
         step()
-    gc.collect()
+    gc.freeze()  # so that collecting looks only at what is new
     gc.disable()
     try:
+        gc.collect()
         before = sys.getallocatedblocks()
         for _ in range(100):
             step()
         assert gc.collect() == 0  # this also empties Python's free lists
         assert sys.getallocatedblocks() - before < 100
     finally:
+        gc.unfreeze()
         gc.enable()

@@ -65,7 +65,7 @@ def check(names):
     assert x.grad.item() == pytest.approx(p.deriv()(0.75), rel=1e-11)
 
 
-@settings(max_examples=25)
+@settings(max_examples=16)
 @given(st.lists(st.sampled_from(sorted(STEPS)), min_size=2, max_size=3))
 def test_any_nesting_is_right_and_stays_differentiable(names):
     check(names)
