@@ -86,7 +86,8 @@ class SGD(FusedOptimizer):
         return bool(group["momentum"] and group["dampening"])  # the first step is not dampened
 
     def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
-        terms = (_term(group[name]) for name in ("weight_decay", "momentum", "dampening"))
+        momentum = self._momentum(group) if group["momentum"] else None
+        terms = _term(group["weight_decay"]), momentum, _term(group["dampening"])
         switches = {name: bool(group[name]) for name in ("nesterov", "maximize")}
         return Update(
             _sgd, [rate, *terms, count], {"moments": len(self._moments(group)), **switches}
@@ -160,7 +161,8 @@ class Adam(FusedOptimizer):
         return ["exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(group["amsgrad"])]
 
     def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
-        betas, decay = [*map(float, group["betas"])], _term(group["weight_decay"])
+        betas = self._momentum(group), float(group["betas"][1])
+        decay = _term(group["weight_decay"])
         decays = (
             (None, rate * decay) if decay and group["decoupled_weight_decay"] else (decay, None)
         )
@@ -236,7 +238,7 @@ class RMSprop(FusedOptimizer):
 
     def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
         numbers = [rate, float(group["alpha"]), float(group["eps"])]
-        terms = (_term(group[name]) for name in ("weight_decay", "momentum"))
+        terms = _term(group["weight_decay"]), self._momentum(group) if group["momentum"] else None
         switches = {name: bool(group[name]) for name in ("centered", "maximize")}
         settings = {"moments": len(self._moments(group)), **switches}
         return Update(_rmsprop, [*numbers, *terms], settings)

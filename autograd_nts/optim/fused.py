@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.dispatch import apply
-from ..core.errors import located
+from ..core.errors import located, scope
 from ..core.mode import current, no_grad
 from ..core.operator import Operator
 from ..core.program import Attrs
@@ -52,7 +53,7 @@ class FusedOptimizer(Optimizer):
         """Update each parameter that has a gradient. Gives what `closure` gives, called first."""
         loss = None if closure is None else closure()
         self._guard()
-        with no_grad():
+        with no_grad(), scope("optimizer"):
             for group in self.param_groups:
                 for count, parameters in self._cohorts(group):
                     self._step(group, count, parameters)
@@ -79,6 +80,9 @@ class FusedOptimizer(Optimizer):
         if moment is None or moment.dtype != dtype or moment.device != parameter.device:
             start = np.zeros(parameter.shape, dtype) if moment is None else moment
             state[name] = lasting(start, dtype, parameter.device)
+        if (trace := current().trace) is not None:  # users reset or move state by replacing it
+            trace.guard(("the optimiser's state", id(state)), partial(self.state.get, parameter))
+            trace.guard((f"the optimiser's {name}", id(state)), partial(state.get, name))
         return state[name]
 
     def _cohorts(self, group: Group) -> list[tuple[Tensor | None, list[Tensor]]]:

@@ -5,7 +5,6 @@ Most change the rate that they find, so that two on one optimiser multiply.
 
 from __future__ import annotations
 
-import copy
 import math
 from bisect import bisect_right
 from collections import Counter
@@ -13,102 +12,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from ..core.errors import located
-from ..core.mode import current
 from ..core.tensor import as_tensor
-from ..nn.module import StateMismatch
+from .one_cycle import OneCycleLR
+from .optimizer import refuse_trace
+from .scheduler import LRScheduler, for_each_group, require
 
 __all__ = [
     "ChainedScheduler", "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts",
-    "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "ReduceLROnPlateau",
-    "SequentialLR", "StepLR",
+    "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "OneCycleLR",
+    "ReduceLROnPlateau", "SequentialLR", "StepLR",
 ]  # fmt: skip
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise located(ValueError(message))
-
-
-def _for_each_group(given: Any, optimizer: Any, name: str) -> list[Any]:
-    count = len(optimizer.param_groups)
-    listed = list(given) if isinstance(given, (list, tuple)) else [given] * count
-    _require(len(listed) == count, f"{name} has {len(listed)} items for {count} groups")
-    return listed
-
-
-class LRScheduler:
-    """The base of schedules. A subclass defines `get_lr`, the rates after `last_epoch` steps."""
-
-    _unsaved = ("optimizer", "lr_lambdas", "_schedulers")
-
-    def __init__(self, optimizer: Any, last_epoch: int = -1) -> None:
-        if not hasattr(optimizer, "param_groups"):
-            raise located(TypeError(f"a schedule takes an optimiser, not {type(optimizer)}"))
-        self.optimizer, self.last_epoch = optimizer, -1
-        self.base_lrs = [x.setdefault("initial_lr", x["lr"]) for x in optimizer.param_groups]
-        if last_epoch >= 0:
-            self._set(self.base_lrs)
-        self._begin()
-        for _ in range(last_epoch + 1):
-            self._advance()
-
-    def get_lr(self) -> list[float]:
-        """Each group's next rate."""
-        return [rate * self._factor(self.last_epoch) for rate in self.get_last_lr()]
-
-    def _factor(self, steps: int) -> float:
-        """The change of the rate as this number of steps is reached."""
-        raise located(NotImplementedError(f"{type(self).__name__} does not define get_lr()"))
-
-    def get_last_lr(self) -> list[float]:
-        """Each group's present rate."""
-        return self.optimizer._rates()
-
-    def _set(self, rates: Iterable[float]) -> None:
-        rates, groups = [*map(float, rates)], self.optimizer.param_groups
-        _require(len(rates) == len(groups), "make the schedule after all groups have been added")
-        for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = rate
-
-    def _begin(self) -> None:
-        self.last_epoch = -1
-        self._advance()
-
-    def _advance(self) -> None:
-        self.last_epoch += 1
-        self._set(self.get_lr())
-
-    def step(self) -> None:
-        """Go on to the next rate. Call it after the optimiser's `step`, in `jit` or outside."""
-        if (trace := current().trace) is None:
-            self._advance()
-        else:
-            trace.afterwards.append(self.step)
-            self.optimizer._rescheduled_in = trace.identity
-
-    def state_dict(self) -> dict[str, Any]:
-        """The settings, the count of steps and the present rates. Functions are left out."""
-        state = {name: x for name, x in vars(self).items() if name not in self._unsaved}
-        return {**copy.deepcopy(state), "_last_lr": self.get_last_lr()}
-
-    def _check_state(self, state: Any) -> None:
-        # PyTorch's schedules do not all keep `base_lrs` and `last_epoch`.
-        needed = self.state_dict().keys() - {"base_lrs", "last_epoch"}
-        if missing := needed - (state.keys() if isinstance(state, Mapping) else set()):
-            reason = f"it lacks {', '.join(sorted(missing))}"
-        elif (theirs := len(state["_last_lr"])) != len(self.base_lrs):
-            reason = f"it has {theirs} groups, not {len(self.base_lrs)}"
-        else:
-            return
-        raise located(StateMismatch(f"the state does not fit {type(self).__name__}: {reason}"))
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from a `state_dict`, ours or PyTorch's. It sets the optimiser's rates too."""
-        self._check_state(state_dict)
-        self._set(state_dict["_last_lr"])
-        for name in state_dict.keys() & vars(self).keys() - {*self._unsaved}:
-            setattr(self, name, copy.deepcopy(state_dict[name]))
 
 
 class StepLR(LRScheduler):
@@ -117,7 +30,7 @@ class StepLR(LRScheduler):
     def __init__(
         self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        _require(step_size >= 1, f"step_size must be 1 or more, not {step_size}")
+        require(step_size >= 1, f"step_size must be 1 or more, not {step_size}")
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
@@ -155,7 +68,7 @@ class ConstantLR(LRScheduler):
     def __init__(
         self, optimizer: Any, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1
     ) -> None:
-        _require(0 < factor <= 1, f"factor must be above 0 and at most 1, not {factor}")
+        require(0 < factor <= 1, f"factor must be above 0 and at most 1, not {factor}")
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
@@ -174,8 +87,8 @@ class LinearLR(LRScheduler):
         total_iters: int = 5,
         last_epoch: int = -1,
     ) -> None:
-        _require(0 < start_factor <= 1, f"start_factor must be in (0, 1], not {start_factor}")
-        _require(0 <= end_factor <= 1, f"end_factor must be in [0, 1], not {end_factor}")
+        require(0 < start_factor <= 1, f"start_factor must be in (0, 1], not {start_factor}")
+        require(0 <= end_factor <= 1, f"end_factor must be in [0, 1], not {end_factor}")
         self.start_factor, self.end_factor = start_factor, end_factor
         self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
@@ -199,7 +112,7 @@ class LambdaLR(LRScheduler):
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
         last_epoch: int = -1,
     ) -> None:
-        self.lr_lambdas = _for_each_group(lr_lambda, optimizer, "lr_lambda")
+        self.lr_lambdas = for_each_group(lr_lambda, optimizer, "lr_lambda")
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -221,7 +134,7 @@ class CosineAnnealingLR(LRScheduler):
     def __init__(
         self, optimizer: Any, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
-        _require(T_max > 0, f"T_max must be positive, not {T_max}")
+        require(T_max > 0, f"T_max must be positive, not {T_max}")
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
@@ -239,7 +152,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def __init__(
         self, optimizer: Any, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
-        _require(min(T_0, T_mult) >= 1, f"T_0 and T_mult must be 1 or more, not {T_0} and {T_mult}")
+        require(min(T_0, T_mult) >= 1, f"T_0 and T_mult must be 1 or more, not {T_0} and {T_mult}")
         self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
         super().__init__(optimizer, last_epoch)
 
@@ -254,12 +167,12 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 class _Combined(LRScheduler):
     def __init__(self, optimizer: Any, schedulers: Iterable[LRScheduler], last_epoch: int) -> None:
         self._schedulers = list(schedulers)
-        _require(bool(self._schedulers), "there are no schedulers")
+        require(bool(self._schedulers), "there are no schedulers")
         optimizer = optimizer or self._schedulers[0].optimizer
         for each in self._schedulers:
             same = each.optimizer.param_groups is optimizer.param_groups
-            _require(same, "the schedulers must all be this optimiser's")
-            _require(not isinstance(each, ReduceLROnPlateau), "ReduceLROnPlateau works on its own")
+            require(same, "the schedulers must all be this optimiser's")
+            require(not isinstance(each, ReduceLROnPlateau), "ReduceLROnPlateau works on its own")
         super().__init__(optimizer, last_epoch)
 
     def state_dict(self) -> dict[str, Any]:
@@ -268,7 +181,7 @@ class _Combined(LRScheduler):
     def _check_state(self, state: Any) -> None:
         super()._check_state(state)
         theirs, ours = len(state["_schedulers"]), len(self._schedulers)
-        _require(theirs == ours, f"the state has {theirs} schedulers, not {ours}")
+        require(theirs == ours, f"the state has {theirs} schedulers, not {ours}")
         for each, part in zip(self._schedulers, state["_schedulers"], strict=True):
             each._check_state(part)
 
@@ -291,7 +204,7 @@ class SequentialLR(_Combined):
     ) -> None:
         rising = all(a <= b for a, b in pairwise((0, *milestones)))
         fits = rising and len(milestones) == len(schedulers) - 1
-        _require(fits, f"{len(schedulers)} schedulers need one fewer milestones, in rising order")
+        require(fits, f"{len(schedulers)} schedulers need one fewer milestones, in rising order")
         self._milestones = list(milestones)
         super().__init__(optimizer, schedulers, last_epoch)
 
@@ -339,12 +252,12 @@ class ReduceLROnPlateau(LRScheduler):
         eps: float = 1e-8,
     ) -> None:
         self.mode, self.threshold_mode = mode.lower(), threshold_mode.lower()
-        _require(self.mode in ("min", "max"), f"mode must be 'min' or 'max', not {mode!r}")
-        _require(self.threshold_mode in ("rel", "abs"), "threshold_mode must be 'rel' or 'abs'")
-        _require(0 <= factor < 1, f"factor must be at least 0 and below 1, not {factor}")
+        require(self.mode in ("min", "max"), f"mode must be 'min' or 'max', not {mode!r}")
+        require(self.threshold_mode in ("rel", "abs"), "threshold_mode must be 'rel' or 'abs'")
+        require(0 <= factor < 1, f"factor must be at least 0 and below 1, not {factor}")
         self.factor, self.patience, self.threshold = factor, patience, threshold
         self.cooldown, self.eps = cooldown, eps
-        self.min_lrs = _for_each_group(min_lr, optimizer, "min_lr")
+        self.min_lrs = for_each_group(min_lr, optimizer, "min_lr")
         self.best = math.inf if self.mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
         super().__init__(optimizer)
@@ -354,7 +267,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         """Take note of the metric, outside compiled functions."""
-        self.optimizer._refuse_trace("a step of ReduceLROnPlateau")
+        refuse_trace("a step of ReduceLROnPlateau")
         value, sign = as_tensor(metrics).item(), 1 if self.mode == "max" else -1
         self.last_epoch += 1
         relative, margin = self.threshold_mode == "rel", sign * self.threshold

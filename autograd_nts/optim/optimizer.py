@@ -23,6 +23,29 @@ Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
 
 
+def refuse_trace(action: str) -> None:
+    if (trace := current().trace) is not None:
+        message = f"under {trace.purpose}, {action} would happen only once: do it outside"
+        raise located(RuntimeError(message))
+
+
+class _Settings(Group):
+    """One of `param_groups`. A compiled step would not repeat an assignment to it."""
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        refuse_trace(f"setting an optimiser's {name}")
+        super().__setitem__(name, value)
+
+
+def _momentum_of(group: Group) -> float:
+    return group["betas"][0] if "betas" in group else group["momentum"]
+
+
+def _beside_momentum(group: Group) -> Any:
+    """What a trace depends on, of a setting that holds a cycled momentum."""
+    return group["betas"][1] if "betas" in group else bool(group["momentum"])
+
+
 def _tensors(params: Any) -> list[Tensor]:
     if isinstance(params, (set, frozenset)):
         raise located(TypeError("parameters need an order, for state_dict: use a list, not a set"))
@@ -104,7 +127,7 @@ class Optimizer:
         every = [*self._parameters(), *group["params"]]
         if len(set(map(id, every))) < len(every):
             raise located(ValueError("a parameter is given twice, and would take two steps"))
-        self.param_groups.append(group)
+        self.param_groups.append(_Settings(group))
         self._version = object()
 
     def _check(self, group: Group) -> None:
@@ -125,7 +148,6 @@ class Optimizer:
 
     @lr.setter
     def lr(self, rate: float) -> None:
-        self._refuse_trace("setting lr")
         for group in self.param_groups:
             self._check({**group, "lr": float(rate)})
             group["lr"] = float(rate)
@@ -143,11 +165,6 @@ class Optimizer:
             message = f"under {trace.purpose}, a schedule steps when the call ends: call it last"
             raise located(RuntimeError(message))
 
-    def _refuse_trace(self, action: str) -> None:
-        if (trace := current().trace) is not None:
-            message = f"under {trace.purpose}, {action} would happen only once: do it outside"
-            raise located(RuntimeError(message))
-
     def _rate(self, group: Group) -> Value:
         """The group's learning rate, which a compiled step reads anew at each call."""
         if (trace := current().trace) is None:
@@ -155,17 +172,26 @@ class Optimizer:
         self._refuse_rescheduled(trace)
         return trace.setting(("lr", id(group)), partial(group.__getitem__, "lr"))
 
+    def _momentum(self, group: Group) -> Tensor | float:
+        """The momentum, or the first of `betas`. If a schedule cycles it, it is read like `lr`."""
+        if (trace := current().trace) is None or "max_momentum" not in group:
+            return float(_momentum_of(group))
+        return Tensor(trace.setting(("momentum", id(group)), partial(_momentum_of, group)))
+
     def _guard(self) -> None:
-        """Make a compiled step trace again when anything but a learning rate changes."""
+        """Make a compiled step trace again when a setting changes that it does not read anew."""
         if (trace := current().trace) is None:
             return
         own, groups = vars(self), self.param_groups
         members = ("_version", "state", "param_groups")
         watched: list[Any] = [(name, own, partial(own.get, name)) for name in members]
-        sized = [self.state, groups, *(group["params"] for group in groups)]
+        sized = [groups, *(group["params"] for group in groups)]
         watched += [("parameters", each, each.__len__) for each in sized]
         for group in groups:
             names = {*self.defaults, "params"} - {"lr"}
+            if "max_momentum" in group:
+                names -= {"momentum", "betas"}
+                watched.append(("momentum", group, partial(_beside_momentum, group)))
             watched += [(name, group, partial(group.get, name)) for name in names]
         for name, owner, getter in watched:
             trace.guard((f"the optimiser's {name}", id(owner)), getter)
@@ -201,7 +227,7 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a `state_dict`, ours or PyTorch's. After an error, nothing has changed."""
-        self._refuse_trace("load_state_dict")
+        refuse_trace("load_state_dict")
         try:
             groups, state = self._read(state_dict)
         except (TypeError, ValueError) as error:

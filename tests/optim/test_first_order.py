@@ -95,6 +95,20 @@ def test_a_changed_setting_takes_effect(run):
     assert x.item() == 1
 
 
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_compiled_step_follows_state_that_is_replaced(whole):
+    x = nn.Parameter(START)
+    optimizer = optim.SGD([x], 0.1, momentum=0.5)
+    step = nts.jit(stepper(optimizer, x))
+    for _ in range(4):
+        step()
+    owner, key = (optimizer.state, x) if whole else (optimizer.state[x], "momentum_buffer")
+    owner[key] = {"momentum_buffer": nts.zeros(3)} if whole else nts.zeros(3)
+    before = x.numpy()
+    step()
+    assert_allclose(x.numpy(), before - 0.1 * slope(before))
+
+
 class Adagrad(optim.Optimizer):
     def step(self):
         with nts.no_grad():
@@ -152,6 +166,7 @@ def test_a_state_that_does_not_fit_changes_nothing():
         (lambda x: optim.Adam([x], betas=(0.9, 1)), "below 1"),
         (lambda x: optim.Adam(nn.Linear(1, 1)), r"model.parameters\(\)"),
         (lambda x: nts.jit(lambda: setattr(optim.SGD([x]), "lr", 1))(), "do it outside"),
+        (lambda x: nts.jit(optim.SGD([x]).param_groups[0].__setitem__)("lr", 1), "do it outside"),
     ],
 )
 def test_misuse_names_the_cause(call, message):

@@ -87,6 +87,34 @@ def test_a_schedule_causes_no_second_trace(inside):
     assert (x.item(), optimizer.lr, len(traces)) == (3.75, 0.125, 1)
 
 
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.RMSprop])
+def test_one_cycle_moves_rate_and_momentum_without_a_second_trace(kind):
+    def run(wrap):
+        x, traces, seen = nn.Parameter(1.0), [], []
+        optimizer = kind([x])
+        schedule = lr_scheduler.OneCycleLR(optimizer, 0.1, 10, div_factor=10, final_div_factor=10)
+
+        @wrap
+        def step():
+            traces.append(None)
+            optimizer.zero_grad()
+            (x**2).backward()
+            optimizer.step()
+            schedule.step()
+
+        for _ in range(12):
+            (group,) = optimizer.param_groups
+            seen.append((group["lr"], group.get("momentum") or group["betas"][0]))
+            step()
+        return x.item(), seen, len(traces)
+
+    (expected, seen, _), (found, _, traces) = run(lambda f: f), run(nts.jit)
+    height = np.where(T <= 2, cosine(1 - T / 2), cosine(np.minimum((T - 2) / 7, 1)))
+    floor = np.where(T <= 2, 0.01, 0.001)
+    assert_allclose(seen, np.c_[floor + (0.1 - floor) * height, 0.95 - 0.1 * height])
+    assert found == pytest.approx(expected, rel=1e-12) and traces == 1
+
+
 def test_a_compiled_step_cannot_use_the_rate_that_it_has_scheduled():
     optimizer = sgd()
     schedule = lr_scheduler.ExponentialLR(optimizer, 0.5)

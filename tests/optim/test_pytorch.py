@@ -68,3 +68,18 @@ def test_a_schedule_goes_on_from_pytorchs(make):
     assert_allclose(rates(ours, 20), rates(theirs, 20), atol=1e-12)
     theirs.load_state_dict(ours.state_dict())
     assert_allclose(rates(ours, 5), rates(theirs, 5), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("settings", [{}, {"three_phase": True, "anneal_strategy": "linear"}])
+def test_one_cycle_goes_on_from_pytorchs(settings):
+    def make(library):
+        optimizer = library.optim.Adam([library.zeros(1)])
+        return library.optim.lr_scheduler.OneCycleLR(optimizer, 0.5, 17, **settings)
+
+    ours, theirs = make(nts), make(torch)
+    rates(theirs, 2)
+    ours.load_state_dict(theirs.state_dict())
+    for _ in range(15):
+        assert_allclose(*(x.optimizer.param_groups[0]["betas"] for x in (ours, theirs)))
+        assert_allclose(rates(ours, 1), rates(theirs, 1))
