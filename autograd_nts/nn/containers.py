@@ -71,6 +71,9 @@ class _List(_Container):
 
     __iadd__ = extend
 
+    def __add__(self, others: Iterable[Any]) -> Self:
+        return self[:].extend(others)
+
     def insert(self, index: int, item: Any) -> Self:
         *items, last = self.append(item)
         self._renumber([*items[:index], last, *items[index:]])
@@ -97,6 +100,9 @@ class _Dict(_Container):
 
     def __delitem__(self, name: str) -> None:
         self.pop(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._items().get(name, default)
 
     def keys(self) -> Iterable[str]:
         return self._items().keys()

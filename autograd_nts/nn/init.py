@@ -24,37 +24,48 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _fill(tensor: Tensor, values: Any) -> Tensor:
+def _shape(tensor: Tensor) -> tuple[int, ...]:
     if not isinstance(tensor, Tensor):
-        raise located(TypeError(f"an initialiser fills a tensor, not {type(tensor)}"))
-    new = converted(np.broadcast_to(values, tensor.shape), tensor.dtype, tensor.device)
+        message = f"an initialiser fills a tensor, such as layer.weight, not {type(tensor)}"
+        raise located(TypeError(message))
+    return tensor.shape
+
+
+def _fill(tensor: Tensor, values: Any) -> Tensor:
+    new = converted(np.broadcast_to(values, _shape(tensor)), tensor.dtype, tensor.device)
     with no_grad():
         return copyto(tensor, new)
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Every element `val`."""
     return _fill(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Every element 0."""
     return _fill(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Every element 1."""
     return _fill(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
-    rows, columns = tensor.shape
+    """Ones on a matrix's diagonal, and zeros elsewhere."""
+    rows, columns = _shape(tensor)
     return _fill(tensor, np.eye(rows, columns))
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    return _fill(tensor, host_generator().uniform(a, b, tensor.shape))
+    """Uniform between `a` and `b`."""
+    return _fill(tensor, host_generator().uniform(a, b, _shape(tensor)))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    return _fill(tensor, host_generator().normal(mean, std, tensor.shape))
+    """A normal distribution."""
+    return _fill(tensor, host_generator().normal(mean, std, _shape(tensor)))
 
 
 def trunc_normal_(
@@ -64,7 +75,7 @@ def trunc_normal_(
     from scipy.stats import truncnorm
 
     bounds = (a - mean) / std, (b - mean) / std
-    drawn = truncnorm.rvs(*bounds, mean, std, size=tensor.shape, random_state=host_generator())
+    drawn = truncnorm.rvs(*bounds, mean, std, size=_shape(tensor), random_state=host_generator())
     return _fill(tensor, drawn)
 
 
@@ -82,7 +93,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def _fans(tensor: Tensor) -> dict[str, int]:
-    if tensor.ndim < 2:
+    if len(_shape(tensor)) < 2:
         raise located(ValueError(f"a weight has two axes or more, not shape {tensor.shape}"))
     outputs, inputs, *window = tensor.shape
     size = math.prod(window)
@@ -104,28 +115,32 @@ def _uniform_with_std(tensor: Tensor, std: float) -> Tensor:
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Uniform, with the standard deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
     return _uniform_with_std(tensor, _xavier_std(tensor, gain))
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Normal, with the standard deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
     return normal_(tensor, 0, _xavier_std(tensor, gain))
 
 
 def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
+    """Uniform, with the standard deviation `calculate_gain(nonlinearity, a) / sqrt(fan)`."""
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity))
 
 
 def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
+    """Normal, with the standard deviation `calculate_gain(nonlinearity, a) / sqrt(fan)`."""
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity))
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
     """Orthonormal rows, or columns if there are fewer of those. Later axes count as one."""
-    shape = (len(tensor), _fans(tensor)["fan_in"])
+    shape = (*_shape(tensor)[:1], _fans(tensor)["fan_in"])
     q, r = np.linalg.qr(host_generator().normal(size=(max(shape), min(shape))))
     q *= gain * np.sign(np.diagonal(r))  # without the signs, not all would be equally likely
     return _fill(tensor, (q if q.shape == shape else q.T).reshape(tensor.shape))

@@ -22,6 +22,9 @@ from .state import lasting
 class Layer(Module):
     """A module that keeps its constructor's arguments as attributes of the same names."""
 
+    def __init__(self) -> None:
+        pass  # or any arguments would be accepted, as `Module.__new__` must
+
     def extra_repr(self) -> str:
         built_in = next(x for x in type(self).__mro__ if x.__module__.startswith(__package__))
         shown = []
@@ -67,4 +70,7 @@ def like(x: Any, weight: Tensor | None) -> Tensor:
     """A layer's input, in the dtype of its weights."""
     if isinstance(x, Tensor) and (weight is None or x.dtype == weight.dtype):
         return x
+    if type(x) is tuple and x and isinstance(x[0], Tensor):
+        message = "the input is a tuple, such as (output, state) from a recurrent layer: pick one"
+        raise located(TypeError(message))
     return asarray(x, None if weight is None else weight.dtype)

@@ -54,7 +54,7 @@ def reset_by_fan_in(weight: Tensor, bias: Tensor | None) -> None:
 class Identity(Layer):
     """Gives its input, and ignores its constructor's arguments."""
 
-    def __init__(self, *_: Any, **__: Any) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
     def forward(self, input: Any) -> Any:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import reprlib
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +17,10 @@ from ..core.mode import current
 from ..core.tensor import Tensor, as_value, rebind
 from ..ops import astype
 from .state import clear_gradients, converted, fitted, replace, snapshot
+from .training import Training
+
+# The ids of the modules whose `train` or `apply` is running: a layer may refer to its model.
+_visiting: ContextVar[frozenset[int]] = ContextVar("visiting", default=frozenset())
 
 
 class Parameter(Tensor):
@@ -54,14 +60,14 @@ class Module:
     Members are ordinary attributes. `_kinds` says, in order, which are part of the state.
     """
 
-    training: bool
+    training = Training()
     _kinds: dict[str, str]  # "parameter", "buffer", "transient" (an unsaved buffer) or "module"
     _scope: str  # the name under which a parent holds it
     _version: object  # replaced on each change, which makes compiled functions trace again
     _hooks: tuple[Callable[..., Any], ...] = ()
     _pre_hooks: tuple[Callable[..., Any], ...] = ()
 
-    def __new__(cls, *_: Any, **__: Any) -> Self:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         vars(self).update(training=True, _kinds={}, _scope="", _version=object())
         return self
@@ -158,6 +164,7 @@ class Module:
     def add_module(self, name: str, module: Module | None) -> None:
         if module is not None and not isinstance(module, Module):
             hint = f": write {module.__name__}()" if isinstance(module, type) else ""
+            hint = ": unpack it with *" if isinstance(module, (list, tuple)) else hint
             raise located(TypeError(f"{module!r} is not an nn.Module{hint}"))
         self._register(name, module, "module")
 
@@ -239,20 +246,31 @@ class Module:
         """The module at a dotted path."""
         return dict(self.named_modules(remove_duplicate=False))[target]
 
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
+        return dict(self.named_parameters(remove_duplicate=False))[target]
+
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on each module, children first."""
-        for child in self.children():
-            child.apply(fn)
+        self._visit_children(lambda child: child.apply(fn))
         fn(self)
         return self
+
+    def _visit_children(self, visit: Callable[[Module], Any]) -> None:
+        token = _visiting.set(above := _visiting.get() | {id(self)})
+        try:
+            for child in self.children():
+                if id(child) not in above:
+                    visit(child)
+        finally:
+            _visiting.reset(token)
 
     # Changing all of it
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch statistics on, or off."""
-        self.training = bool(mode)
-        for child in self.children():
-            child.train(mode)
+        self.training = mode
+        self._visit_children(lambda child: child.train(mode))
         return self
 
     def eval(self) -> Self:
@@ -341,6 +359,7 @@ class Module:
         """The settings that `print` shows."""
         return ""
 
+    @reprlib.recursive_repr()
     def __repr__(self) -> str:
         lines = [f"({name}): {child!r}" for name, child in self._members("module")]
         inside = self.extra_repr()

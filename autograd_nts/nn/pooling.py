@@ -12,7 +12,7 @@ from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.layouts import Layout
 from ..ops.declaring import ArrayLike
-from .convolution import Size, for_one_row, on_images, pad_image, per_axis
+from .convolution import Size, for_one_row, on_images, pad, pad_image, per_axis
 from .layer import Layer
 
 __all__ = [
@@ -44,15 +44,25 @@ def _overhang(length: int, window: Window) -> int:
     return extra if padding + extra < size else 0
 
 
-def _pooled(pool: Any, x: Tensor, windows: list[Window], ceil_mode: bool, fill: float) -> Tensor:
+def _extended(x: Tensor, windows: list[Window], ceil_mode: bool, fill: float) -> Tensor:
     rows, columns = map(_overhang, _pixels(x), windows) if ceil_mode else (0, 0)
-    x = pad_image(x, (0, columns, 0, rows), value=fill) if rows or columns else x
-    return pool(x, *zip(*windows, strict=True))
+    return pad_image(x, (0, columns, 0, rows), value=fill) if rows or columns else x
 
 
-def _largest(x: Tensor, windows: list[Window], ceil_mode: bool) -> Tensor:
+def _largest(x: Tensor, windows: list[Window], gaps: Sequence[int], ceil_mode: bool) -> Tensor:
+    if min(gaps) < 1:
+        raise located(ValueError("dilation must be at least 1"))
     lowest = -np.inf if x.spec.floating else np.iinfo(x.dtype).min
-    return _pooled(ops.max_pool2d, x, windows, ceil_mode, lowest)
+    sizes, strides, padding = zip(*windows, strict=True)
+    spans = [gap * (size - 1) + 1 for gap, size in zip(gaps, sizes, strict=True)]
+    x = _extended(x, [*zip(spans, strides, padding, strict=True)], ceil_mode, lowest)
+    if max(gaps) == 1:
+        return ops.max_pool2d(x, spans, strides, padding)
+    rows, columns = padding
+    plain = pad(ops.to_layout(x, Layout.ANY), (columns, columns, rows, rows), value=lowest)
+    steps = (slice(None, None, step) for step in (*strides, *gaps))
+    seen = ops.sliding_window_view(plain, spans, (2, 3))[..., *steps]
+    return ops.to_layout(seen.max((4, 5)), x.layout)
 
 
 def _counted(length: int, count: int, window: Window, with_padding: bool) -> np.ndarray:
@@ -63,7 +73,7 @@ def _counted(length: int, count: int, window: Window, with_padding: bool) -> np.
 
 
 def _mean(x: Tensor, windows: list[Window], ceil_mode: bool, with_padding: bool) -> Tensor:
-    y = _pooled(ops.avg_pool2d, x, windows, ceil_mode, 0)
+    y = ops.avg_pool2d(_extended(x, windows, ceil_mode, 0), *zip(*windows, strict=True))
     if with_padding and not ceil_mode:
         return y
     shares = np.outer(*map(_counted, _pixels(x), _pixels(y), windows, [with_padding] * 2))
@@ -76,11 +86,12 @@ def max_pool1d(
     kernel_size: Size,
     stride: Size | None = None,
     padding: Size = 0,
-    *,
+    dilation: Size = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
     """The largest element of each window of a sequence. `ceil_mode` keeps partial windows."""
-    return on_images(_largest, input, 1, _windows(1, kernel_size, stride, padding), ceil_mode)
+    windows = _windows(1, kernel_size, stride, padding)
+    return on_images(_largest, input, 1, windows, for_one_row(dilation, 1, "dilation"), ceil_mode)
 
 
 def max_pool2d(
@@ -88,11 +99,12 @@ def max_pool2d(
     kernel_size: Size,
     stride: Size | None = None,
     padding: Size = 0,
-    *,
+    dilation: Size = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
     """The largest element of each window of an image. `ceil_mode` keeps partial windows."""
-    return on_images(_largest, input, 2, _windows(2, kernel_size, stride, padding), ceil_mode)
+    windows = _windows(2, kernel_size, stride, padding)
+    return on_images(_largest, input, 2, windows, per_axis(dilation, 2, "dilation"), ceil_mode)
 
 
 def avg_pool1d(
@@ -151,7 +163,7 @@ def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Tensor:
     return on_images(_adaptive_average, input, 2, sizes)
 
 
-class _Pool(Layer):
+class _MaxPool(Layer):
     _pool: Any
 
     def __init__(
@@ -159,30 +171,33 @@ class _Pool(Layer):
         kernel_size: Size,
         stride: Size | None = None,
         padding: Size = 0,
+        dilation: Size = 1,
         *,
         ceil_mode: bool = False,
     ) -> None:
-        self.kernel_size, self.padding, self.ceil_mode = kernel_size, padding, ceil_mode
-        self.stride = kernel_size if stride is None else stride
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
 
     def forward(self, input: ArrayLike) -> Tensor:
         window = self.kernel_size, self.stride, self.padding
-        return self._pool(input, *window, ceil_mode=self.ceil_mode)
+        return self._pool(input, *window, self.dilation, self.ceil_mode)
 
 
-class MaxPool1d(_Pool):
+class MaxPool1d(_MaxPool):
     """The largest element of each window of a sequence."""
 
     _pool = staticmethod(max_pool1d)
 
 
-class MaxPool2d(_Pool):
+class MaxPool2d(_MaxPool):
     """The largest element of each window of an image."""
 
     _pool = staticmethod(max_pool2d)
 
 
-class _AvgPool(_Pool):
+class _AvgPool(Layer):
+    _pool: Any
+
     def __init__(
         self,
         kernel_size: Size,
@@ -191,8 +206,8 @@ class _AvgPool(_Pool):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode=ceil_mode)
-        self.count_include_pad = count_include_pad
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
 
     def forward(self, input: ArrayLike) -> Tensor:
         window = self.kernel_size, self.stride, self.padding

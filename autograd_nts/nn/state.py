@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.mode import Mode, entering, no_grad
+from ..core.errors import located
+from ..core.mode import Mode, current, entering, no_grad
 from ..core.spec import supported
 from ..core.tensor import Tensor, as_value, overwrite, wrap
 from ..core.value import Symbol, value_of
@@ -57,6 +58,12 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 
 def host_generator() -> np.random.Generator:
     """A NumPy generator that counts as one draw from the one that `nts.seed` seeds."""
+    if (trace := current().trace) is not None:
+        message = (
+            f"under {trace.purpose}, initial weights and the order of batches would be drawn only "
+            "once: make layers and loop over batches outside"
+        )
+        raise located(RuntimeError(message))
     seed, draws = generator.get_state().tolist()
     generator.set_state([seed, (draws + 1) % 2**64])
     return np.random.default_rng([seed, draws])

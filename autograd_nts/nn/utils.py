@@ -16,6 +16,7 @@ from ..core.tensor import Tensor, as_tensor
 from ..ops.declaring import ArrayLike
 from ..ops.primitives import relabel
 from ..ops.requiring import require
+from .module import Module
 from .state import replace
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
@@ -24,6 +25,8 @@ Tensors = Tensor | Iterable[Tensor]
 
 
 def _listed(parameters: Tensors) -> list[Any]:
+    if isinstance(parameters, Module):
+        raise located(TypeError("this takes tensors, not a module: use model.parameters()"))
     return [parameters] if isinstance(parameters, Tensor) else list(parameters)
 
 

@@ -76,6 +76,7 @@ def test_batch_norm_keeps_statistics_and_uses_them_after_eval(run):
 def test_partial_windows_and_other_paddings():
     row = np.arange(1.0, 6.0)[None]
     assert nn.MaxPool1d(2, ceil_mode=True)(-row).tolist() == [[-1, -3, -5]]
+    assert nn.MaxPool1d(2, 1, 1, dilation=2)(-row).tolist() == [[-2, -1, -2, -3, -4]]
     assert nn.AvgPool1d(2, ceil_mode=True)(row).tolist() == [[1.5, 3.5, 5]]
     assert nn.AvgPool1d(2, padding=1, count_include_pad=False)(row).tolist() == [[1, 2.5, 4.5]]
     layer = nn.Conv1d(1, 1, 3, padding="same", padding_mode="circular", bias=False)

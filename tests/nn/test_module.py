@@ -168,3 +168,50 @@ def test_the_seed_decides_the_weights():
 
     first, second = weights(1)
     assert (first, second) == weights(1) != weights(2) and first != second
+
+
+def test_a_layer_may_refer_to_its_model():
+    model, seen = nn.Sequential(nn.Dropout()), []
+    model[0].owner = model
+    model.eval().apply(seen.append)
+    assert seen == [model[0], model] and not model[0].training
+    assert "(owner): ..." in str(model)
+
+
+class Moody(nn.Module):
+    def forward(self, x):
+        return x * (2 if self.training else 3)
+
+
+@pytest.mark.parametrize("inner", [lambda f: f, nts.checkpoint])
+def test_each_compiled_call_repeats_a_change_of_mode(inner):
+    model, traces = Moody(), []
+
+    @nts.jit
+    def f(x, last):
+        traces.append(None)
+        first = model(x)
+        second = inner(lambda x: model.eval()(x))(x)
+        return first, second, inner(model)(x), model.train(last)(x)
+
+    for start, last in [(True, True), (True, False), (False, True), (False, False)] * 2:
+        model.train(start)
+        assert [x.item() for x in f(1.0, last)] == [3 - start, 3, 3, 3 - last]
+        assert model.training is last
+    assert len(traces) == 4
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: nn.Sequential([nn.ReLU()]), "unpack"),
+        (lambda: nn.Tanh(X), "positional argument"),
+        (lambda: nn.Sequential(nn.GRU(2, 2), nn.Linear(2, 2))(X[:1]), "recurrent"),
+        (lambda: nn.init.xavier_normal_(Tied()), "layer.weight"),
+        (lambda: nn.utils.clip_grad_norm_(Tied(), 1), r"model.parameters\(\)"),
+        (nts.jit(lambda: nn.Linear(2, 2)(X)), "make layers"),
+    ],
+)
+def test_slips_name_the_cause(call, message):
+    with pytest.raises((TypeError, RuntimeError), match=message):
+        call()

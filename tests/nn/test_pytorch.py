@@ -48,6 +48,8 @@ CASES = [
     case(lambda nn: nn.Sequential(nn.MaxPool1d(3, 2, 1), nn.AvgPool1d(2)), x(2, 2, 9)),
     case(lambda nn: nn.Sequential(nn.MaxPool2d(2), nn.AvgPool2d(2, 1, 1)), x(2, 2, 5, 4)),
     case(lambda nn: nn.MaxPool2d(3, 2, 1, ceil_mode=True), x(1, 2, 6, 5)),
+    case(lambda nn: nn.MaxPool2d((3, 2), (2, 1), 1, (2, 3), ceil_mode=True), x(1, 2, 8, 5)),
+    case(lambda nn: nn.MaxPool1d(2, 3, 1, 2, ceil_mode=True), x(2, 8)),
     case(lambda nn: nn.MaxPool1d(2, 2, 1, ceil_mode=True), x(2, 5)),
     case(lambda nn: nn.AvgPool2d(3, 2, 1, ceil_mode=True), x(1, 2, 6, 5)),
     case(lambda nn: nn.AvgPool1d(3, 2, 1, count_include_pad=False), x(2, 6)),
