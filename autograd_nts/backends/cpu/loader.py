@@ -34,17 +34,28 @@ def cache_directory() -> Path:
 
 @cache
 def _code_generator() -> Any:
-    from numba.core.codegen import AOTCPUCodegen
+    from numba.core.codegen import AOTCodeLibrary, AOTCPUCodegen
+
+    class Library(AOTCodeLibrary):
+        """Kernels arrive vectorised and unrolled. More passes take 4 times as long, to no gain."""
+
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+
+        def _optimize_final_module(self) -> None:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.add_loop_rotate_pass()
+            passes.add_simplify_cfg_pass()
+            tuning = llvm.create_pipeline_tuning_options()
+            passes.run(self._final_module, llvm.create_pass_builder(self._codegen._tm, tuning))
 
     class Generator(AOTCPUCodegen):
+        _library_class = Library
+
         def _customize_tm_features(self) -> str:
             return host().features
-
-        def _pass_builder(self, **_: Any) -> Any:
-            # Kernels arrive vectorised and unrolled; doing either again only costs time.
-            tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-            tuning.loop_vectorization = tuning.loop_unrolling = False
-            return llvm.create_pass_builder(self._tm, tuning)
 
     return Generator("autograd_nts", host().name)
 
