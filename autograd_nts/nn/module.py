@@ -16,7 +16,7 @@ from ..core.errors import located, scope
 from ..core.mode import current
 from ..core.tensor import Tensor, as_value, rebind
 from ..ops import astype
-from .state import clear_gradients, converted, fitted, replace, snapshot
+from .state import IncompatibleKeys, clear_gradients, converted, load_into, snapshot
 from .training import Training
 
 # The ids of the modules whose `train` or `apply` is running: a layer may refer to its model.
@@ -33,15 +33,6 @@ class Parameter(Tensor):
         if self.spec.weak:
             self._value = as_value(astype(self, self.dtype))
         self.requires_grad_(requires_grad)
-
-
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-
-class StateMismatch(RuntimeError, ValueError):
-    """A state that does not fit the module."""
 
 
 class Hook(NamedTuple):
@@ -328,32 +319,8 @@ class Module:
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> IncompatibleKeys:
         """Copy values in, in each tensor's own dtype. After an error, nothing has changed."""
-        if not isinstance(state_dict, Mapping):
-            raise located(TypeError(f"a state is a dict, not {type(state_dict)}: use nts.load"))
         own = dict(self._tensors("", "parameter", "buffer"))
-        # A tensor that several layers share needs only one of its keys.
-        given = {id(tensor) for path, tensor in own.items() if path in state_dict}
-        keys = IncompatibleKeys(
-            [path for path, tensor in own.items() if id(tensor) not in given],
-            [path for path in state_dict if path not in own],
-        )
-        faults = [
-            f"{name.replace('_', ' ')}: {', '.join(map(repr, paths))}"
-            for name, paths in keys._asdict().items()
-            if strict and paths
-        ]
-        loaded = []
-        for path in filter(state_dict.__contains__, own):
-            try:
-                loaded.append((own[path], fitted(state_dict[path], own[path])))
-            except (TypeError, ValueError) as error:
-                faults.append(f"{path}: {str(error).splitlines()[0]}")
-        if faults:
-            message = "\n  ".join([f"the state does not fit {type(self).__name__}", *faults])
-            raise located(StateMismatch(message))
-        for tensor, new in loaded:
-            replace(tensor, new)
-        return keys
+        return load_into(own, state_dict, strict, type(self).__name__)
 
     def extra_repr(self) -> str:
         """The settings that `print` shows."""

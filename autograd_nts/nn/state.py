@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +14,15 @@ from ..core.spec import supported
 from ..core.tensor import Tensor, as_value, overwrite, wrap
 from ..core.value import Symbol, value_of
 from ..ops import astype, generator, zeros_like
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class StateMismatch(RuntimeError, ValueError):
+    """A state that does not fit the module."""
 
 
 def snapshot(data: Any) -> Tensor:
@@ -49,6 +58,37 @@ def replace(tensor: Tensor, new: Tensor) -> None:
     """Change a tensor in place, whether or not it requires a gradient."""
     with no_grad():
         overwrite(tensor, as_value(new).without(-1))
+
+
+def load_into(
+    own: Mapping[str, Tensor], state_dict: Mapping[str, Any], strict: bool, owner: str
+) -> IncompatibleKeys:
+    """Give the tensors the values of their paths: all of them, or after an error none."""
+    if not isinstance(state_dict, Mapping):
+        raise located(TypeError(f"a state is a dict, not {type(state_dict)}: use nts.load"))
+    # A tensor that several layers share needs only one of its keys.
+    given = {id(tensor) for path, tensor in own.items() if path in state_dict}
+    keys = IncompatibleKeys(
+        [path for path, tensor in own.items() if id(tensor) not in given],
+        [path for path in state_dict if path not in own],
+    )
+    faults = [
+        f"{name.replace('_', ' ')}: {', '.join(map(repr, paths))}"
+        for name, paths in keys._asdict().items()
+        if strict and paths
+    ]
+    loaded = []
+    for path in filter(state_dict.__contains__, own):
+        try:
+            loaded.append((own[path], fitted(state_dict[path], own[path])))
+        except (TypeError, ValueError) as error:
+            faults.append(f"{path}: {str(error).splitlines()[0]}")
+    if faults:
+        message = "\n  ".join([f"the state does not fit {owner}", *faults])
+        raise located(StateMismatch(message))
+    for tensor, new in loaded:
+        replace(tensor, new)
+    return keys
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:

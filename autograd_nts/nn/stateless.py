@@ -10,7 +10,8 @@ from typing import Any
 
 from ..core.errors import located
 from ..core.tensor import as_tensor
-from .module import Module, StateMismatch
+from .module import Module
+from .state import StateMismatch
 
 _swapping = threading.RLock()  # two threads could otherwise put back each other's tensors
 

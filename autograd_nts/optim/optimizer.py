@@ -16,8 +16,7 @@ from ..core.tensor import Tensor, View, as_value
 from ..core.trace import Trace
 from ..core.trees import flatten
 from ..core.value import Value, value_of
-from ..nn.module import StateMismatch
-from ..nn.state import clear_gradients, converted, snapshot
+from ..nn.state import StateMismatch, clear_gradients, converted, snapshot
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.errors import located
 from ..core.mode import current
-from ..nn.module import StateMismatch
+from ..nn.state import StateMismatch
 
 
 def require(condition: bool, message: str) -> None:

@@ -91,6 +91,7 @@ def test_image_layers_follow_the_layout(layout):
         nn.BatchNorm2d(3),
         nn.PReLU(3),
         nn.AvgPool2d(2, ceil_mode=True),
+        nn.MaxPool2d(2, 1, 1, dilation=2),
     )
     images = nts.tensor(X[None])
     found = model(images.to_layout(layout))

@@ -170,6 +170,14 @@ def test_the_seed_decides_the_weights():
     assert (first, second) == weights(1) != weights(2) and first != second
 
 
+def test_members_are_found_by_path_and_by_name():
+    first, second = nn.Sequential(nn.ReLU()), nn.Sequential(nn.ModuleDict({"tied": Tied()}))
+    both = first + second
+    assert [*both] == [first[0], second[0]] and len(first) == 1
+    assert both.get_submodule("1.tied") is both[1].get("tied") and both[1].get("other") is None
+    assert both.get_parameter("1.tied.second.weight") is both[1]["tied"].first.weight
+
+
 def test_a_layer_may_refer_to_its_model():
     model, seen = nn.Sequential(nn.Dropout()), []
     model[0].owner = model
