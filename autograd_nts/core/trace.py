@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .errors import Source, located
 from .mode import REQUIRES_GRAD, Level, Mode
 from .operator import Operator, operator_named
@@ -51,6 +53,7 @@ class Trace:
         self.purpose, self.outer = purpose, outer
         self.live = live  # whether the program will run again, on the state of that time
         self.open = True
+        self.compute: Callable[[int], Value] | None = None  # gives a variable's elements on demand
         self.identity = object()
         self.kernel = False  # whether it traces an operator's kernel, not the user's lines
         self.for_eager = False  # whether users' kernels must be left to run on real tensors
@@ -76,7 +79,15 @@ class Trace:
         vars(self).update(
             {name: type(x)() for name, x in vars(self).items() if type(x) in (list, dict, set)}
         )
-        self.outer = Mode()
+        self.outer, self.compute = Mode(), None
+
+    def elements(self, symbol: Symbol, spec: Spec) -> np.ndarray:
+        """What a traced value holds, if that can be known."""
+        if symbol.constant is not None:
+            return symbol.constant.array()
+        if self.compute is None:
+            raise self.unknown(spec)
+        return self.compute(symbol.number).array()
 
     def unknown(self, spec: Spec) -> Exception:
         """The error for asking what a traced value holds."""
