@@ -63,6 +63,9 @@ CASES = {
     "unused max": (second_row(np.max), SPOILED, [[0, 0], [0, 1]]),
     "unused median": (second_row(np.median), SPOILED, [[0, 0], [0.5, 0.5]]),
     "masked NaN": (lambda x: np.nansum(x**2), [NAN, 3], [0, 6], [[0, 0], [0, 2]]),
+    "masked mean": (lambda x: np.mean(x * x, where=x == x), GAP, [0, 1, 3]),
+    "masked std": (lambda x: np.std(x, where=x == x), GAP, [0, -0.5, 0.5]),
+    "masked max": (lambda x: np.max(x, where=x > 0, initial=3), GAP, [0, 0, 0.5]),
     "nanmean": (lambda x: np.nanmean(x * x), GAP, [0, 1, 3]),
     "nanstd": (np.nanstd, GAP, [0, -0.5, 0.5]),
     "nanprod": (np.nanprod, GAP, [0, 3, 1]),
@@ -80,6 +83,10 @@ CASES = {
     "squared std": (squared(np.std), [2, 2], ORIGIN, [[0.5, -0.5], [-0.5, 0.5]]),
     "squared root": (squared(lambda x: np.sqrt(x @ x)), ORIGIN, ORIGIN, 2 * np.eye(2)),
     "squared power": (squared(lambda x: (x * x) ** np.float32(0.5)), 0, 0, 2),
+    "scaled root": (squared(lambda x: linalg.norm(x) / 2), ORIGIN, ORIGIN, np.eye(2) / 2),
+    "moved root": (squared(lambda x: -(3 * abs(x))[1:, None].T), [0, 0], [0, 0], [[0, 0], [0, 18]]),
+    "root times a variable": (squared(lambda x: (x + 3) * abs(x)), 0, 0, 18, 36),
+    "norm of roots": (squared(lambda x: linalg.norm(abs(x))), ORIGIN, ORIGIN, 2 * np.eye(2)),
     "norm times norm": (lambda x: linalg.norm(x) * linalg.norm(x), [0], [0], [[2]]),
     "ties": (np.max, [2, 7, 7], [0, 0.5, 0.5]),
     "ties at infinity": (np.min, [-INF, 7, -INF], [0.5, 0, 0.5]),
@@ -140,7 +147,7 @@ def test_hard_case(run, mode, case):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize(
-    "case", ["unused branch", "masked NaN", "squared norm", "ties", "overflow", "infinite logits"]
+    "case", ["unused branch", "masked NaN", "scaled root", "ties", "overflow", "infinite logits"]
 )
 def test_hard_case_in_fewer_bits(case, dtype):
     check(nts.jit, "reverse", dtype, *CASES[case])
@@ -165,6 +172,16 @@ def test_a_value_that_overflows_does_not_get_slope_zero(run, mode):
 def test_long_float32_sums_keep_their_digits(run, mean):
     found = run(mean)(nts.full((10**6, 2), 0.1, "float32"))
     np.testing.assert_allclose(found.numpy(), np.float32([0.1, 0.1]), 1e-6, strict=True)
+
+
+def test_a_root_scaled_many_times_needs_no_recursion():
+    def deep(x):
+        y = abs(x)
+        for _ in range(1500):
+            y = -y
+        return y**2
+
+    assert nts.grad(deep)(3.0).item() == 6
 
 
 def test_depth_needs_no_recursion(run):

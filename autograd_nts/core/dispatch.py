@@ -13,6 +13,7 @@ from .mode import Level, Mode, current
 from .operator import Operator
 from .placement import mixes_devices, refuse_mixing
 from .program import NO_ATTRS, Attrs, Program, Variable
+from .roots import mark_root
 from .tensor import FUNCTIONS, Tensor, as_value
 from .trace import Trace
 from .value import Record, Symbol, Value, hollowed
@@ -121,8 +122,8 @@ def _differentiate(
     if mask & Level.reverse:
         saved = hollowed(inputs) if operator.linear and heavy else tuple(inputs)
         specs = tuple([value and value.spec for value in results])
-        source = user_line() if source is None else source
-        record = Record(operator, attrs, saved, specs, source, cause, heavy)
+        site = user_site() if source is None else source
+        record = Record(operator, attrs, saved, specs, site, cause, heavy)
     used = False
     for index, value in enumerate(results):
         if value is not None and value.spec.floating:
@@ -143,7 +144,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
     mode, attrs = current(), Attrs(settings) if settings else NO_ATTRS
     inputs: list[Any] = []
     mask, arrays, key = 0, [], [operator, attrs.key, None, None]
-    usual = mode.trace is None
+    usual, rooted = mode.trace is None, operator.squared
     for x in operands:
         if x is None:
             inputs.append(None)
@@ -160,6 +161,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
         key.append(value.spec)
         mask |= value.mask
         usual = usual and type(value.data) is not Symbol
+        rooted = rooted or value.root_of
     if mask:
         mask &= Level.live & ~mode.paused
     ready = prepared.get(tuple(key)) if usual and not mask & ~Level.reverse else None
@@ -180,10 +182,8 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
         saved = hollowed(inputs) if operator.linear and ready.heavy else tuple(inputs)
         record = Record(operator, attrs, saved, ready.specs, user_site(), None, ready.heavy)
         result = Value(data, spec, mask, record)
-    if operator.squared and (
-        result.mask or (type(result.data) is Symbol and not result.data.frozen)
-    ):
-        result.root_of = operator.squared, [x and x.without(~result.mask) for x in inputs], attrs
+    if rooted and result:
+        mark_root(result, operator, inputs, attrs)
     return Tensor(result)
 
 

@@ -13,7 +13,8 @@ from .errors import located
 from .mode import REQUIRES_GRAD, Level, current, entering
 from .operator import DECLARED, Operator
 from .spec import Spec
-from .value import Symbol, Value, value_of, watched
+from .spellings import PyTorchHints
+from .value import Symbol, Value, reaches_leaf, value_of, watched
 
 # The array functions, under their NumPy names (`sum`, `linalg.norm`). `ops` fills this in; methods,
 # Python's operators and calls through NumPy all end here.
@@ -46,12 +47,12 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
         value = getattr(self, "_value", None)
         if value and value.spec.weak and not (value.record and value.record.owner):
             return FUNCTIONS[name](self, other)  # it stands for a Python number
-        return FUNCTIONS["copyto"](self, FUNCTIONS[name](self, other))
+        return FUNCTIONS["store"](self, FUNCTIONS[name](self, other))
 
     return plain, reflected, in_place
 
 
-class Tensor:
+class Tensor(PyTorchHints):
     """An array that records what is done to it. Make one with `nts.tensor`."""
 
     __slots__ = ("__weakref__", "_grad", "_name", "_value")
@@ -170,8 +171,8 @@ class Tensor:
         """The elements, unless handing them out would silently drop a gradient."""
         value = as_value(self)
         array = value.array()
-        released = value.record and value.record.released
-        if value.mask & Level.live & ~current().paused & ~(REQUIRES_GRAD if released else 0):
+        levels = value.mask & Level.live & ~current().paused
+        if levels and (levels != REQUIRES_GRAD or reaches_leaf(value)):
             message = (
                 f"{conversion} would drop this tensor's gradient. To read it, use .item(), "
                 ".numpy() or .detach(). To go on differentiating, call NumPy's functions in place "
@@ -295,22 +296,6 @@ class Tensor:
 
 
 _COMMON = frozenset({Tensor, float})
-
-
-def _from_pytorch(name: str, ours: str) -> property:
-    def refuse(_: Tensor) -> None:
-        raise AttributeError(f"a tensor has no {name!r}, which is PyTorch's spelling: use {ours}")
-
-    return property(refuse)
-
-
-for _name, _ours in {
-    **{"view": "t.reshape", "numel": "t.size", "dim": "t.ndim", "unsqueeze": "nts.expand_dims"},
-    **{"permute": "t.transpose", "clone": "t.copy", "masked_fill": "nts.where"},
-    **{"float": "t.astype", "long": "t.astype", "cpu": "t.to", "cuda": "t.to"},
-    **dict.fromkeys(("copy_", "zero_"), "t[...] = value, under nts.no_grad() for a parameter"),
-}.items():
-    setattr(Tensor, _name, _from_pytorch(_name, _ours))
 
 
 class GradientLost(TypeError, RuntimeError):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..backends import backend
 from .errors import Site, Source, line_of, located
-from .mode import Level
+from .mode import REQUIRES_GRAD, Level
 from .spec import Spec
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Value:
         self.data, self.spec, self.mask = data, spec, mask
         self.record, self.index = record, index  # which result of which record this is
         self.tangents: dict[Level, Value] | None = None
-        self.root_of: Any = None  # the call that made this value, if that took a square root
+        self.root_of: Any = None  # a `Root`, if this value is a square root
 
     def without(self, levels: int) -> Value:
         """The same value, as one that these levels do not see."""
@@ -153,6 +153,20 @@ def watched(value: Value, bit: int, owner: Callable[[], Any] | None = None) -> V
         result.record.trace, result.record.position = symbol.trace.identity, symbol.number
     result.mask |= bit
     return result
+
+
+def reaches_leaf(value: Value) -> bool:
+    """Whether a gradient can still flow from `value` to a tensor that `requires_grad`."""
+    pending, seen = [value], set()
+    while pending:
+        record = pending.pop().record
+        if record is None or record.released or record in seen:
+            continue
+        if record.owner:
+            return True
+        seen.add(record)
+        pending += [x for x in record.inputs if x and x.mask & REQUIRES_GRAD]
+    return False
 
 
 _SCALARS = {kind: Spec((), np.dtype(kind), weak=True) for kind in (float, int, bool)}

@@ -19,6 +19,7 @@ from . import (
     sparse,
     transcendental,
 )
+from . import roots as roots
 from .arithmetic import *
 from .arrays import *
 from .convolution import *

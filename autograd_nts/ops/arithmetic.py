@@ -9,13 +9,13 @@ import numpy as np
 
 from ..core.operator import operator_named
 from ..core.spec import Spec
-from ..core.tensor import FUNCTIONS, Tensor, as_value
+from ..core.tensor import FUNCTIONS, Tensor, as_tensor, as_value
 from ..core.value import Value
 from ..lowering.nodes import BOOL, Builder, Node
 from ..names.opcodes import OpCode as Op
 from .declaring import ArrayLike, also, elementwise, operand_types, public, ufunc, universal
 from .placing import accept_axis, placed_shapes
-from .primitives import surrogate
+from .primitives import broadcast, surrogate
 
 __all__ = [
     "absolute", "add", "bitwise_and", "bitwise_or", "bitwise_xor", "divide", "equal", "greater",
@@ -95,8 +95,7 @@ def without_root(x: Any) -> Tensor | None:
     root_of = as_value(x).root_of if isinstance(x, Tensor) and x.spec.floating else None
     if root_of is None:
         return None
-    squared, inputs, attrs = root_of
-    return squared(*[value and Tensor(value) for value in inputs], **attrs)
+    return root_of.squared(*[value and Tensor(value) for value in root_of.inputs], **root_of.attrs)
 
 
 def mended(result: Tensor, kink: Tensor, smooth: Tensor) -> Tensor:
@@ -104,28 +103,30 @@ def mended(result: Tensor, kink: Tensor, smooth: Tensor) -> Tensor:
 
     Only there: elsewhere the gradient must still pass through the root, where it may be asked for.
     """
+    smooth = smooth if smooth.dtype == result.dtype else smooth.astype(result.dtype)
     return surrogate(result, where(kink, smooth, result))
 
 
 def _identity(value: Value) -> Any:
     number = value.spec.weak and isinstance(value.data, np.ndarray)  # each use makes its own
+    if value.root_of:
+        return _origin(value)
     elements = value.data.tobytes() if number else id(value.data)
     return elements, value.spec, value.mask, value.record, value.index, value.tangents
 
 
-def _origin(x: Tensor) -> Any:
+def _origin(value: Value) -> Any:
     """What two roots have in common if they are the same function of the same values."""
-    if (root_of := as_value(x).root_of) is None:
+    if (root_of := value.root_of) is None:
         return None
-    squared, inputs, attrs = root_of
-    return squared, attrs.key, [value and _identity(value) for value in inputs]
+    return root_of.squared, root_of.attrs.key, [x and _identity(x) for x in root_of.inputs]
 
 
 def _multiply(x: ArrayLike, y: ArrayLike, **settings: int) -> Tensor:
     """`numpy.multiply`, on tensors. A root times itself is differentiated as `square` does it."""
     result = product(x, y, **settings)
     if isinstance(x, Tensor) and x._value.root_of and isinstance(y, Tensor):
-        smooth = without_root(x) if _origin(x) == _origin(y) else None
+        smooth = without_root(x) if _origin(as_value(x)) == _origin(as_value(y)) else None
         return result if smooth is None else mended(result, x == 0, smooth)
     return result
 
@@ -229,6 +230,21 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
     if isinstance(condition, Tensor) and condition.spec.floating:  # its elements must be saved
         condition = not_equal(condition, 0)
     return _where(condition, x, y)
+
+
+def mask_for(x: Tensor, mask: ArrayLike) -> Tensor:
+    """NumPy's keyword `where`, in the shape of `x`."""
+    if (mask := as_tensor(mask)).dtype != bool:
+        raise TypeError(f"where= takes a mask of bools, not of {mask.dtype}")
+    return broadcast(mask, x.shape)
+
+
+def only(x: ArrayLike, mask: ArrayLike, filling: ArrayLike) -> ArrayLike:
+    """`x` where NumPy's keyword `where` holds, and elsewhere `filling` in the same dtype."""
+    if mask is True:
+        return x
+    x = as_tensor(x)
+    return _where(mask_for(x, mask), x, as_tensor(filling).astype(x.dtype))
 
 
 def _share(wins: Tensor, x: Tensor, y: Tensor) -> Tensor:

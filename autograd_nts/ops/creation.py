@@ -54,6 +54,11 @@ def inexact(x: Tensor) -> Tensor:
     return x if x.spec.floating else astype(x, float)
 
 
+def precise(x: Tensor) -> Tensor:
+    """`x` as floats of at least 32 bits, for the steps between a float16 operand and result."""
+    return astype(x, np.promote_types(inexact(x).dtype, "f4"))
+
+
 def known(x: ArrayLike, instead: str) -> np.ndarray:
     """The elements of an argument that decides a result's shape. `instead` is the way out."""
     try:

@@ -6,12 +6,11 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, wraps
 from inspect import Parameter, Signature, signature
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..core.errors import AxisError, located, user_line
+from ..core.errors import AxisError, located, user_package
 from ..core.operator import Operator, declare
 from ..core.tensor import FUNCTIONS, Tensor
 from ..lowering.nodes import Builder, Node
@@ -43,6 +42,8 @@ def explained(function: F, name: str) -> F:
             for theirs in _NUMPY_SPELLINGS.keys() & kwargs.keys():
                 message = f"write {_NUMPY_SPELLINGS[theirs]}=, as in NumPy, in place of {theirs}="
                 raise located(TypeError(message), name) from None
+            if "keyword argument 'where'" in str(error):
+                raise located(TypeError("where= is not supported: use np.where"), name) from None
             raise located(error, name) from None
 
     return cast(F, checked)
@@ -77,8 +78,9 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     if name not in FUNCTIONS:
         message = f"{name} is not supported on tensors: for no gradient, call it on t.numpy()"
         raise located(TypeError(message))
-    if name in ("atleast_1d", "atleast_2d") and "scipy" in Path(user_line()[0]).parts[-4:-1]:
-        # So SciPy's solvers take what `jac` and `hess` give, and their C code needs arrays.
+    if name in ("atleast_1d", "atleast_2d") and user_package() == "scipy":
+        # With these SciPy's solvers convert what `jac` and `hess` give, for C code that needs
+        # arrays. Only the caller tells that use from one that must stay differentiable.
         return getattr(np, name)(*map(np.asarray, args))
     if not kwargs:
         return FUNCTIONS[name](*args)
@@ -87,8 +89,8 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     # NumPy's names for the operands vary (`a`, `m`, `ary`), and ours need not follow them.
     for each in _operand_names(name)[len(args) :]:
         args = (*args, kwargs.pop(each))
-    if kwargs.pop("where", True) is not True:
-        raise located(TypeError("where= is not supported: use np.where"), name)
+    if kwargs.get("where") is True:
+        del kwargs["where"]
     out = kwargs.pop("out", None)
     return delivered(FUNCTIONS[name](*args, **kwargs), out[0] if isinstance(out, tuple) else out)
 

@@ -14,13 +14,14 @@ from ..core.errors import located
 from ..core.mode import current
 from ..core.operator import Operator
 from ..core.program import Attrs
+from ..core.roots import mark_root
 from ..core.tensor import Tensor, View, as_tensor, as_value, overwrite, refuse_leaf
 from ..lowering.nodes import broadcast_shapes
 from ..lowering.windows import Move, Window
 from ..names.opcodes import OpCode
-from .arithmetic import where
-from .creation import common_dtype
-from .declaring import ArrayLike, also, composite, public
+from .arithmetic import only, where
+from .creation import common_dtype, copy
+from .declaring import ArrayLike, also, composite, explained, public
 from .keys import Key, parse_key, plain_key, slicing
 from .primitives import (
     Shape,
@@ -139,7 +140,9 @@ def getitem(x: Any, key: Any) -> Tensor:
     if is_view(x) and _lags(x):
         value = place(x._base)._value
     else:
-        (value,) = apply(_index, [as_value(x), *operands], attrs)
+        (value,) = apply(_index, inputs := [as_value(x), *operands], attrs)
+        if inputs[0].root_of:
+            mark_root(value, _index, inputs, attrs)
     return view_at(place, x, value) if value.spec.shape or ... in plain else Tensor(value)
 
 
@@ -192,7 +195,7 @@ def setitem(x: Tensor, key: Any, values: ArrayLike, add: bool = False) -> None:
         if values.shape[: -len(rest) or None] in ((), (1,)):
             # All places get the same, so their number does not matter, and the mask may be traced.
             mask = regroup(key, shape=key.shape + (1,) * len(rest))
-            copyto(x, where(mask, fitted(values, rest, x), x))
+            _store(x, where(mask, fitted(values, rest, x), x))
             return
     if is_view(x) and not add and (plain := plain_key(key)) is not None:
         *_, place = slicing(place_of(x), plain, current().trace is not None)
@@ -207,23 +210,34 @@ def setitem(x: Tensor, key: Any, values: ArrayLike, add: bool = False) -> None:
         _write(assign, x, values, operands, settings)
 
 
-@public
-def copyto(x: Tensor, values: ArrayLike, casting: Any = "same_kind") -> Tensor:
-    """Write `values` over all of `x`, and through it if it is a view. Gives `x`."""
-    if not isinstance(x, Tensor):
-        np.copyto(x, np.asarray(values), casting)
+def _store(x: Tensor, result: Tensor, casting: Any = "same_kind") -> Tensor:
+    """`copyto`, for a result that nothing else holds: `x` may take its place on the tape."""
+    result = as_tensor(result)
+    if result.spec is x.spec and not is_view(x):
+        overwrite(x, as_value(result))
         return x
-    values = as_tensor(values)
-    if values.spec is x.spec and not is_view(x):
-        overwrite(x, as_value(values))
-        return x
-    dtype = common_dtype([x, values]) if values.spec.weak else values.dtype
+    dtype = common_dtype([x, result]) if result.spec.weak else result.dtype
     if not np.can_cast(dtype, x.dtype, casting):
         raise TypeError(f"cannot write {dtype} into a tensor of {x.dtype} in place")
-    setitem(x, ..., values)
+    setitem(x, ..., result)
     return x
 
 
+@public
+def copyto(
+    x: Tensor, values: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True
+) -> Tensor:
+    """Write `values` over `x`, and through it if it is a view. Gives `x`."""
+    if not isinstance(x, Tensor):
+        np.copyto(x, np.asarray(values), casting, np.asarray(where))
+        return x
+    values = as_tensor(values)
+    if where is not True:
+        values = only(copyto(copy(x), values, casting), where, x)
+    return _store(x, copy(values) if values.spec is x.spec else values, casting)
+
+
 also(lambda x, value: setitem(x, ..., value), "Tensor.fill")
+also(explained(_store, "copyto"), "store")
 also(getitem, "getitem")
 also(setitem, "setitem")

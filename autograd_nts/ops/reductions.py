@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from ..core.spec import Spec
 from ..core.tensor import Tensor, as_tensor
 from ..names.opcodes import OpCode
-from .arithmetic import maximum, minimum, where
-from .creation import asarray, astype, full
+from .arithmetic import mask_for, maximum, minimum, only, where
+from .creation import asarray, astype, full, inexact, precise
 from .declaring import ArrayLike, Axes, also, axes_of, axis_of, composite, public
 from .primitives import argsort_rows, arrange, cumsum_rows, iota, reduce, regroup
 from .shapes import flatten, swapaxes
@@ -79,47 +79,86 @@ def reduce_min(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 @public
 def sum(
-    x: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The sum over `axis`, by default over all. Floats are added up in float64."""
+    x = only(x, where, 0)
     if dtype is None:
-        return reduce_sum(x, axis=axis, keepdims=keepdims)
-    return astype(reduce_sum(astype(x, dtype), axis=axis, keepdims=keepdims), dtype)
+        total = reduce_sum(x, axis=axis, keepdims=keepdims)
+    else:
+        total = astype(reduce_sum(astype(x, dtype), axis=axis, keepdims=keepdims), dtype)
+    return total if initial is None else total + astype(initial, total.dtype)
 
 
 @public
 def mean(
-    x: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The mean over `axis`, by default over all."""
-    return reduce_mean(x if dtype is None else astype(x, dtype), axis=axis, keepdims=keepdims)
+    x = x if dtype is None else astype(x, dtype)
+    if where is True:
+        return reduce_mean(x, axis=axis, keepdims=keepdims)
+    x = inexact(as_tensor(x))
+    total = sum(precise(x), axis, keepdims=keepdims, where=where)
+    return astype(total / sum(mask_for(x, where), axis, keepdims=keepdims), x.dtype)
+
+
+def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+    """The least and the largest element of a dtype."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
 
 
 def _extreme(
-    over: Any, of_two: Any, x: ArrayLike, axis: Axes, keepdims: bool, initial: Any
+    over: Any, of_two: Any, x: ArrayLike, axis: Axes, keepdims: bool, initial: Any, mask: Any
 ) -> Tensor:
     if initial is None:
+        if mask is not True:
+            raise ValueError("where= may leave no element: give initial= too")
         return over(x, axis=axis, keepdims=keepdims)
     x = as_tensor(x)
     if not x.size:
         return full(reduce_sum(x, axis=axis, keepdims=keepdims).shape, initial, x.dtype)
+    x = only(x, mask, _limits(x.dtype)[of_two is minimum])
     return of_two(over(x, axis=axis, keepdims=keepdims), astype(initial, x.dtype))
 
 
 @public
 def max(
-    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: ArrayLike = None
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The largest element over `axis`, or `initial` if larger. Ties share the gradient equally."""
-    return _extreme(reduce_max, maximum, x, axis, keepdims, initial)
+    return _extreme(reduce_max, maximum, x, axis, keepdims, initial, where)
 
 
 @public
 def min(
-    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: ArrayLike = None
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The least element over `axis`, or `initial` if less. Ties share the gradient equally."""
-    return _extreme(reduce_min, minimum, x, axis, keepdims, initial)
+    return _extreme(reduce_min, minimum, x, axis, keepdims, initial, where)
 
 
 amax, amin = also(max, "amax"), also(min, "amin")
@@ -136,15 +175,19 @@ def _all(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 
 
 @public
-def any(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def any(
+    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Tensor:
     """Whether any element over `axis` is not 0."""
-    return _any(x, axis=axis, keepdims=keepdims)
+    return _any(only(x, where, False), axis=axis, keepdims=keepdims)
 
 
 @public
-def all(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def all(
+    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Tensor:
     """Whether no element over `axis` is 0."""
-    return _all(x, axis=axis, keepdims=keepdims)
+    return _all(only(x, where, True), axis=axis, keepdims=keepdims)
 
 
 def _first_extreme(x: Tensor, combine: str, axis: int | None, keepdims: bool) -> Tensor:

@@ -72,7 +72,8 @@ def test_scipys_ufuncs_take_the_keywords():
         (lambda x: np.add.at(np.zeros((2, 3)), [0, 0], x), "would drop this tensor's gradient"),
         (lambda x: np.add.at(nts.zeros((2, 3), int), [0, 0], x), "cannot add float64"),
         (lambda x: np.subtract.reduce(x), "subtract.reduce is not supported"),
-        (lambda x: np.add.reduce(x, where=X > 0), "where= is not supported"),
+        (lambda x: np.nanmax(x, where=X > 0), "where= is not supported"),
+        (lambda x: np.sum(x, where=x), "mask of bools"),
     ],
 )
 def test_refusals_name_their_cause(call, message):

@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arithmetic import where
-from ..creation import asarray, astype, inexact
+from ..creation import asarray
 from ..declaring import ArrayLike, Axes, composite, public
 from ..primitives import regroup
-from ..reductions import argmax, cumsum, reduced, sum
+from ..reductions import argmax, cumsum, mean, reduced, sum
 from ..requiring import require
 from .multiplying import cumprod, prod
-from .statistics import deviation, lost_degrees, precise, quantiles, variance
+from .statistics import deviation, lost_degrees, quantiles, variance
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin",
@@ -65,9 +65,8 @@ def nanmean(
     x: ArrayLike, axis: Axes = None, dtype: Dtype = None, *, keepdims: bool = False
 ) -> Tensor:
     """The mean of the numbers over `axis`, or NaN where there are none."""
-    x = inexact(asarray(x, dtype))
-    sums = nansum(precise(x), axis, keepdims=keepdims)
-    return astype(sums / sum(x == x, axis, keepdims=keepdims), x.dtype)
+    x = asarray(x, dtype)
+    return mean(x, axis, keepdims=keepdims, where=x == x)
 
 
 @public

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, as_tensor
 from ...lowering.nodes import Builder, Node
 from ...names.opcodes import OpCode
-from ..arithmetic import chain
-from ..creation import asarray, copy
+from ..arithmetic import chain, only
+from ..creation import asarray, astype, copy
 from ..declaring import ArrayLike, Axes, also, composite, primitive, public
 from ..primitives import Shape, arrange, regroup
 from ..reductions import along, as_rows, cumsum, reduced, widened
@@ -71,10 +71,18 @@ def reduce_prod(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 @public
 def prod(
-    x: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The product over `axis`, by default over all."""
-    return asarray(reduce_prod(asarray(x, dtype), axis=axis, keepdims=keepdims), dtype)
+    factors = only(asarray(x, dtype), where, 1)
+    result = asarray(reduce_prod(factors, axis=axis, keepdims=keepdims), dtype)
+    return result if initial is None else result * astype(initial, result.dtype)
 
 
 @composite("cumprod", OpCode.REDUCE_CUMPROD)

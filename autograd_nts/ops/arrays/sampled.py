@@ -10,7 +10,7 @@ from ...core.tensor import Tensor, as_tensor
 from ...lowering.windows import Window
 from ...names.opcodes import OpCode
 from ..arithmetic import maximum, minimum, where
-from ..creation import asarray, astype, common_dtype, full, inexact, zeros_like
+from ..creation import asarray, astype, common_dtype, full, inexact, precise, zeros_like
 from ..declaring import ArrayLike, Axes, axes_of, axis_of, composite, integers, public
 from ..primitives import broadcast, gather, surrogate, view
 from ..reductions import argsort, reduced
@@ -18,7 +18,6 @@ from ..shapes import concatenate, moveaxis
 from .joining import atleast_1d
 from .rearranging import pad, part
 from .sorting import searchsorted
-from .statistics import precise
 
 __all__ = ["convolve", "correlate", "diff", "gradient", "interp", "polyval", "trapezoid", "vander"]
 

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
-from ..arithmetic import chain, maximum, minimum, square, where
-from ..creation import asarray, astype, beside, common_dtype, full, inexact, known, zeros
+from ..arithmetic import chain, mask_for, maximum, minimum, square, where
+from ..creation import asarray, astype, beside, common_dtype, full, inexact, known, precise, zeros
 from ..declaring import ArrayLike, Axes, axes_of, composite, public
 from ..elementary.choices import clip
 from ..elementary.rounding import ceil, floor, rint
@@ -32,33 +32,37 @@ __all__ = [
 ]  # fmt: skip
 
 
-def precise(x: Tensor) -> Tensor:
-    """`x` as floats of at least 32 bits, for the steps between a float16 operand and result."""
-    return astype(x, np.promote_types(inexact(x).dtype, "f4"))
-
-
 def root(x: Tensor) -> Tensor:
     """A square root whose derivatives at 0 are all 0, as a norm's are."""
     return where(x == 0, 0, sqrt(where(x == 0, 1, x)))
 
 
-def _variance(x: Tensor, axis: Axes, ddof: float, keepdims: bool, skip_nan: bool) -> Tensor:
-    x, counted = precise(x), x == x if skip_nan else full(x.shape, True)
-    count = astype(total(counted, axis, keepdims=True), x.dtype) if skip_nan else size(x, axis)
+def _variance(
+    x: Tensor, *mask: Tensor, axis: Axes, ddof: float, keepdims: bool, skip_nan: bool = False
+) -> Tensor:
+    x, counted = precise(x), x == x if skip_nan else mask[0] if mask else full(x.shape, True)
+    count: Any = size(x, axis)
+    degrees = max(count - ddof, 0)
+    if skip_nan or mask:
+        count = astype(total(counted, axis, keepdims=True), x.dtype)
+        degrees = where(count > ddof, count - ddof, np.nan if skip_nan else 0)
     centre = reduced(where(counted, x, 0), "add", axis, True) / count
     squares = reduced(square(where(counted, x - centre, 0)), "add", axis, True)
-    degrees = where(count > ddof, count - ddof, np.nan) if skip_nan else max(count - ddof, 0)
     return reduced(squares / degrees, "add", axis, keepdims)  # this only drops the axes
 
 
 @composite("variance", OpCode.REDUCE_REDUCEVARIANCE)
-def variance(x: Tensor, axis: Axes, ddof: float, keepdims: bool, skip_nan: bool = False) -> Tensor:
-    return astype(_variance(x, axis, ddof, keepdims, skip_nan), inexact(x).dtype)
+def variance(x: Tensor, *mask: Tensor, **settings: Any) -> Tensor:
+    return astype(_variance(x, *mask, **settings), inexact(x).dtype)
 
 
 @composite("std", OpCode.REDUCE_REDUCESTD, squared=variance)
-def deviation(x: Tensor, axis: Axes, ddof: float, keepdims: bool, skip_nan: bool = False) -> Tensor:
-    return astype(root(_variance(x, axis, ddof, keepdims, skip_nan)), inexact(x).dtype)
+def deviation(x: Tensor, *mask: Tensor, **settings: Any) -> Tensor:
+    return astype(root(_variance(x, *mask, **settings)), inexact(x).dtype)
+
+
+def _with_mask(x: Tensor, mask: ArrayLike) -> list[Tensor]:
+    return [x] if mask is True else [x, mask_for(x, mask)]
 
 
 def lost_degrees(ddof: float, correction: float | None) -> float:
@@ -76,11 +80,15 @@ def var(
     *,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
     correction: float | None = None,
 ) -> Tensor:
     """The sum of squared deviations from the mean over `axis`, divided by the count less `ddof`."""
     return variance(
-        asarray(x, dtype), axis=axis, ddof=lost_degrees(ddof, correction), keepdims=keepdims
+        *_with_mask(asarray(x, dtype), where),
+        axis=axis,
+        ddof=lost_degrees(ddof, correction),
+        keepdims=keepdims,
     )
 
 
@@ -92,11 +100,15 @@ def std(
     *,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`. Where it is 0, so is its gradient."""
     return deviation(
-        asarray(x, dtype), axis=axis, ddof=lost_degrees(ddof, correction), keepdims=keepdims
+        *_with_mask(asarray(x, dtype), where),
+        axis=axis,
+        ddof=lost_degrees(ddof, correction),
+        keepdims=keepdims,
     )
 
 

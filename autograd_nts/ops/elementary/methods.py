@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import FUNCTIONS, Tensor, as_tensor
+from ..arithmetic import only
 from ..declaring import UFUNCS, ArrayLike, Axes, axes_of, axis_of, delivered, public
 from ..indexing import setitem
 from ..primitives import arrange, broadcast, regroup
@@ -51,6 +52,15 @@ def _by_halves(name: str, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> T
     return regroup(rows, shape=spaced if keepdims else shape)
 
 
+def _neutral(name: str, initial: ArrayLike) -> ArrayLike:
+    """What stands for the elements that `where` leaves out."""
+    if (identity := getattr(np, name).identity) is not None:
+        return identity
+    if initial is None:
+        raise ValueError("where= may leave no element: give initial= too")
+    return initial  # of an extreme, which a repeat does not change
+
+
 def _reduce(name: str) -> Callable[..., Any]:
     def reduce(
         array: ArrayLike,
@@ -59,9 +69,12 @@ def _reduce(name: str) -> Callable[..., Any]:
         out: Any = None,
         keepdims: bool = False,
         initial: ArrayLike = None,
+        where: ArrayLike = True,
     ) -> Tensor:
         """The elements along `axis`, combined into one."""
         x = _prepared(name, array, dtype)
+        if where is not True:
+            x = only(x, where, _neutral(name, initial))
         axes = axes_of(None if not x.ndim and axis in (0, -1) else axis, x.ndim)
         if initial is not None and 0 in [x.shape[n] for n in axes]:
             result = FUNCTIONS["full_like"](x.sum(axes, keepdims=keepdims), initial, x.dtype)

@@ -60,6 +60,10 @@ np.prod(c, (0, 2), keepdims=True); i.prod(); np.prod(e, 0); np.prod(s); np.prod(
 np.cumprod(m, 0); i.cumprod(); np.cumprod(s); np.cumprod(e, 0); np.cumsum(s); np.cumsum(i > 1, 1)
 np.cumulative_sum(m, axis=0, include_initial=True); np.cumulative_prod(v, include_initial=True)
 np.max(m, 0, initial=0); np.min(e, 0, initial=2); np.max(gaps, 1); np.argmax(gaps, 1)
+[f(m, 1, where=i > 0) for f in (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)]
+np.sum(i, initial=2, where=w > 0); np.prod(e, 0, initial=2); m.var(0, ddof=1, where=i > 1); np.mean(i, where=False)
+np.max(m, 0, initial=-1, where=i > 1); np.min(i, 1, initial=9, where=m > 0); np.max(i > 0, initial=False, where=m > 0)
+np.logaddexp.reduce(m, where=i > 1); np.minimum.reduce(m, where=i > 1, initial=0.5)
 np.sum(s, 0); np.sum(e, 0); np.mean(e, 0); np.sum(m, ()); np.argmax(s); np.argmin(m, keepdims=True)
 np.var(i); c.std((0, 1), keepdims=True); np.var(m, correction=1); np.var(s); np.var(e, 0); np.std(gaps, 0)
 np.var(v, ddof=5); np.ptp(m, 1); np.average(m); np.average(m, 1, w, True); np.average(i, weights=i)
@@ -103,6 +107,7 @@ np.take_along_axis(m, m, 1); np.diag(c); np.diagonal(v); np.sort(s); np.sort(m, 
 np.searchsorted(m, 1); np.searchsorted(v, 1, "middle"); np.split(v, 2); np.array_split(v, 0); np.vsplit(w, 2)
 np.hstack([m, w]); np.tile(v, -1); np.repeat(v, -1); np.repeat(v, [1, 2]); np.rot90(v); np.roll(v, 1, 1)
 np.pad(v, -1); np.pad(v, 1.5); np.pad(v, 1, "mirror"); np.pad(v, 1, "edge", constant_values=1); np.pad(e, 1, "edge")
+np.max(m, where=i > 0); np.sum(w, where=i > 0); np.maximum.reduce(m, where=i > 0)
 np.cumulative_sum(m); np.max(e, 0); np.argmax(e, 0); np.nanmax(e, 0); np.nanargmax(gaps, 1); np.sum(m, (0, 0))
 np.average(m, 0, w); np.average(w, weights=w * 0); np.quantile(v, 1.5); np.quantile(v, 0.5, method="best")
 np.einsum("ij", v); np.einsum("i", m); np.einsum("ii", m); np.einsum("i,i", v, w); np.einsum("i->j", v)

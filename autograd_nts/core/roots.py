@@ -1,0 +1,43 @@
+"""Remembers how a square root was made, so that its square can be differentiated without it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .mode import Level
+from .operator import Operator
+from .program import Attrs
+from .value import Symbol, Value
+
+FARTHEST = 4  # operators between a root and its square; each keeps its operands alive
+
+# The operators that pass on a root, by fluid name: their square, from their operands' squares.
+PASSING: dict[str, Callable[..., Any]] = {}
+
+
+class Root(NamedTuple):
+    """`squared(*inputs, **attrs)` is the square of the value that has this as its `root_of`."""
+
+    squared: Callable[..., Any]
+    inputs: list[Value | None]
+    attrs: Attrs
+    distance: int
+
+
+def mark_root(
+    result: Value, operator: Operator, inputs: Sequence[Value | None], attrs: Attrs
+) -> None:
+    """Note that `result` is a root, if the operator takes one or passes one on."""
+    if not (result.mask or (type(result.data) is Symbol and not result.data.frozen)):
+        return
+    unseen = Level.live & ~result.mask
+    kept, distance = [], 0
+    for x in inputs:
+        if x and x.root_of and x.root_of.distance < FARTHEST and not x.mask & unseen:
+            kept.append(x)
+            distance = max(distance, x.root_of.distance + 1)
+        else:
+            kept.append(x and x.without(unseen))  # type: ignore[arg-type]
+    if squared := operator.squared or (distance and PASSING.get(operator.name)):
+        result.root_of = Root(squared, kept, attrs, distance)  # type: ignore[arg-type]
