@@ -12,7 +12,7 @@ import numpy as np
 from ..core.errors import located
 from ..core.staging import Staged
 from .reach import Reach
-from .watches import generator_state, variable
+from .watches import Watch, generator_state, variable
 
 
 def _varying(staged: Staged) -> set[Any]:
@@ -30,7 +30,7 @@ class Guards:
 
     def __init__(self, f: Callable[..., Any], others: Iterable[Any]) -> None:
         reach = Reach(f, others)
-        self.watches = reach.watches
+        self._reach: Any = reach
         generators = [*reach.generators, ("np.random", np.random), ("random", random)]
         self._generators = [(name, x, generator_state(x)) for name, x in generators]
 
@@ -43,9 +43,14 @@ class Guards:
                     "use nts.random, or draw outside and pass the numbers in"
                 )
                 raise located(RuntimeError(message), "jit")
-        self._generators = []
+        reach, self._reach, self._generators = self._reach, None, []
+        self.watches: list[Watch] = []
+        changed: list[Watch] = []
+        for watch in reach.watches:
+            (self.watches if watch.holds() else changed).append(watch)
         varying = cache(partial(_varying, staged))
-        self.watches = [kept for watch in self.watches if (kept := watch.after_tracing(varying))]
+        left = [kept for watch in changed for kept in watch.remains(varying)]
+        self.watches += left + reach.further(changed + left)
         self.watches += [variable(str(key[0]), getter) for key, getter in staged.guards.items()]
         self._pairs = [(watch.getter, watch.value) for watch in self.watches]
         return self

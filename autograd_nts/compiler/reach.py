@@ -6,15 +6,18 @@ attributes that any of this code names, and the contents of containers and array
 
 from __future__ import annotations
 
+import array
 import inspect
 import os
 import random
 import site
 import sys
 import sysconfig
+import weakref
 from collections import ChainMap, UserDict, UserList
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from importlib.util import resolve_name
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType
@@ -31,6 +34,7 @@ from .watches import CONTAINERS, MISSING, SCALARS, Watch, members
 _PACKAGE = __name__.partition(".")[0]
 _WRAPPERS = (UserDict, UserList, ChainMap)
 _WRAPPED = ("data", "maps", "indices", "indptr", "coords")  # what these and sparse matrices hold
+_GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 _NOT_CALLED = ("__init__", "__post_init__", "__new__", "__repr__", "__str__")
 
 
@@ -64,7 +68,23 @@ class Reach:
         self._strings: set[str] = set()  # that variables hold: each may be an attribute's name
         self._pending = [("f", f), *(("an argument", each) for each in others)]
         self._owners: list[tuple[str, Any, set[str]]] = []  # with the attributes not yet watched
-        seen: dict[int, Any] = {}
+        self._instances: list[tuple[Any, set[str], set[str]]] = []  # and those that it had
+        self._seen: dict[int, Any] = {}
+        self._walk()
+
+    def further(self, watches: Iterable[Watch]) -> list[Watch]:
+        """The watches on what has been put, since the first walk, where these ones look."""
+        known = len(self.watches)
+        for watch in watches:
+            self._follow(watch.name, watch.seen())
+        for owner, unwatched, had in self._instances:
+            unwatched |= vars(owner).keys() - had
+        self._watch_named_attributes()
+        self._walk()
+        return self.watches[known:]
+
+    def _walk(self) -> None:
+        seen = self._seen
         while self._pending:  # new code brings new names, and those bring new attributes
             while self._pending:
                 name, value = self._pending.pop()
@@ -82,6 +102,11 @@ class Reach:
         file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
         return top != self._home and file.startswith(_installed())
 
+    def _is_open(self, kind: type) -> bool:
+        """Whether users give its instances new attributes. A layer reports those by itself."""
+        ours = any(_top(base.__module__) == _PACKAGE for base in kind.__mro__)
+        return not ours and ("Namespace" in kind.__name__ or not self._is_library(kind.__module__))
+
     def _watch(self, name: str, getter: Callable[[], Any]) -> None:
         self.watches.append(watch := watches.variable(name, getter))
         self._pending.append((name, watch.value))
@@ -93,12 +118,19 @@ class Reach:
         kind = type(value)
         if isinstance(value, np.ndarray):
             self.watches.append(watches.elements(name, value))
-        elif isinstance(value, (np.random.Generator, np.random.RandomState, random.Random)):
+            self._follow(name, value.flat if value.dtype == object else ())
+        elif isinstance(value, (array.array, bytearray, memoryview)):
+            self._watch(name, partial(bytes, value))
+        elif isinstance(value, ContextVar):
+            self._watch(name, partial(value.get, MISSING))  # its default never changes
+        elif isinstance(value, weakref.ref):
+            self._follow(name, [value()])
+        elif isinstance(value, _GENERATORS):
             self.generators += [] if kind is random.SystemRandom else [(name, value)]
         elif isinstance(value, FunctionType):
             self._visit_function(value)
         elif isinstance(value, partial):
-            self._follow(name, (value.func, *value.args, *value.keywords.values()))
+            self._follow(name, (value.func, *value.args, value.keywords or None))
         elif inspect.isroutine(value) or isinstance(value, property):
             parts = ("__func__", "__self__", "__wrapped__", "fget", "fset", "func")
             self._follow(name, (getattr(value, part, None) for part in parts))
@@ -144,13 +176,16 @@ class Reach:
         if isinstance(value, CONTAINERS):
             if not isinstance(value, (tuple, frozenset)):
                 self.watches += watches.items(name, value)
-            self._follow(name, members(value))
+            self._follow(name, (*members(value), *(value if isinstance(value, dict) else ())))
         # An attribute that the class has now may be given to the instance later.
         inherited = [(key, x) for base in kind.__mro__ for key, x in vars(base).items()]
         data = (k for k, x in inherited if isinstance(x, MemberDescriptorType) or _is_data(k, x))
         unwatched = {*own, *data}
         self._owners.append((name, value, unwatched))
         self._follow(name, [kind])
+        if type(own) is dict and hasattr(value, "__dict__") and self._is_open(kind):
+            self.watches.append(watches.attribute_count(name, value))
+            self._instances.append((value, unwatched, {*own}))
         if hasattr(kind, "tocoo") or isinstance(value, _WRAPPERS):
             self._watch_attributes(name, value, unwatched, _WRAPPED)
         elif callable(value):  # a layer, or a library's wrapper: it runs the functions in it
@@ -162,11 +197,14 @@ class Reach:
     def _watch_named_attributes(self) -> None:
         reads = Reads.joined(self._codes)
         named = reads.attributes | (self._strings | reads.strings if reads.by_string else set())
+        # A name may be computed, as in `getattr(self, f"scale{n}")`.
+        stems = tuple(filter(str.isidentifier, reads.strings)) if reads.by_string else ()
         for name, owner, unwatched in self._owners:
             own = getattr(owner, "__dict__", {})
             # `self.optimizer.step()` does not read a number that is called `self.step`.
             methods = {x for x in unwatched & reads.methods if _may_call(own.get(x, len))}
-            self._watch_attributes(name, owner, unwatched, methods | (unwatched & named))
+            built = {x for x in unwatched if x.startswith(stems) or x.endswith(stems)}
+            self._watch_attributes(name, owner, unwatched, methods | built | (unwatched & named))
             if reads.wholly and not isinstance(owner, (type, ModuleType)):
                 self._watch_attributes(name, owner, unwatched, [x for x in own if x[:1] != "_"])
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import random
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from operator import is_
+from operator import is_, le
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -38,26 +38,29 @@ class Watch(NamedTuple):
     name: str
     getter: Callable[[], Any]
     value: Any
-    contents: tuple[Collection[Any], list[Any]] | None = None  # the list, and what it held
+    contents: tuple[Collection[Any], list[Any]] | None = None  # the items, and what they were
+    narrowed: Callable[[], list[Watch]] = list  # for the parts that the function has not changed
 
     def holds(self) -> bool:
         return _same(self.getter(), self.value)
 
-    def after_tracing(self, varying: Callable[[], set[int]]) -> Watch | None:
-        """What is left to watch, now that the function has run and may have made changes itself.
+    def seen(self) -> Collection[Any]:
+        """What is there now."""
+        return self.contents[0] if self.contents else [self.getter()]
+
+    def remains(self, varying: Callable[[], set[int]]) -> list[Watch]:
+        """What is left to watch, given that the function itself made a change as it was traced.
 
         `varying()` gives the trace's variables that are not constants.
         """
-        if self.holds():
-            return self
-        now, before = self.contents or ([self.getter()], [self.value])
+        now, before = self.seen(), self.contents[1] if self.contents else [self.value]
         kept = _traced(now)
         if not kept and (self.value is None or self.value is MISSING):
-            return variable(self.name, self.getter)  # a cache that was filled on first use
+            return [variable(self.name, self.getter)]  # a cache that was filled on first use
         # State that is rebound would silently stand still. Tracing again raises if it is read.
         rebound = kept and len(now) == len(before) and not _traced(before)
         is_state = rebound and (self.value is not None or not kept.isdisjoint(varying()))
-        return self if is_state else None
+        return [self] if is_state else self.narrowed()
 
 
 def members(value: Any) -> Collection[Any]:
@@ -84,17 +87,53 @@ def _same_items(items: Collection[Any], before: list[Any]) -> bool:
     )
 
 
+def _same_places(items: Collection[Any], kept: list[tuple[int, Any]], size: int | None) -> bool:
+    """With no `size` the list is the function's log, which its owner may empty."""
+    now = list(items)
+    return size in (None, len(now)) and all(_same(now[n], x) for n, x in kept if n < len(now))
+
+
+def _other_items(name: str, items: Collection[Any], before: list[Any]) -> list[Watch]:
+    if isinstance(items, set):
+        return [] if _traced(items) else [Watch(name, partial(le, {*items}, items), True)]
+    pairs = enumerate(zip(items, before, strict=False))
+    kept = [(n, x) for n, (x, old) in pairs if _same(x, old)]
+    size = len(items) if len(items) == len(before) else None
+    return [Watch(name, partial(_same_places, items, kept, size), True)] if kept else []
+
+
+def _sequence(name: str, items: Collection[Any]) -> Watch:
+    before = list(items)
+    others = partial(_other_items, name, items, before)
+    return Watch(name, partial(_same_items, items, before), True, (items, before), others)
+
+
+def _keys(name: str, mapping: Any, keys: Iterable[Any]) -> list[Watch]:
+    get = dict.get.__get__(mapping) if isinstance(mapping, dict) else mapping.get
+    return [variable(f"{name}[{key!r}]", partial(get, key, MISSING)) for key in keys]
+
+
+def _new_keys(name: str, mapping: Any, before: Collection[Any]) -> list[Watch]:
+    """The size is left out: each trace that adds to a cache would put an end to all the others."""
+    new = (key for key, x in mapping.items() if key not in before and not _traced([x]))
+    return _keys(name, mapping, new)
+
+
 def items(name: str, container: Collection[Any]) -> list[Watch]:
     """For a list, a set or a dict."""
     if not isinstance(container, (dict, MappingProxyType)):
-        before = list(container)
-        return [Watch(name, partial(_same_items, container, before), True, (container, before))]
-    if len(container) > FEW:
-        return items(name, container.keys()) + items(name, container.values())
-    # Apart, because a function that writes one key may still depend on the others.
-    get = dict.get.__get__(container) if isinstance(container, dict) else container.get
-    each = [variable(f"{name}[{key!r}]", partial(get, key, MISSING)) for key in container]
-    return [variable(name, partial(len, container)), *each]
+        return [_sequence(name, container)]
+    added = partial(_new_keys, name, container, {*container})
+    if len(container) > FEW or isinstance(container, OrderedDict):
+        keys = _sequence(name, container.keys())._replace(narrowed=added)
+        return [keys, _sequence(name, container.values())]
+    size = variable(name, partial(len, container))._replace(narrowed=added)
+    return [size, *_keys(name, container, container)]
+
+
+def attribute_count(name: str, owner: Any) -> Watch:
+    """An attribute that an object is given later may be one that the code asks for."""
+    return variable(f"the attributes of {name}", partial(len, vars(owner)))
 
 
 def _same_array(array: np.ndarray, form: tuple[Any, ...], before: bytearray) -> bool:
@@ -104,10 +143,27 @@ def _same_array(array: np.ndarray, form: tuple[Any, ...], before: bytearray) -> 
     )
 
 
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return np.frombuffer(array.tobytes(), np.uint8).reshape(array.size, array.itemsize)
+
+
+def _other_elements(name: str, array: np.ndarray, before: bytearray) -> list[Watch]:
+    if array.nbytes != len(before):
+        return []
+    now = _bytes_of(array)
+    same = (now == np.frombuffer(before, np.uint8).reshape(now.shape)).all(axis=1)
+
+    def untouched() -> bytes | None:
+        return _bytes_of(array)[same].tobytes() if array.size == same.size else None
+
+    return [variable(name, untouched)] if same.any() else []
+
+
 def elements(name: str, array: np.ndarray) -> Watch:
     """For a NumPy array. It costs a copy, and a comparison at each call."""
-    form = array.shape, array.dtype
-    return Watch(name, partial(_same_array, array, form, bytearray(array.tobytes())), True)
+    form, before = (array.shape, array.dtype), bytearray(array.tobytes())
+    others = partial(_other_elements, name, array, before)
+    return Watch(name, partial(_same_array, array, form, before), True, narrowed=others)
 
 
 def table(name: str, frame: Any) -> Watch:
@@ -119,8 +175,9 @@ def generator_state(generator: Any) -> Any:
     """Something that changes whenever the generator, or the module of one, is drawn from."""
     if generator is random or isinstance(generator, random.Random):
         return generator.getstate()
-    if isinstance(generator, np.random.Generator):
-        state = generator.bit_generator.state
+    if isinstance(generator, (np.random.Generator, np.random.BitGenerator)):
+        source = getattr(generator, "bit_generator", generator)
+        state = [source.state, getattr(source.seed_seq, "n_children_spawned", 0)]
     else:
         state = generator.get_state(legacy=False)
     return [x.tobytes() if isinstance(x, np.ndarray) else x for x in flatten(state)[0]]

@@ -1,6 +1,8 @@
 """A change to a variable that a compiled function names takes effect on the next call."""
 
+import array
 import collections
+import contextvars
 import dataclasses
 import functools
 import logging
@@ -394,6 +396,78 @@ def test_the_methods_of_an_argument_are_followed(monkeypatch):
     assert f(Point(1.0)).item() == 3
 
 
+def counting(items):
+    items[1] += 1
+    return items[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (lambda: collections.defaultdict(lambda: 1.0), lambda items: items[0]),
+        (dict, lambda items: items.setdefault(0, 1.0)),
+        (lambda: dict.fromkeys(range(1, 50)), lambda items: items.setdefault(0, 1.0)),
+        (lambda: [1.0, 0], lambda items: items.append(0) or items[0]),
+        (lambda: [1.0, 0], counting),
+        (lambda: dict.fromkeys(range(50), 1.0), counting),
+        (lambda: np.ones(2), counting),
+    ],
+)
+def test_a_container_that_the_function_changes_is_still_followed(make, read):
+    items, traces = make(), []
+    f = nts.jit(lambda x: traces.append(x.shape) or x * read(items))
+    assert [f(x).sum().item() for x in (ONE, np.ones(1)) * 2] == [1] * 4
+    assert len(traces) == 2
+    items[0] = 4.0
+    assert f(ONE).item() == 4
+
+
+class Lazy:
+    @functools.cached_property
+    def k0(self):
+        return 1.0
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (types.SimpleNamespace, lambda owner: getattr(owner, "k0", 1.0)),
+        (lambda: types.SimpleNamespace(k0=1.0), lambda owner: getattr(owner, f"k{ONE.ndim}")),
+        (Lazy, lambda owner: owner.k0),
+    ],
+)
+def test_an_attribute_that_is_new_or_has_a_computed_name_is_followed(make, read):
+    owner = make()
+    f = nts.jit(lambda x: x * read(owner))
+    assert f(ONE).item() == f(ONE).item() == 1
+    owner.k0 = 4.0
+    assert f(ONE).item() == 4
+
+
+def test_less_usual_holders_are_followed():
+    numbers, setting = array.array("d", [1]), contextvars.ContextVar("setting", default=1)
+    ordered, ragged = collections.OrderedDict(a=1, b=7), np.array([[1], None], object)
+    f = nts.jit(lambda x: x * numbers[0] * setting.get() * [*ordered.values()][0] * ragged[0][0])
+    changes = {
+        1: lambda: None,
+        2: lambda: operator.setitem(numbers, 0, 2),
+        6: lambda: setting.set(3),
+        42: lambda: ordered.move_to_end("a"),
+        210: lambda: ragged[0].insert(0, 5),
+    }
+    for expected, change in changes.items():
+        change()
+        assert f(ONE).item() == f(ONE).item() == expected
+
+
+def test_what_a_cache_was_filled_with_is_followed():
+    tables = {}
+    f = nts.jit(lambda x: x * tables.setdefault("a", [np.ones(())])[0])
+    assert f(ONE).item() == f(ONE).item() == 1
+    tables["a"][0][...] = 4
+    assert f(ONE).item() == 4
+
+
 def test_cycles_and_empty_cells_are_harmless():
     loop = []
     loop.append(loop)
@@ -420,12 +494,15 @@ def test_installed_libraries_are_not_walked():
 GENERATOR = np.random.default_rng(0)
 HOLDER = types.SimpleNamespace(legacy=[np.random.RandomState(0), np.random.RandomState(1)])
 BOUND = np.random.default_rng(0).normal
+BITS = np.random.PCG64(0)
 DRAWS = {
     "numpy's global": lambda: np.random.rand(),
     "python's global": lambda: random.random(),
     "named": lambda: GENERATOR.normal(),
     "first in a list": lambda: HOLDER.legacy[0].randn(),
     "second in a list": lambda: HOLDER.legacy[1].randn(),
+    "bit generator": lambda: np.random.Generator(BITS).normal(),
+    "spawned": lambda: GENERATOR.spawn(1)[0].normal(),
     "bound method": lambda: BOUND(),
 }
 
