@@ -16,7 +16,7 @@ import numpy as np
 
 from ..steps import COUNTER, Access, Loop, Scalar, identity, merge_axes, total_loop
 from .calls import Call, Kernel, Workspace, element_bytes, shares
-from .code import F64, I64, Type, Value, Variable
+from .code import BOOL, F64, I64, Type, Value, Variable
 from .loader import load
 from .machine import host
 from .scalars import INSTRUCTIONS, compute, register_type
@@ -43,7 +43,7 @@ Adder = Callable[[int, Value, Value | None], None]  # takes a store's number, a 
 
 class Operand(NamedTuple):
     dtype: np.dtype | None  # None for a counter
-    stride: int | None  # along the last axis: 0, 1, or None for any other
+    stride: int | None  # along the last axis: 0, 1, 2, or None for any other
 
 
 class Form(NamedTuple):
@@ -223,6 +223,12 @@ class _Writer:
         columns = self.kernel.lane_numbers(I64, self.lanes) + column
         return (columns.min(self.width - 1) if clamp else columns) * self.strides[operand]
 
+    def _even(self, mask: Value | None) -> Value:
+        """The mask for every other element of two vectors."""
+        none, every = (self.kernel.literal(BOOL.times(self.lanes), n) for n in (0, 1))
+        picks = [self.lanes if lane % 2 else lane // 2 for lane in range(2 * self.lanes)]
+        return (every if mask is None else mask).shuffle(none, picks)
+
     def _load(self, operand: int, pointer: Value, column: Value, mask: Value | None) -> Value:
         dtype, stride = self.form.operands[operand]
         if dtype is None:
@@ -232,6 +238,9 @@ class _Writer:
             value = pointer.load(type).splat(self.lanes)
         elif stride == 1:
             value = pointer.at(column, type).load(type.times(self.lanes), mask)
+        elif stride == 2:
+            both = pointer.at(column * 2, type).load(type.times(2 * self.lanes), self._even(mask))
+            value = both.shuffle(both, range(0, 2 * self.lanes, 2))
         else:
             offsets = self._offsets(operand, column, mask is not None)
             value = pointer.at(offsets, type).load(type.times(self.lanes))
@@ -246,8 +255,11 @@ class _Writer:
         self, operand: int, pointer: Value, value: Value, column: Value, mask: Value | None
     ) -> None:
         value = self._stored(operand, value)
-        contiguous = self.form.operands[operand].stride == 1
-        offsets = column if contiguous else self._offsets(operand, column, False)
+        stride = self.form.operands[operand].stride
+        offsets = column * stride if stride else self._offsets(operand, column, False)
+        if stride == 2:
+            value = value.shuffle(value, [lane // 2 for lane in range(2 * self.lanes)])
+            mask = self._even(mask)
         pointer.at(offsets, value.type).store(value, mask)
 
 
@@ -289,7 +301,7 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     def operand(access: Access, written: bool) -> Operand:
         stride = 1 if written and width == 1 else access.strides[last]
         dtype = None if access.buffer is COUNTER else access.buffer.dtype
-        return Operand(dtype, stride if stride in (0, 1) else None)
+        return Operand(dtype, stride if stride in (0, 1, 2) else None)
 
     operands = tuple(operand(access, i >= len(loop.loads)) for i, access in enumerate(accesses))
     stores = tuple((store.line, store.combine or "") for store in loop.stores)
