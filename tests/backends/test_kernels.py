@@ -10,7 +10,7 @@ import autograd_nts as nts
 from ..records.images import convolve
 
 RANDOM = np.random.default_rng(0)
-LENGTHS = st.one_of(st.integers(1, 20), st.sampled_from([31, 32, 33, 64, 65, 97, 257, 530]))
+LENGTHS = st.one_of(st.integers(1, 20), st.sampled_from([31, 32, 33, 64, 65, 97, 110, 257, 530]))
 DTYPES = st.sampled_from(["float32", "float64"])
 
 

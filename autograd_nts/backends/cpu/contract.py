@@ -1,189 +1,19 @@
-"""Matrix products, in register tiles.
-
-Every operand is addressed through tables of offsets. So one kernel serves transposed operands,
-attention heads and the windows of a convolution, with no copy. It packs a panel of `right` into the
-first-level cache, and sweeps the rows of `left` over it.
-"""
+"""Cuts a product among threads and into blocks for the caches, and picks its tiles."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from itertools import cycle
 from math import prod
-from typing import NamedTuple
-
-import numpy as np
 
 from ..steps import Access, Contract, dense_strides, sum_loop
 from . import loops
-from .calls import Call, Kernel, Workspace, shares
-from .code import BOOL, I32, I64, Type, Value, Variable
-from .loader import load
+from .calls import Call, Workspace, shares
 from .machine import host
-from .transposing import transposed
+from .tiles import Form, kernel_of
 
-PANEL_BYTES = 16 * 1024  # half of a first-level cache
 BLOCK_BYTES = 192 * 1024  # of `left`, which stays in the second-level cache while panels pass
 PRODUCTS_PER_THREAD = 100_000
-LEAST_FLUSHED = 2**15  # products in a call, from which on denormals count as 0
-
-
-class Form(NamedTuple):
-    """All that is compiled into a product's kernel."""
-
-    dtype: np.dtype
-    vectors: int  # in a row of a tile
-    packing: str  # `right` is contiguous along "n", along "k", or "" for neither
-
-    @property
-    def lanes(self) -> int:
-        return host().vector_bytes // self.dtype.itemsize
-
-    @property
-    def heights(self) -> tuple[int, ...]:
-        """Rows in a whole tile, and in those that finish a block."""
-        return (8, 4, 1) if 16 * self.vectors <= host().registers else (6, 4, 2)
-
-    @property
-    def depth(self) -> int:
-        return max(128, PANEL_BYTES // (self.vectors * host().vector_bytes))
-
-
-@contextmanager
-def _without_denormals(condition: Value) -> Iterator[None]:
-    """Each one stalls an x86 processor for as long as some thousand products take."""
-    kernel = condition.function
-    if not host().triple.startswith("x86"):
-        yield
-        return
-    mode, flushing = kernel.stack(I32), kernel.stack(I32)
-    with kernel.when(condition):
-        kernel.call(None, "llvm.x86.sse.stmxcsr", mode)
-        flushing.store(mode.load(I32) | 0x8040)
-        kernel.call(None, "llvm.x86.sse.ldmxcsr", flushing)
-    yield
-    with kernel.when(condition):
-        kernel.call(None, "llvm.x86.sse.ldmxcsr", mode)
-
-
-class _Writer:
-    """Writes the kernel of a form."""
-
-    def __init__(self, form: Form) -> None:
-        self.form, self.kernel = form, (kernel := Kernel())
-        self.vector = Type.of(form.dtype).times(form.lanes)
-        self.width = form.vectors * form.lanes
-        batches, rows, columns, depth, block_rows, block_depth, has_addend, unpacked = (
-            kernel.number() for _ in range(8)
-        )
-        bases = [kernel.pointer() for _ in range(4)]
-        batch_tables = [kernel.pointer() for _ in range(4)]
-        self.left_rows, self.out_rows, addend_rows = (kernel.pointer() for _ in range(3))
-        left_depth, right_depth, right_columns = (kernel.pointer() for _ in range(3))
-        self.panel = kernel.stack(self.vector, form.depth * form.vectors)
-        with (
-            _without_denormals(batches * rows * columns * depth >= LEAST_FLUSHED),
-            kernel.loop(0, batches) as batch,
-            kernel.loop(0, depth, block_depth) as k,
-            kernel.loop(0, rows, block_rows) as first_row,
-            kernel.loop(0, columns, self.width) as column,
-        ):
-            self.left, right, out, addend = (
-                base.at(table[batch]) for base, table in zip(bases, batch_tables, strict=True)
-            )
-            self.depth, self.columns = (depth - k).min(block_depth), (columns - column)
-            self.columns = self.columns.min(self.width)
-            self.masks = [
-                kernel.first_lanes(self.columns - v * form.lanes, form.lanes)
-                for v in range(form.vectors)
-            ]
-            packs = (unpacked == 0) | (self.columns < self.width)
-            with kernel.when(packs):
-                self._pack(right, right_depth.at(k, I64), right_columns.at(column, I64))
-            in_place = right.at(right_depth[k] + right_columns[column])
-            self.right = packs.select(self.panel, in_place)
-            self.right_stride = packs.select(self.width * form.dtype.itemsize, unpacked)
-            self.left_depth, self.out = left_depth.at(k, I64), out.at(column, self.vector)
-            # Later blocks of the depth add to what the earlier ones stored.
-            self.adds = (k > 0) | (has_addend != 0)
-            self.prior = (k > 0).select(out, addend).at(column, self.vector)
-            self.prior_rows = (k > 0).select(self.out_rows, addend_rows)
-            self._sweep(first_row, (first_row + block_rows).min(rows))
-
-    def _in_panel(self, k: Value, vector: int = 0) -> Value:
-        return self.panel.at(k * self.width + vector * self.form.lanes, self.vector)
-
-    def _pack(self, right: Value, depths: Value, columns: Value) -> None:
-        kernel, lanes, element = self.kernel, self.form.lanes, self.vector.times(0)
-        if self.form.packing == "n":
-            start = right.at(columns[0])
-            with kernel.loop(0, self.depth) as k:
-                for v, mask in enumerate(self.masks):
-                    source = start.at(depths[k]).at(v * lanes, element)
-                    self._in_panel(k, v).store(source.load(self.vector, mask))
-            return
-        # Columns past the last repeat it: they are computed, and never stored.
-        squares = self.depth & -lanes if self.form.packing == "k" else kernel.integer(0)
-        if self.form.packing == "k":
-            with kernel.loop(0, self.width, lanes) as column:
-                picks = [(column + lane).min(self.columns - 1) for lane in range(lanes)]
-                starts = [right.at(columns[pick]).at(depths[0]) for pick in picks]
-                with kernel.loop(0, squares, lanes) as k:
-                    square = [start.at(k, element).load(self.vector) for start in starts]
-                    for lane, row in enumerate(transposed(square)):
-                        self._in_panel(k + lane).at(column, element).store(row)
-        with kernel.loop(squares, self.depth) as k, kernel.loop(0, self.width) as column:
-            source = right.at(depths[k]).at(columns[column.min(self.columns - 1)])
-            self._in_panel(k).at(column, element).store(source.load(element))
-
-    def _sweep(self, start: Value, stop: Value) -> None:
-        row, heights = Variable(start), self.form.heights
-        for height, smaller in zip(heights, (*heights[1:], 0), strict=True):
-            spare = max(smaller, height - 2)  # with so few rows left, smaller tiles waste less
-            with self.kernel.repeat(lambda spare=spare: stop - row.get() > spare):  # type: ignore[misc]
-                self._tile(row.get(), height, stop)
-                row.set(row.get() + height)
-
-    def _tile(self, first: Value, height: int, stop: Value) -> None:
-        kernel, vectors, lanes = self.kernel, range(self.form.vectors), self.form.lanes
-        # A row past the last repeats it, and stores the same numbers again.
-        rows = [first + i for i in range(height - 1)] + [(first + (height - 1)).min(stop - 1)]
-        starts = [self.left.at(self.left_rows[row]) for row in rows]
-        sums = [[Variable(kernel.literal(self.vector, 0)) for _ in vectors] for _ in rows]
-
-        with kernel.when(self.depth >= 32):  # long enough for the result's memory to arrive
-            for row in rows:
-                out = self.out.at(self.out_rows[row])
-                for v in vectors:
-                    out.at(v * lanes + lanes - 1, self.vector).prefetch()
-        with kernel.loop(0, self.depth) as k:
-            offset, line = self.left_depth[k], self.right.at(k * self.right_stride)
-            right = [line.at(v * lanes, self.vector).load(self.vector) for v in vectors]
-            for start, totals in zip(starts, sums, strict=True):
-                left = start.at(offset).load(self.vector.times(0)).splat(lanes)
-                for total, factor in zip(totals, right, strict=True):
-                    total.set(left.intrinsic("fmuladd", factor, total.get()))
-        whole, unmasked = self.columns == self.width, [None] * len(vectors)
-        if host().has_masks:
-            whole = kernel.literal(BOOL, 0)
-        for condition, masks in ((whole, unmasked), (~whole, self.masks)):
-            with kernel.when(condition):
-                with kernel.when(self.adds):
-                    for row, totals in zip(rows, sums, strict=True):
-                        prior = self.prior.at(self.prior_rows[row])
-                        for v, total in enumerate(totals):
-                            before = prior.at(v * lanes, self.vector).load(self.vector, masks[v])
-                            total.set(total.get() + before)
-                for row, totals in zip(rows, sums, strict=True):
-                    out = self.out.at(self.out_rows[row])
-                    for v, total in enumerate(totals):
-                        out.at(v * lanes, self.vector).store(total.get(), masks[v])
-
-
-@cache
-def _kernel(form: Form) -> int:
-    return load(_Writer(form).kernel.source())
+MANY_PANELS = 24  # among so many, one that is partly empty matters little
 
 
 def _table(step: Contract, access: Access, role: str, workspace: Workspace) -> int:
@@ -198,16 +28,19 @@ def _even(length: int, most: int, unit: int) -> int:
     return -(-length // (blocks * unit)) * unit
 
 
-def _form(step: Contract, rows: int, columns: int) -> Form:
-    dtype = step.out.buffer.dtype
-    needed = -(-columns * dtype.itemsize // host().vector_bytes)
-    if rows <= 4 and needed > 1:  # the columns may be the batch, which should not pick the kernel
-        needed = 4
-    vectors = min(needed, 2)
-    if needed > 2 and host().registers == 32:
-        vectors = min((4, 3), key=lambda n: -(-needed // n) * (n + 0.4))
-    contiguous = (role for role in "nk" if step.along(step.right, role)[1] == (1,))
-    return Form(dtype, vectors, next(contiguous, ""))
+def _spans(step: Contract, rows: int, columns: int) -> list[tuple[Form, range]]:
+    """The columns that the widest tiles cover, and those that are left for narrower ones."""
+    dtype, widest = step.out.buffer.dtype, host().registers // 8
+    packing = next((role for role in "nk" if step.along(step.right, role)[1] == (1,)), "")
+    lanes = host().vector_bytes // dtype.itemsize
+    needed = -(-columns // lanes)
+    whole, rest = divmod(needed, widest)
+    # With few rows, the columns may be the batch, which should not pick the kernel.
+    if not rest or (rows <= 4 and needed > 1) or whole >= MANY_PANELS:
+        return [(Form(dtype, widest, packing), range(columns))]
+    edge = whole * widest * lanes
+    spans = [(Form(dtype, widest, packing), range(edge))] if whole else []
+    return [*spans, (Form(dtype, rest, packing), range(edge, columns))]
 
 
 def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
@@ -224,9 +57,8 @@ def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
             "n": 6 * rows * depth + 8 * rows * columns,
             "k": 48 * rows * columns,
         }
-        return batches * (longest * rows * columns * depth + extra.get(role, 0)) + 3e4 * (
-            role == "k"
-        )
+        meeting = 3e4 if role == "k" else 0
+        return batches * (longest * rows * columns * depth + extra.get(role, 0)) + meeting
 
     return min("bmnk", key=time)
 
@@ -234,42 +66,48 @@ def _cut(sizes: dict[str, int], threads: int, width: int) -> str:
 def calls(step: Contract, workspace: Workspace) -> list[Call]:
     """Cut the product among the threads. Partial sums over the depth are added by a loop."""
     sizes = {role: prod(step.along(step.out, role)[0]) for role in "bmnk"}
-    form = _form(step, sizes["m"], sizes["n"])
-    width, itemsize = form.vectors * form.lanes, form.dtype.itemsize
+    spans = _spans(step, sizes["m"], sizes["n"])
+    width = spans[0][0].width
     products = prod(sizes.values()) // sizes["n"] * max(sizes["n"], width)
     threads = min(workspace.threads, products // PRODUCTS_PER_THREAD)
     cut = _cut(sizes, threads, width) if threads > 1 else "b"
-    pieces = shares(sizes[cut], threads, {"m": 2, "n": width}.get(cut, 1))
-    out, finish, apart = step.out, [], 0
-    if cut == "k" and len(pieces) > 1:
-        apart = prod(kept := step.out_shape)
-        out = Access(workspace.scratch(form.dtype, len(pieces) * apart), 0, dense_strides(kept))
-        parts = [out._replace(offset=number * apart) for number in range(len(pieces))]
-        finish = loops.calls(sum_loop(parts, kept, step.out), workspace)
-    addend = step.addend or out
+    outs, finish = [step.out], []
+    if cut == "k" and (count := min(threads, sizes["k"])) > 1:
+        shape = step.out_shape
+        memory = workspace.scratch(step.out.buffer.dtype, count * prod(shape))
+        outs = [Access(memory, n * prod(shape), dense_strides(shape)) for n in range(count)]
+        finish = loops.calls(sum_loop(outs, shape, step.out), workspace)
+    found = []
+    for form, columns in spans:
+        role = "m" if cut == "n" and len(columns) <= form.width else cut
+        whole = {**{each: range(n) for each, n in sizes.items()}, "n": columns}
+        pieces = shares(len(whole[role]), threads, {"m": 2, "n": width}.get(role, 1))
+        tasks = [
+            _task(step, form, {**whole, role: whole[role][start:][:length]}, out, workspace)
+            for (start, length), out in zip(pieces, cycle(outs), strict=False)
+        ]
+        found.append(Call(kernel_of(form), tasks))
+    return found + finish
+
+
+def _task(
+    step: Contract, form: Form, part: dict[str, range], out: Access, workspace: Workspace
+) -> list[int]:
+    """The kernel's parameters for a range of each role."""
+    addend, column = step.addend or out, part["n"].start
+    depth = _even(len(part["k"]), form.depth, form.lanes)
+    most_rows = max(48, BLOCK_BYTES // (depth * form.dtype.itemsize))
+    task = [*map(len, part.values()), _even(len(part["m"]), most_rows, form.heights[0]), depth]
+    task.append(step.addend is not None and not part["k"].start)
+    task.append(_unpacked_stride(step, form, len(part["m"])))
+    task += [*workspace.pointer(step.left), *workspace.pointer(step.right)]
+    task += [*workspace.pointer(out, column), *workspace.pointer(addend, column)]
     tables = [(each, "b") for each in (step.left, step.right, out, addend)]
     tables += [(each, "m") for each in (step.left, out, addend)]
     tables += [(step.left, "k"), (step.right, "k"), (step.right, "n")]
-    addresses = [(_table(step, access, role, workspace), role) for access, role in tables]
-    tasks = []
-    for number, (start, length) in enumerate(pieces):
-        own = {**sizes, cut: length}
-        depth = _even(own["k"], form.depth, form.lanes)
-        rows = _even(own["m"], max(48, BLOCK_BYTES // (depth * itemsize)), form.heights[0])
-        adds = step.addend is not None and not (apart and number)
-        shift = start if cut == "n" else 0
-        tasks.append(
-            [
-                *(*own.values(), rows, depth, adds, _unpacked_stride(step, form, own["m"])),
-                *(*workspace.pointer(step.left), *workspace.pointer(step.right)),
-                *(
-                    *workspace.pointer(out, shift + number * apart),
-                    *workspace.pointer(addend, shift),
-                ),
-                *(n for at, role in addresses for n in (0, at + 8 * start * (role == cut))),
-            ]
-        )
-    return [Call(_kernel(form), tasks), *finish]
+    for access, role in tables:
+        task += [0, _table(step, access, role, workspace) + 8 * part[role].start]
+    return task
 
 
 def _unpacked_stride(step: Contract, form: Form, rows: int) -> int:
@@ -280,5 +118,5 @@ def _unpacked_stride(step: Contract, form: Form, rows: int) -> int:
     stride = strides[0] * form.dtype.itemsize
     # Rows that lie a large power of two apart would push each other out of the cache.
     most_tiles = 2 if stride % 512 == 0 else 12
-    is_panel = stride == form.vectors * host().vector_bytes
+    is_panel = stride == form.width * form.dtype.itemsize
     return stride if is_panel or rows <= most_tiles * form.heights[0] else 0
