@@ -30,7 +30,8 @@ from .chains import Chain, chains, period, sums_over
 from .memory import plan_memory
 from .packing import pack_shared
 
-LEAST_BYTES = 60_000  # that a chain's steps hand on; less is over before a thread could help
+BYTES_PER_THREAD = 50_000  # that a chain's steps hand on; less is not worth a hand-over
+LONG_STEP = 64 * 1024  # bytes a thread, from which on whole steps could keep more cores busy
 CACHE_BYTES = 384 * 1024  # of a strip's values, to leave the weights room in a second-level cache
 LEAST_ROWS, GOOD_ROWS = 8, 64  # of a strip's products, which reuse a weight once for each row
 UNLIMITED = 2**62
@@ -38,8 +39,10 @@ UNLIMITED = 2**62
 Cuts = Sequence[tuple[Any, int]]  # loops and products, each with its axis along the batch
 
 
-def _height(chain: Chain, private: Mapping[Buffer, int], units: int, threads: int) -> int | None:
-    """How many of the batch's units a strip should have, or `None` if whole steps are faster."""
+def _division(
+    chain: Chain, private: Mapping[Buffer, int], units: int, cores: int
+) -> tuple[int, int] | None:
+    """The units in a strip and the number of threads, or `None` if whole steps are faster."""
     cuts: Cuts = list(chain.inside.items())
     accesses = [(x, axis) for step, axis in cuts for x in (*step.reads, *step.writes)]
     handed_on = sum(x.buffer.nbytes for x, _ in accesses if x.buffer in private)
@@ -53,11 +56,15 @@ def _height(chain: Chain, private: Mapping[Buffer, int], units: int, threads: in
     limits = [_rows(*cut) for cut in products if prod(cut[0].shape) * len(products) * 8 > work]
     rows = min(limits, default=UNLIMITED)  # a slight product may as well run badly
     # Every thread reads all the weights, and writes sums of its own that are read again.
-    worthwhile = handed_on >= max(LEAST_BYTES, threads * (weights + 2 * sums))
-    if not worthwhile or units < threads or rows < LEAST_ROWS * threads:
+    threads = min(cores, units, rows // LEAST_ROWS, handed_on // max(1, weights + 2 * sums))
+    threads = min(threads, handed_on // BYTES_PER_THREAD)
+    if not threads or (threads < cores and handed_on > threads * len(cuts) * LONG_STEP):
         return None
     good_rows = GOOD_ROWS * (1 if weights + sums < 2 * CACHE_BYTES else 4)  # they come from afar
     count = min(_most_alive(private, cuts) // CACHE_BYTES + 1, rows // good_rows, units)
+    loops = (step.writes[-1] for step, _ in cuts if isinstance(step, Loop))
+    parts = sum(x.buffer.nbytes for x in loops if x.buffer in shared)  # each strip has its own
+    count = min(count, handed_on // (1 + 8 * parts))
     count = -(-max(1, count) // threads) * threads
     near = -(-units // count)
 
@@ -65,7 +72,8 @@ def _height(chain: Chain, private: Mapping[Buffer, int], units: int, threads: in
         """The units of the busiest thread."""
         return -(-units // (height * threads)) * height, abs(height - near)
 
-    return min(range(-(-2 * near // 3), near + 1), key=cost) if count > 1 else None
+    height = min(range(-(-2 * near // 3), near + 1), key=cost)
+    return (height, threads) if count > 1 else None
 
 
 class _Cutter:
@@ -182,7 +190,7 @@ def in_strips(steps: list[Step], state: Container[Buffer], threads: int) -> list
 
     `state` takes the place of an input. The steps that write it stay whole, to work in place.
     """
-    if len(steps) < 3 or 2 * sum(x.buffer.nbytes for s in steps for x in s.writes) < LEAST_BYTES:
+    if len(steps) < 3 or sum(x.buffer.nbytes for s in steps for x in s.writes) < BYTES_PER_THREAD:
         return steps
     users: dict[Buffer, list[Step]] = defaultdict(list)
     for step in steps:
@@ -198,6 +206,6 @@ def in_strips(steps: list[Step], state: Container[Buffer], threads: int) -> list
             for buffer, run in periods.items()
             if run and buffer.is_temporary and all(user in chain.inside for user in users[buffer])
         }
-        height = _height(chain, private, units, threads)
-        result += _Cutter(chain, private, units, height, threads).steps() if height else chain.steps
+        division = _division(chain, private, units, threads)
+        result += _Cutter(chain, private, units, *division).steps() if division else chain.steps
     return result
