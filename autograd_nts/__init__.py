@@ -13,7 +13,6 @@ from .autodiff.forward import jvp
 from .autodiff.matrices import hessian, hvp, jacobian
 from .autodiff.reverse import grad, gradients, value_and_grad, vjp
 from .backends.threads import get_num_threads
-from .compiler.jit import jit, set_num_threads
 from .core.mode import no_grad
 from .core.tensor import FUNCTIONS as _FUNCTIONS
 from .core.tensor import Tensor
@@ -24,12 +23,14 @@ from .ops import __all__ as _array_functions  # type: ignore[attr-defined]
 
 if TYPE_CHECKING:
     from . import data, distributed, nn, optim
+    from .compiler.jit import jit, set_num_threads
     from .debugging import detect_nan, profile
     from .graph import Graph, make_graph
     from .storage import load, save
 
 # These are imported on first use, and with them networkx, safetensors and MPI.
 _LAZY = {
+    **dict.fromkeys(("jit", "set_num_threads"), "compiler.jit"),
     **dict.fromkeys(("Graph", "make_graph"), "graph"),
     **dict.fromkeys(("detect_nan", "profile"), "debugging"),
     **dict.fromkeys(("load", "save"), "storage"),
@@ -41,7 +42,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = import_module(f"{__name__}.{_LAZY[name]}")
-    return module if name == _LAZY[name] else getattr(module, name)
+    return globals().setdefault(name, module if name == _LAZY[name] else getattr(module, name))
 
 
 def __dir__() -> list[str]:
