@@ -62,7 +62,7 @@ def apply(
         ready.run(arrays)
         results = [spec and Value(arrays[pick], spec) for pick, spec in ready.outputs]
     if mask and (mask := mask & Level.live & ~mode.paused):
-        _differentiate(operator, inputs, attrs, results, mask, cause, source, ready.heavy)
+        _differentiate(operator, inputs, attrs, results, mask, cause, source, ready)
     return results
 
 
@@ -113,17 +113,17 @@ def _differentiate(
     mask: int,
     cause: Record | None,
     source: Source | None,
-    heavy: bool = False,
+    ready: Prepared | None = None,
 ) -> Record | None:
     """Put the application on the tape, and carry tangents through it."""
     if not operator.differentiable:
         return None
     record = None
     if mask & Level.reverse:
-        saved = hollowed(inputs) if operator.linear and heavy else tuple(inputs)
+        saved = hollowed(inputs) if ready and ready.hollows else tuple(inputs)
         specs = tuple([value and value.spec for value in results])
         site = user_site() if source is None else source
-        record = Record(operator, attrs, saved, specs, site, cause, heavy)
+        record = Record(operator, attrs, saved, specs, site, cause, bool(ready and ready.heavy))
     used = False
     for index, value in enumerate(results):
         if value is not None and value.spec.floating:
@@ -179,7 +179,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
             raise plan.explain(failure) from None
         if not (mask and spec.floating and operator.differentiable):
             return Tensor(Value(data, spec))
-        saved = hollowed(inputs) if operator.linear and ready.heavy else tuple(inputs)
+        saved = hollowed(inputs) if ready.hollows else tuple(inputs)
         record = Record(operator, attrs, saved, ready.specs, user_site(), None, ready.heavy)
         result = Value(data, spec, mask, record)
     if rooted and result:

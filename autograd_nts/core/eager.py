@@ -8,6 +8,8 @@ from typing import Any
 
 from ..backends import backend
 from ..backends.steps import Failed
+from ..kernels.registry import is_customised
+from ..names.aliases import FLUID, resolve, with_order
 from .errors import Source
 from .expansion import Cache, Customised, Specs, Wanted, as_results, explaining
 from .mode import Mode, entering
@@ -41,13 +43,19 @@ def _adding_to(program: Program, totals: Specs) -> Program:
     return Program(tuple(specs), tuple(inputs), tuple(instructions), tuple(outputs))
 
 
+def _has_users_gradient(operator: Operator) -> bool:
+    """A user's gradient kernel may read operands that ours has no need of."""
+    names = (with_order(operator.name, order, FLUID) for order in range(1, len(FLUID)))
+    return any(is_customised(resolve(name)) for name in names)
+
+
 class Prepared:
     """An operator, ready to run on arrays of given specs. With a user's kernel it has no `plan`.
 
     The first result is written over the operand, or the total, at `donated`.
     """
 
-    __slots__ = ("fresh", "heavy", "outputs", "plan", "single", "specs")
+    __slots__ = ("fresh", "heavy", "hollows", "outputs", "plan", "single", "specs")
 
     def __init__(
         self,
@@ -60,6 +68,8 @@ class Prepared:
         totals: Specs = (),
     ) -> None:
         self.heavy = any(spec.size > SMALL for spec in specs if spec)
+        # Whether the tape keeps only the operands' shapes.
+        self.hollows = self.heavy and operator.linear and not _has_users_gradient(operator)
         self.plan: Any = None
         self.single = None  # the spec of the result, if there is just one and it is a new array
         everything = (*specs, *totals)

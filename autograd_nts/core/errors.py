@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# The user's line is in neither this package nor NumPy, which calls it from `np.r_` and the like.
+_LIBRARIES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, np.__path__[0] + os.sep)
 _AT = "\n  at "
 E = TypeVar("E", bound=BaseException)
 
@@ -46,7 +47,7 @@ class AxisError(np.exceptions.AxisError):
 
 def _user_frame(depth: int) -> FrameType:
     frame = sys._getframe(depth)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and (caller := frame.f_back):
+    while frame.f_code.co_filename.startswith(_LIBRARIES) and (caller := frame.f_back):
         frame = caller
     return frame
 
@@ -64,7 +65,7 @@ def line_of(site: Site) -> Source:
 
 
 def user_line() -> Source:
-    """The innermost line outside this package that is running."""
+    """The innermost line outside this package and NumPy that is running."""
     frame = _user_frame(2)
     return frame.f_code.co_filename, frame.f_lineno, _scope.get()
 

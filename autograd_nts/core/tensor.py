@@ -113,6 +113,8 @@ class Tensor(PyTorchHints):
         self._name, value = None if name is None else str(name), self._value
         if value.record:
             value.record.label = self._name
+        elif not value.spec.weak:  # equal Python numbers share one value
+            value.label = self._name
         if type(value.data) is Symbol and self._name is not None:
             value.data.trace.labels[value.data.number] = self._name
 
@@ -287,7 +289,8 @@ class Tensor(PyTorchHints):
     clip, round, repeat, take = map(_method, ("clip", "round", "repeat", "take"))
     diagonal, searchsorted = _method("diagonal"), _method("searchsorted")
     sort, fill = _method("Tensor.sort"), _method("Tensor.fill")
-    to, to_layout = _method("to_device"), _method("to_layout")
+    to, to_device, to_layout = map(_method, ("to_device", "to_device", "to_layout"))
+    argpartition, flat = _method("argpartition"), property(_method("Tensor.flat"))
     __divmod__, __rdivmod__ = _operators("divmod")[:2]
     __dlpack__, __dlpack_device__ = _method("Tensor.dlpack"), _method("Tensor.dlpack_device")
     __cuda_array_interface__ = property(_method("Tensor.cuda_array_interface"))

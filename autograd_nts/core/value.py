@@ -41,7 +41,10 @@ class Value:
     `data` is contiguous. Its own shape means nothing: `spec` has the shape.
     """
 
-    __slots__ = ("__weakref__", "data", "index", "mask", "record", "root_of", "spec", "tangents")
+    __slots__ = (
+        "__weakref__", "data", "index", "label", "mask", "record", "root_of", "spec", "tangents",
+    )  # fmt: skip
+    label: str | None  # set only if a tensor that is not on the tape was given a name
 
     def __init__(
         self, data: Any, spec: Spec, mask: int = 0, record: Record | None = None, index: int = 0
@@ -70,9 +73,7 @@ class Value:
         """The elements on the host. They may be the value's own memory: do not write to them."""
         data, spec = self.data, self.spec
         if type(data) is Symbol:
-            if data.constant is None:
-                raise data.trace.unknown(spec)
-            return data.constant.array()
+            return data.trace.elements(data, spec)
         if spec.hollow:
             return np.zeros(spec.shape, spec.dtype)
         array = (data if spec.device == "cpu" else backend(spec.device).download(data)).reshape(
@@ -100,19 +101,9 @@ class Record:
     """
 
     __slots__ = (
-        *(
-            "attrs",
-            "cause",
-            "heavy",
-            "inputs",
-            "label",
-            "operator",
-            "owner",
-            "position",
-            "released",
-        ),
-        *("serial", "site", "specs", "trace"),
-    )
+        "attrs", "cause", "heavy", "inputs", "label", "operator", "owner", "position", "released",
+        "serial", "site", "specs", "trace",
+    )  # fmt: skip
 
     def __init__(
         self,

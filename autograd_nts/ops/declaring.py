@@ -218,7 +218,8 @@ def elementwise(
 
     defaults = {
         "rule": rule if slopes else lambda *_, **__: (),
-        "linear": not any(map(callable, slopes)),
+        # A step keeps its operand, for users who give it a slope of their own.
+        "linear": bool(slopes or "rule" in traits) and not any(map(callable, slopes)),
         **({"body": body} if formula else {"lower": lower}),
     }
     declared = declare(name, code, elementwise=True, **{**defaults, **traits})

@@ -138,6 +138,7 @@ def _reshape_method(x: Tensor, *shape: Any, **options: Any) -> Tensor:
 
 also(_transpose_method, "Tensor.transpose")
 also(_reshape_method, "Tensor.reshape")
+also(lambda x: reshape(x, -1, copy=False), "Tensor.flat")  # a write to a copy would be lost
 
 
 @composite("squeeze", OpCode.SHAPE_SQUEEZE, linear=True)

@@ -45,6 +45,20 @@ def test_copyto_takes_a_mask():
     assert (copy.tolist(), x.grad.tolist()) == ([[1, 6], [1, 1]], [0, 3])
 
 
+def test_a_write_through_flat_lands_or_raises():
+    matrix = nts.zeros((2, 2))
+    matrix.flat[::3] += (x := leaf())
+    np.sum(matrix * [[5, 6], [7, 8]]).backward()
+    assert x.grad.tolist() == [5, 8]
+    with pytest.raises(ValueError, match="needs a copy"):
+        matrix.T.flat[1] = 1
+
+
+def test_an_error_inside_numpy_names_the_users_line():
+    with pytest.raises(TypeError, match=r"test_tensor\.py"):
+        np.r_[leaf(), 1]
+
+
 def test_what_is_computed_from_a_spent_loss_converts():
     loss = np.sum((x := leaf()) ** 2)
     loss.backward()

@@ -156,3 +156,18 @@ def test_overrides_nest_and_end_with_an_error():
         assert nts.exp(0.0).item() == 2
         raise ZeroDivisionError
     assert nts.exp(0.0).item() == 1
+
+
+@pytest.mark.parametrize(("name", "f"), [("floor_grad", np.floor), ("negative_grad", np.negative)])
+def test_a_users_gradient_sees_operands_that_ours_does_not_need(run, name, f):
+    with kernels.override(name, lambda _, x, dout: dout * x):
+        slope = run(nts.grad(lambda x: np.sum(f(2 * x))))(np.full(100, 3.0))
+    assert slope.tolist() == [12] * 100
+
+
+def test_a_step_takes_a_slope_that_is_given_after_the_forward_pass():
+    x = nts.tensor(np.full(100, 3.0), requires_grad=True)
+    loss = np.sum(np.sign(2 * x))
+    with kernels.override("sign_grad", lambda _, x, dout: dout * x):
+        loss.backward()
+    assert x.grad.tolist() == [12] * 100

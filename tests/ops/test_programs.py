@@ -208,11 +208,14 @@ def test_random_program(seed):
     def along(vectors, others):
         return sum(np.vdot(np.asarray(x), y) for x, y in zip(vectors, others, strict=True))
 
-    # A sort of many elements has kinks close together, so the step is short.
-    above, below = (
-        f(*(x + h * v for x, v in zip(inputs, steps, strict=True))) for h in (1e-9, -1e-9)
-    )
-    slopes = [(high - low) / 2e-9 for high, low in zip(above, below, strict=True)]
-    for tangent, slope in zip(eager[2], slopes, strict=True):
-        assert np.mean(np.abs(tangent.numpy() - slope) > 1e-3 * (1 + np.abs(slope).max())) < 1e-3
+    def slopes(h):
+        above, below = (
+            f(*(x + t * v for x, v in zip(inputs, steps, strict=True))) for t in (h, -h)
+        )
+        return [(high - low) / (2 * h) for high, low in zip(above, below, strict=True)]
+
+    # A sort of many elements has kinks close together, and a long sum drowns a short step.
+    for tangent, short, long in zip(eager[2], slopes(1e-9), slopes(1e-6), strict=True):
+        error = np.minimum(abs(tangent.numpy() - short), abs(tangent.numpy() - long))
+        assert np.mean(error > 1e-3 * (1 + np.abs(short).max())) < 1e-3
     assert along(eager[1], steps) == pytest.approx(along(eager[2], weights), rel=1e-8, abs=1e-8)

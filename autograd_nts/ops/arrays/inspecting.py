@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -10,8 +11,9 @@ from numpy import broadcast_shapes, isdtype
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
-from ..creation import asarray
-from ..declaring import ArrayLike, Axes, axes_of, public
+from ...core.trees import map_leaves
+from ..creation import asarray, known
+from ..declaring import ArrayLike, Axes, also, axes_of, explained, public
 
 __all__ = [
     "array_equal", "array_equiv", "broadcast_shapes", "can_cast", "finfo", "iinfo", "iscomplexobj",
@@ -97,3 +99,22 @@ def isrealobj(x: ArrayLike) -> bool:
 def iscomplexobj(x: ArrayLike) -> bool:
     """The opposite of `isrealobj`."""
     return not isrealobj(x)
+
+
+def _indices_from(name: str, x: Tensor, *args: Any, **options: Any) -> Any:
+    return getattr(np, name)(np.broadcast_to(0, x.shape), *args, **options)
+
+
+def _of_indices(name: str, *args: Any, **options: Any) -> Any:
+    def on_host(x: Any) -> Any:
+        return known(x, "compute the indices with arithmetic") if isinstance(x, Tensor) else x
+
+    args, options = map_leaves(on_host, (args, options))
+    return getattr(np, name)(*args, **options)
+
+
+# These give indices, which have no gradient to lose. NumPy works them out, as arrays.
+for _name in ("diag_indices_from", "tril_indices_from", "triu_indices_from"):
+    also(explained(partial(_indices_from, _name), _name), _name)
+for _name in ("ix_", "unravel_index", "ravel_multi_index"):
+    also(explained(partial(_of_indices, _name), _name), _name)

@@ -14,13 +14,13 @@ from ...lowering.nodes import broadcast_shapes
 from ..creation import array, astype, known
 from ..declaring import ArrayLike, also, axis_of, public
 from ..primitives import Shape
-from ..shapes import broadcast_to, concatenate, flatten, moveaxis, reshape
+from ..shapes import broadcast_to, concatenate, flatten, moveaxis, reshape, stack
 from .selecting import take
 
 __all__ = [
-    "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block", "broadcast_arrays",
-    "column_stack", "concat", "delete", "dsplit", "dstack", "hsplit", "hstack", "insert", "split",
-    "unstack", "vsplit", "vstack",
+    "append", "apply_along_axis", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block",
+    "broadcast_arrays", "column_stack", "concat", "delete", "dsplit", "dstack", "hsplit", "hstack",
+    "insert", "split", "unstack", "vsplit", "vstack",
 ]  # fmt: skip
 
 Cuts = int | Sequence[int]
@@ -74,6 +74,21 @@ def dsplit(x: ArrayLike, indices_or_sections: Cuts) -> list[Tensor]:
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """The slices of `x` along `axis`, which `stack` would join."""
     return tuple(moveaxis(x, axis, 0) if axis else as_tensor(x))
+
+
+@public
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, x: ArrayLike, *args: Any, **kwargs: Any
+) -> Tensor:
+    """`func1d` of each line along `axis`, in a Python loop. `vmap` needs none."""
+    x = as_tensor(x)
+    axis = axis_of(axis, x.ndim)
+    lines = moveaxis(x, axis, -1)
+    others = lines.shape[:-1]
+    results = stack([func1d(lines[index], *args, **kwargs) for index in np.ndindex(others)])
+    results = reshape(results, others + results.shape[1:])
+    new = results.ndim - len(others)
+    return moveaxis(results, range(len(others), results.ndim), range(axis, axis + new))
 
 
 def _at_least(arrays: Iterable[ArrayLike], ndim: int, pad: Callable[[Shape], Shape]) -> Any:

@@ -96,6 +96,9 @@ np.add.reduce(m); np.maximum.reduce(m, axis=1); np.multiply.accumulate(m); np.su
 np.block([[m, q], [w, v[:3]]]); np.block([s, 1]); np.block(s); np.block([[c], [c]]); np.vander(v, 3); np.vander(i[0], increasing=True)
 np.insert(m, 1, s); np.insert(m, [0, 3], w, 0); np.insert(i, -1, q[0], 1); np.digitize(m, [-1, 0, 1]); np.digitize(i, [3, 1, 1], True)
 np.sum(a=m, axis=0); np.searchsorted(np.sort(v), v=w); np.tile(A=v, reps=2); np.i0(m); np.isrealobj(m); np.iscomplexobj(m)
+np.diag_indices_from(q); np.triu_indices_from(m, 1); np.tril_indices_from(m, k=-1); m.T[np.ix_(i[0], i[1] % 3)]
+np.unravel_index(m.argmax(), m.shape); np.ravel_multi_index((i[0], i[1]), (4, 4)); m.flat[::5]; v.to_device("cpu")
+np.apply_along_axis(np.std, 1, c, ddof=1); np.apply_along_axis(lambda x: np.outer(x, x), -2, c); np.apply_along_axis(np.sum, 0, v)
 np.shape(c); np.ndim(c); np.size(c, 1); np.array_equal(m, m); np.array_equal(m, w); np.array_equiv(w, [w, w])
 np.array_equal(gaps, gaps); np.array_equal(gaps, gaps, True); np.isreal(m); np.iscomplex(m); np.empty_like(m).shape
 """
