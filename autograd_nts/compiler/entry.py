@@ -205,7 +205,7 @@ class Entry:
         through: dict[int, tuple[Any, Tensor]] = {}
         for tensor in staged.written:
             if not is_plain(holder := self.holder(tensor, leaves)):
-                _check_writable(holder, leaves)
+                _check_writable(holder, [*leaves, *self.guards.arrays])
                 through[id(tensor)] = holder, Tensor(as_value(holder))
 
         def place(tensor: Tensor) -> Tensor:

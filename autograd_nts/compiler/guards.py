@@ -31,6 +31,7 @@ class Guards:
     def __init__(self, f: Callable[..., Any], others: Iterable[Any]) -> None:
         reach = Reach(f, others)
         self._reach: Any = reach
+        self.arrays = reach.arrays  # those that `f` closes over
         generators = [*reach.generators, ("np.random", np.random), ("random", random)]
         self._generators = [(name, x, generator_state(x)) for name, x in generators]
 
@@ -49,6 +50,8 @@ class Guards:
         for watch in reach.watches:
             (self.watches if watch.holds() else changed).append(watch)
         varying = cache(partial(_varying, staged))
+        # Only tracing moves Python's own state on, so a trace that did so serves just its own call.
+        self.watches += [Watch(x.name, bool, True) for x in changed if reach.is_state(x)]
         left = [kept for watch in changed for kept in watch.remains(varying)]
         self.watches += left + reach.further(changed + left)
         self.watches += [variable(str(key[0]), getter) for key, getter in staged.guards.items()]

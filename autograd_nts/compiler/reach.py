@@ -10,6 +10,7 @@ import array
 import inspect
 import os
 import random
+import re
 import site
 import sys
 import sysconfig
@@ -63,6 +64,7 @@ class Reach:
     def __init__(self, f: Callable[..., Any], others: Iterable[Any]) -> None:
         self.watches: list[Watch] = []
         self.generators: list[tuple[str, Any]] = []
+        self.arrays: list[np.ndarray] = []
         self._home = _top(getattr(getattr(f, "func", f), "__module__", None))
         self._codes = [Reads(methods=frozenset({"forward"}))]
         self._strings: set[str] = set()  # that variables hold: each may be an attribute's name
@@ -82,6 +84,14 @@ class Reach:
         self._watch_named_attributes()
         self._walk()
         return self.watches[known:]
+
+    def is_state(self, watch: Watch) -> bool:
+        """Whether this is a flag or a counter that the code does more with than set it."""
+        reads = Reads.joined(self._codes)
+        names = reads.used if type(watch.value) is bool else reads.used & reads.updated
+        last = re.search(r"(\.?\w+|\['[^']*'\])$", watch.name)
+        is_number = isinstance(watch.value, (int, float, np.number)) and watch.narrowed is list
+        return is_number and not watch.contents and last is not None and last[0] in names
 
     def _walk(self) -> None:
         seen = self._seen
@@ -117,6 +127,7 @@ class Reach:
     def _visit(self, name: str, value: Any) -> None:
         kind = type(value)
         if isinstance(value, np.ndarray):
+            self.arrays.append(value)
             self.watches.append(watches.elements(name, value))
             self._follow(name, value.flat if value.dtype == object else ())
         elif isinstance(value, (array.array, bytearray, memoryview)):

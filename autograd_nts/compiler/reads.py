@@ -6,6 +6,7 @@ import dis
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 from types import CodeType
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ _KINDS = {
     **dict.fromkeys(("LOAD_ATTR", "LOAD_SUPER_ATTR", "IMPORT_FROM"), "attributes"),
     "LOAD_METHOD": "methods",
 }
+_STORES = {"STORE_GLOBAL": "", "STORE_DEREF": "", "STORE_ATTR": "."}
+_LOADS = {"LOAD_GLOBAL": "", "LOAD_DEREF": "", "LOAD_ATTR": "."}
 _BY_STRING = {"getattr", "hasattr", "attrgetter", "methodcaller", "__getattribute__"}
 _WHOLLY = {"vars", "__dict__", "asdict", "astuple"}
 
@@ -26,6 +29,9 @@ class Reads(NamedTuple):
     methods: frozenset[str] = frozenset()  # attributes that are read only to be called
     imports: frozenset[str] = frozenset()
     strings: frozenset[str] = frozenset()
+    # These two hold a variable as `n`, an attribute as `.n`, and a key as `['n']`.
+    updated: frozenset[str] = frozenset()  # read by a line that assigns it, as in `n += 1`
+    used: frozenset[str] = frozenset()  # read by any other line
 
     @classmethod
     def joined(cls, several: Iterable[Reads]) -> Reads:
@@ -47,6 +53,20 @@ def _constants(values: Iterable[object]) -> Iterable[object]:
         yield from _constants(value) if isinstance(value, (tuple, frozenset)) else [value]
 
 
+def _updated_and_used(instructions: list[dis.Instruction]) -> tuple[set[str], set[str]]:
+    updated, used = set[str](), set[str]()
+    for _, group in groupby(instructions, lambda each: each.positions and each.positions.lineno):
+        line = list(group)
+        loads = {_LOADS[x.opname] + x.argval for x in line if x.opname in _LOADS}
+        stores = {_STORES[x.opname] + x.argval for x in line if x.opname in _STORES}
+        constants = (x.argval for x in line if x.opname == "LOAD_CONST")
+        keys = {f"[{key!r}]" for key in constants if type(key) is str}
+        stores |= keys if any(x.opname == "STORE_SUBSCR" for x in line) else set()
+        updated |= (loads | keys) & stores
+        used |= (loads | keys) - stores
+    return updated, used
+
+
 @lru_cache(1024)
 def reads_of(code: CodeType) -> Reads:
     """What the code reads, with the functions and comprehensions inside it."""
@@ -62,6 +82,7 @@ def reads_of(code: CodeType) -> Reads:
         elif each.opname == "MATCH_CLASS":
             found["attributes"].update(instructions[n - 1].argval)
     found["strings"] = {x for x in _constants(code.co_consts) if isinstance(x, str)}
+    found["updated"], found["used"] = _updated_and_used(instructions)
     if "globals" in found["globals"]:
         found["globals"] |= found["strings"]
     own = Reads(**{kind: frozenset(names) for kind, names in found.items()})

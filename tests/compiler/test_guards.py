@@ -422,6 +422,37 @@ def test_a_container_that_the_function_changes_is_still_followed(make, read):
     assert f(ONE).item() == 4
 
 
+def test_a_counter_or_a_flag_that_the_function_uses_moves_on():
+    n, owner, table, unused = 0, types.SimpleNamespace(t=0.0, first=True), {"k": 0}, 0
+
+    def closed(x):
+        nonlocal n
+        n += 1
+        return x * n
+
+    def attribute(x):
+        owner.t = owner.t + 1
+        return x * owner.t
+
+    def keyed(x):
+        table["k"] += 1
+        return x * table["k"]
+
+    def flagged(x):
+        nonlocal unused
+        unused += 1
+        if owner.first:
+            owner.first = False
+            return x
+        return 2 * x
+
+    for f in map(nts.jit, (closed, attribute, keyed)):
+        assert [f(ONE).item() for _ in range(3)] == [1, 2, 3]
+    f = nts.jit(flagged)
+    assert [f(ONE).item() for _ in range(4)] == [1, 2, 2, 2]
+    assert unused == 2
+
+
 class Lazy:
     @functools.cached_property
     def k0(self):

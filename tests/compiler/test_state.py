@@ -398,3 +398,9 @@ def test_a_compiled_step_that_fails_at_its_end_changes_nothing():
     with pytest.raises(IndexError):
         step(np.array(2))
     assert (w.tolist(), w.grad.tolist()) == ([2, -4], [8, -16])
+
+
+def test_an_array_that_is_changed_may_not_be_closed_over_too():
+    array = np.zeros(2)
+    with pytest.raises(ValueError, match="reaches it twice"):
+        nts.jit(lambda x: x.__iadd__(1) * array)(array)
