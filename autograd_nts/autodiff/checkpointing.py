@@ -31,14 +31,14 @@ _checkpoint = declare(
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, saving only its inputs for the backward pass, which computes the rest again.
 
-    `f` is traced, as under `jit`. Its random draws are repeated exactly, and its changes to state
-    are made once.
+    Its Python runs once, and may read values. Its random draws are repeated exactly, and its
+    changes to state are made once.
     """
 
     @wraps(f, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_leaves(array_as_tensor, (args, kwargs))
-        staged = stage("checkpoint", lambda: f(*args, **kwargs))
+        staged = stage("checkpoint", lambda: f(*args, **kwargs), once=True)
         settings = Attrs({"program": staged.program})
         return staged.finish(apply(_checkpoint, staged.captured, settings))
 

@@ -71,9 +71,14 @@ class Forward(Level):
 
         def gradient(*cotangents: Tensor | None) -> Any:
             # It is traced: if it read the zeros as numbers, the tangent would silently be 0.
-            args = (*_tensors(inputs), *cotangents)
-            staged = stage("jvp", lambda: derive_gradient(operator, *args, **attrs))
-            return staged.finish(replay(staged.program.pruned(), staged.captured))
+            def rule(*given: Tensor) -> Any:
+                each = iter(given)
+                seeds = (None if dy is None else next(each) for dy in cotangents)
+                return derive_gradient(operator, *_tensors(inputs), *seeds, **attrs)
+
+            zeros = [as_value(dy) for dy in cotangents if dy is not None]
+            staged = stage("jvp", rule, zeros, once=True)
+            return staged.finish(replay(staged.program.pruned(), [*zeros, *staged.captured]))
 
         def push(*directions: Tensor | None) -> Any:
             zeros = [zeros_of(y) if y and y.spec.floating else None for y in results]

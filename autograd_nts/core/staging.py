@@ -12,7 +12,7 @@ from ..names.opcodes import OpCode
 from .dispatch import replay
 from .mode import REQUIRES_GRAD, Level, current, entering
 from .operator import declare
-from .program import Program
+from .program import Program, Variable
 from .tape import history
 from .tensor import Tensor, as_value, rebind, wrap
 from .trace import Cell, Trace, is_leaf
@@ -125,11 +125,52 @@ def _new_flags(cells: Iterable[Cell]) -> list[tuple[Tensor, bool]]:
     ]
 
 
+class _OnDemand:
+    """Computes the variables whose elements Python asks for, if no argument goes into them."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.indexed = trace, 0
+        self.values: dict[Variable, Any] = {None: None}
+        self.makers: dict[Variable, int] = {}  # the place of each variable's instruction
+
+    def __call__(self, number: int) -> Value | None:
+        trace, values, instructions = self.trace, self.values, self.trace.instructions
+        values.update({x: value for x, _, _, value in trace.captures})
+        for place in range(self.indexed, len(instructions)):
+            self.makers.update(dict.fromkeys(instructions[place].outputs, place))
+        self.indexed = len(instructions)
+        places: set[int] = set()
+        known, pending = set(), list[Variable]([number])
+        while pending:
+            if (x := pending.pop()) in values:
+                known.add(x)
+            elif x not in self.makers:
+                return None
+            elif (place := self.makers[x]) not in places:
+                places.add(place)
+                pending += instructions[place].inputs
+        needed = tuple([instructions[place] for place in sorted(places)])
+        made = tuple([x for each in needed for x in each.outputs])
+        program = Program(tuple(trace.specs), tuple(known), needed, made)
+        with entering(trace.outer, paused=-1):
+            found = replay(program, [values[x] for x in program.inputs])
+        values.update(zip(made, found, strict=True))
+        return values[number]
+
+
 def stage(
-    purpose: str, function: Callable[..., Any], arguments: Sequence[Value] = (), live: bool = False
+    purpose: str,
+    function: Callable[..., Any],
+    arguments: Sequence[Value] = (),
+    live: bool = False,
+    once: bool = False,
 ) -> Staged:
-    """Trace `function`, which takes one tensor for each of `arguments`. Nothing outside changes."""
+    """Trace `function`, which takes one tensor for each of `arguments`. Nothing outside changes.
+
+    A program that runs only `once`, on the values that it captured, may depend on their elements.
+    """
     trace = Trace(purpose, current(), live)
+    trace.compute = _OnDemand(trace) if once else None
     try:
         with entering(trace=trace, stopped=False):
             inputs = [trace.stand_in(value) for value in arguments]

@@ -53,7 +53,7 @@ class Trace:
         self.purpose, self.outer = purpose, outer
         self.live = live  # whether the program will run again, on the state of that time
         self.open = True
-        self.compute: Callable[[int], Value] | None = None  # gives a variable's elements on demand
+        self.compute: Callable[[int], Value | None] | None = None  # gives a variable on demand
         self.identity = object()
         self.kernel = False  # whether it traces an operator's kernel, not the user's lines
         self.for_eager = False  # whether users' kernels must be left to run on real tensors
@@ -83,11 +83,10 @@ class Trace:
 
     def elements(self, symbol: Symbol, spec: Spec) -> np.ndarray:
         """What a traced value holds, if that can be known."""
-        if symbol.constant is not None:
-            return symbol.constant.array()
-        if self.compute is None:
+        value = symbol.constant or (self.compute and self.compute(symbol.number))
+        if value is None:
             raise self.unknown(spec)
-        return self.compute(symbol.number).array()
+        return value.array()
 
     def unknown(self, spec: Spec) -> Exception:
         """The error for asking what a traced value holds."""

@@ -34,7 +34,8 @@ class _Builder:
 
     def add(self, op: str, attrs: Mapping[str, Any], source: Source | None, **data: Any) -> int:
         number = len(self.graph)
-        self.graph.add_node(number, op=op, attrs=dict(attrs), **data, **nodes.of_source(source))
+        data |= nodes.of_source(source)
+        self.graph.add_node(number, op=op, attrs=dict(attrs), **data, known_as=number)
         return number
 
     def leaf(self, op: str, spec: Spec, label: str | None, **data: Any) -> Port:
@@ -221,7 +222,7 @@ def graph_of(tensor: Tensor) -> Graph:
         if value.record in numbers:
             return numbers[value.record], value.index
         if (key := (id(value.data), value.spec)) not in constants:
-            constants[key] = builder.constant(value, tensor.name if value is result else None)
+            constants[key] = builder.constant(value, getattr(value, "label", None))
         return constants[key]
 
     for record in sorted(starts, key=lambda each: each.serial):

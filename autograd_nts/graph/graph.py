@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from ..core.files import FilePath
-from . import checking, drawing, listing, running, storing
+from . import checking, drawing, listing, nodes, running, storing
 
 
 class Graph(nx.MultiDiGraph):
@@ -17,23 +17,39 @@ class Graph(nx.MultiDiGraph):
     the operand's position, and its `output` says which of the source's results it carries.
     """
 
+    _settled = False  # whether it is sure that no node has been given another id
+
+    def _follow_renaming(self) -> None:
+        """networkx renames nodes by making a new graph, or by adding and removing them."""
+        if not self._settled:
+            self._settled = True
+            nodes.follow_renaming(self._node, self.graph)
+
+    def remove_node(self, n: Any) -> None:
+        self._settled = False
+        super().remove_node(n)
+
     @property
     def inputs(self) -> list[Any]:
         """The input nodes, in the order of the arguments."""
+        self._follow_renaming()
         return self.graph.setdefault("inputs", [])
 
     @inputs.setter
-    def inputs(self, nodes: list[Any]) -> None:
-        self.graph["inputs"] = list(nodes)
+    def inputs(self, listed: list[Any]) -> None:
+        self._follow_renaming()
+        self.graph["inputs"] = list(listed)
 
     @property
     def outputs(self) -> list[Any]:
         """The nodes that a call returns. Write `(node, i)` for result `i` of one with several."""
+        self._follow_renaming()
         return self.graph.setdefault("outputs", [])
 
     @outputs.setter
-    def outputs(self, nodes: list[Any]) -> None:
-        self.graph["outputs"] = list(nodes)
+    def outputs(self, listed: list[Any]) -> None:
+        self._follow_renaming()
+        self.graph["outputs"] = list(listed)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph as it is now, on arguments like those that it was made with."""
@@ -41,6 +57,7 @@ class Graph(nx.MultiDiGraph):
 
     def copy(self, as_view: bool = False) -> Graph:
         """A graph that can be edited apart from this one. Constants' arrays are shared."""
+        self._follow_renaming()
         twin = super().copy(as_view)
         if not as_view:
             twin.inputs, twin.outputs = self.inputs, self.outputs

@@ -32,8 +32,8 @@ class Result(int):
 
 def as_output(port: Port) -> Any:
     node, output = port
-    if not output:
-        return node
+    if not output or type(node) is not int:
+        return port if output else node
     result = Result(node)
     result.output = output
     return result
@@ -100,3 +100,25 @@ def elements(value: Value) -> Any:
 def is_data(leaf: Any) -> bool:
     """Whether an argument is a run-time value, by the rule of `jit`."""
     return isinstance(leaf, (Tensor, float, np.generic)) or hasattr(type(leaf), "__array__")
+
+
+def follow_renaming(table: Mapping[Any, Data], notes: Data) -> None:
+    """Bring the ids in a graph's notes and attributes up to date, from each `known_as`."""
+    moved = {data["known_as"]: n for n, data in table.items() if data.get("known_as", n) != n}
+    for node in table:  # a node whose attributes were only copied to another has not moved
+        if table[node].get("known_as", node) == node:
+            moved.pop(node, None)
+        table[node]["known_as"] = node
+    if not moved:
+        return
+
+    def new(node: Any) -> Any:
+        return moved.get(node, node)
+
+    notes["inputs"] = [*map(new, notes.get("inputs", ()))]
+    notes["outputs"] = [as_output((new(n), i)) for n, i in map(as_port, notes.get("outputs", ()))]
+    if "kernels" in notes:
+        notes["kernels"] = [{**x, "nodes": (*map(new, x["nodes"]),)} for x in notes["kernels"]]
+    for data in table.values():
+        if "gradient_of" in data:
+            data["gradient_of"] = new(data["gradient_of"])

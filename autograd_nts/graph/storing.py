@@ -28,7 +28,7 @@ MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
 MOST_BYTES = 2**34
 
 # Attributes that the file holds in another form, or that follow from the others.
-_IMPLIED = {"op", "attrs", "absent", "value", "device", "weak"}
+_IMPLIED = {"op", "attrs", "absent", "value", "device", "weak", "known_as"}
 _IMPLIED |= {"code", "name", "kernel", "order", "shape", "dtype", "layout"}
 _NODE, _NONE = (int, str), type(None)
 _NOTES: dict[str, tuple[type, ...]] = {
@@ -203,7 +203,7 @@ def _read(graph: Graph, file: Any) -> None:
             expect(node, "a node's id", *_NODE)
     graph.inputs = [_port(graph, [node, 0])[0] for node in _field(document, "inputs", list)]
     ends = [_port(graph, pair) for pair in _field(document, "outputs", list)]
-    graph.outputs = [as_output(port) if type(port[0]) is int else port for port in ends]
+    graph.outputs = [*map(as_output, ends)]
     checked = checking.check_all(graph)
     for node, specs in claimed.items():
         found = checked[node].results

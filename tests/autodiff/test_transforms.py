@@ -259,6 +259,28 @@ def test_a_checkpoint_repeats_its_draws_and_changes_state_once(run):
     assert calls.item() == 2
 
 
+def test_a_checkpoint_may_read_its_values():
+    def halved(x):
+        while x.max() > 1:
+            x = x / 2
+        return x
+
+    f = nts.checkpoint(lambda x: np.sum(nts.checkpoint(halved)(x[x > 0]) ** 2) * x[0].item())
+    assert nts.grad(f)(np.array([-1.0, 4.0])).tolist() == [0, -0.5]
+    assert nts.grad(f)(np.array([-1.0, 2.0])).tolist() == [0, -1]
+    with pytest.raises(RuntimeError, match="not known while jit"):
+        nts.jit(f)(np.ones(2))
+
+
+def test_forward_mode_lets_a_rule_read_its_residuals_but_not_the_cotangent():
+    sine = nts.custom_vjp(lambda x: nts.tensor(np.sin(x.numpy())))
+    sine.defvjp(lambda x: (sine(x), x), lambda x, dy: (dy * np.cos(x.numpy()),))
+    assert nts.jvp(sine, (0.0,), (3.0,))[1].item() == 3
+    sine.defvjp(lambda x: (sine(x), x), lambda x, dy: (dy.numpy() * np.cos(x.numpy()),))
+    with pytest.raises(RuntimeError, match="not known while jvp"):
+        nts.jvp(sine, (0.0,), (3.0,))
+
+
 def test_gradcheck_names_the_order_that_is_wrong():
     @nts.custom_vjp
     def square(x):

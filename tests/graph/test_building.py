@@ -182,3 +182,9 @@ def test_a_deep_graph_prints_a_summary_and_lists_on_request():
 def test_make_graph_names_the_way_for_a_tensor():
     with pytest.raises(TypeError, match=r"t\.graph\(\)"):
         nts.make_graph(nts.tensor(1.0))
+
+
+def test_a_history_names_the_tensors_that_need_no_gradient():
+    w = nts.tensor([1.0, 2.0], requires_grad=True, name="w")
+    g = (nts.tensor([3.0, 4.0], name="data") * w).graph()
+    assert [label for _, label in g.nodes(data="label")] == ["w", "data", None]

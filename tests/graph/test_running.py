@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
@@ -152,3 +153,14 @@ def test_an_index_out_of_range_names_the_line_that_was_traced(run):
     g = nts.make_graph(pick, X, np.array([0]))
     with pytest.raises(IndexError, match=f"test_running.py:{line_with('x[index]', pick)}"):
         run(g)(X, np.array([2]))
+
+
+@pytest.mark.parametrize("copy", [True, False])
+def test_inputs_and_outputs_follow_nodes_that_are_renamed(copy):
+    original = nts.make_graph(lambda a, b: a - b, 1.0, 2.0)
+    g = original.copy()
+    for renaming in ({0: 7, 2: 0}, {1: 2, 0: 1}, {7: 0, 2: 7}):
+        g = nx.relabel_nodes(g, renaming, copy=copy)
+    assert (g.inputs, g.outputs, g(5.0, 2.0).item()) == ([0, 7], [1], 3)
+    assert nx.relabel_nodes(original, {0: 1, 1: 0})(5.0, 2.0).item() == 3
+    assert original.inputs == [0, 1]
