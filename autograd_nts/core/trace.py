@@ -141,7 +141,9 @@ class Trace:
         scalar = known and not value.spec.shape and not value.spec.hollow
         key = (value.spec, value.array().tobytes()) if scalar else value
         if key not in self._lifted:
-            if scalar:
+            # Floats may differ at each call, and a program that serves one would be compiled anew.
+            passing = self.compute and self.outer.trace is None and value.spec.floating
+            if scalar and not passing:
                 proxy = Value(self.variable(value.spec), value.spec)
                 attrs = Attrs({"value": value.array().tobytes()})
                 self.instructions.append(Instruction(None, attrs, (), (proxy.data.number,)))

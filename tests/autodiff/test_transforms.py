@@ -272,6 +272,14 @@ def test_a_checkpoint_may_read_its_values():
         nts.jit(f)(np.ones(2))
 
 
+def test_checkpoints_that_differ_only_in_a_float_share_their_program():
+    f, x = nts.checkpoint(lambda x, t: x * t), leaf(2)
+    found = [f(x, t) for t in (0.25, 0.75)]
+    assert [y.item() for y in found] == [0.5, 1.5]
+    first, second = (y.graph() for y in found)
+    assert first.nodes[first.outputs[0]]["attrs"] == second.nodes[second.outputs[0]]["attrs"]
+
+
 def test_forward_mode_lets_a_rule_read_its_residuals_but_not_the_cotangent():
     sine = nts.custom_vjp(lambda x: nts.tensor(np.sin(x.numpy())))
     sine.defvjp(lambda x: (sine(x), x), lambda x, dy: (dy * np.cos(x.numpy()),))
