@@ -269,7 +269,7 @@ def test_a_checkpoint_may_read_its_values():
     assert nts.grad(f)(np.array([-1.0, 4.0])).tolist() == [0, -0.5]
     assert nts.grad(f)(np.array([-1.0, 2.0])).tolist() == [0, -1]
     with pytest.raises(RuntimeError, match="not known while jit"):
-        nts.jit(f)(np.ones(2))
+        nts.jit(nts.checkpoint(halved))(np.ones(2))
 
 
 def test_checkpoints_that_differ_only_in_a_float_share_their_program():
