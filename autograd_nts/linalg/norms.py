@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.tensor import Tensor, as_tensor
 from ..names.opcodes import OpCode
-from ..ops.arithmetic import where
+from ..ops.arithmetic import product, where
 from ..ops.creation import astype
 from ..ops.declaring import ArrayLike, Axes, axes_of, composite
 from ..ops.primitives import Shape, stop_gradient
@@ -61,10 +61,10 @@ def _squared(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> 
     squares = (x * x).sum(axes, keepdims=keepdims)
     if ord == ("fro" if matrix else 2):
         return squares
-    size = _norm(x, ord=ord, axes=axes, keepdims=keepdims, matrix=matrix) * 1.0
+    size = _norm(x, ord=ord, axes=axes, keepdims=keepdims, matrix=matrix)
     # Along each axis through 0, the square of any norm is the parabola.
     at_zero = (x == 0).all(axes, keepdims=keepdims) & (ord == "nuc" or ord > 0)
-    return where(at_zero, squares, size * size)
+    return where(at_zero, squares, product(size, size))  # `*` would come back here
 
 
 @composite("p_norm", OpCode.MATH_NORM, squared=_squared)

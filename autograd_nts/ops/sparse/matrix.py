@@ -133,6 +133,8 @@ class SparseTensor:
     def to(self, device: str) -> SparseTensor:
         return self.with_values(self.values.to(device))
 
+    to_device = to
+
     def graph(self) -> Any:
         return self.values.graph()
 
