@@ -86,12 +86,13 @@ class Reach:
         return self.watches[known:]
 
     def is_state(self, watch: Watch) -> bool:
-        """Whether this is a flag or a counter that the code does more with than set it."""
-        reads = Reads.joined(self._codes)
-        names = reads.used if type(watch.value) is bool else reads.used & reads.updated
+        """Whether these are numbers, or a flag, that the code uses as well as changes."""
         last = re.search(r"(\.?\w+|\['[^']*'\])$", watch.name)
-        is_number = isinstance(watch.value, (int, float, np.number)) and watch.narrowed is list
-        return is_number and not watch.contents and last is not None and last[0] in names
+        if last is None or not watch.numeric:
+            return False
+        reads = Reads.joined(self._codes)
+        is_flag = type(watch.value) is bool and watch.narrowed is list
+        return last[0] in reads.used and (is_flag or last[0] in reads.updated)
 
     def _walk(self) -> None:
         seen = self._seen

@@ -30,8 +30,8 @@ class Reads(NamedTuple):
     imports: frozenset[str] = frozenset()
     strings: frozenset[str] = frozenset()
     # These two hold a variable as `n`, an attribute as `.n`, and a key as `['n']`.
-    updated: frozenset[str] = frozenset()  # read by a line that assigns it, as in `n += 1`
-    used: frozenset[str] = frozenset()  # read by any other line
+    updated: frozenset[str] = frozenset()  # read by a statement that assigns it, as in `n += 1`
+    used: frozenset[str] = frozenset()  # read by any other
 
     @classmethod
     def joined(cls, several: Iterable[Reads]) -> Reads:
@@ -53,18 +53,35 @@ def _constants(values: Iterable[object]) -> Iterable[object]:
         yield from _constants(value) if isinstance(value, (tuple, frozenset)) else [value]
 
 
-def _updated_and_used(instructions: list[dis.Instruction]) -> tuple[set[str], set[str]]:
-    updated, used = set[str](), set[str]()
-    for _, group in groupby(instructions, lambda each: each.positions and each.positions.lineno):
-        line = list(group)
-        loads = {_LOADS[x.opname] + x.argval for x in line if x.opname in _LOADS}
-        stores = {_STORES[x.opname] + x.argval for x in line if x.opname in _STORES}
-        constants = (x.argval for x in line if x.opname == "LOAD_CONST")
-        keys = {f"[{key!r}]" for key in constants if type(key) is str}
-        stores |= keys if any(x.opname == "STORE_SUBSCR" for x in line) else set()
-        updated |= (loads | keys) & stores
-        used |= (loads | keys) - stores
-    return updated, used
+def _statements(instructions: list[dis.Instruction]) -> Iterable[list[dis.Instruction]]:
+    """Near enough: one ends with its line, or with its assignments."""
+    for _, line in groupby(instructions, lambda each: each.positions and each.positions.lineno):
+        statement: list[dis.Instruction] = []
+        for stores, part in groupby(line, lambda each: each.opname.startswith("STORE_")):
+            statement += part
+            if stores:
+                yield statement
+                statement = []
+        yield statement
+
+
+def _loads(instructions: Iterable[dis.Instruction]) -> set[str]:
+    found = set()
+    for each in instructions:
+        if each.opname in _LOADS:
+            found.add(_LOADS[each.opname] + each.argval)
+        elif each.opname == "LOAD_CONST" and type(each.argval) is str:
+            found.add(f"[{each.argval!r}]")
+    return found
+
+
+def _stores(statement: list[dis.Instruction]) -> set[str]:
+    found = {_STORES[x.opname] + x.argval for x in statement if x.opname in _STORES}
+    kinds = [each.opname for each in statement]
+    if "STORE_SUBSCR" in kinds or "STORE_SLICE" in kinds:
+        # `a[i] += 1` copies its target on the stack. `a["k"] = 1` loads its key last.
+        found |= _loads(statement[: kinds.index("COPY")] if "COPY" in kinds else statement[-2:-1])
+    return found
 
 
 @lru_cache(1024)
@@ -82,7 +99,10 @@ def reads_of(code: CodeType) -> Reads:
         elif each.opname == "MATCH_CLASS":
             found["attributes"].update(instructions[n - 1].argval)
     found["strings"] = {x for x in _constants(code.co_consts) if isinstance(x, str)}
-    found["updated"], found["used"] = _updated_and_used(instructions)
+    for statement in _statements(instructions):
+        loads, stores = _loads(statement), _stores(statement)
+        found["updated"] |= loads & stores
+        found["used"] |= loads - stores
     if "globals" in found["globals"]:
         found["globals"] |= found["strings"]
     own = Reads(**{kind: frozenset(names) for kind, names in found.items()})

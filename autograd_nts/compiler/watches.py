@@ -17,6 +17,7 @@ from ..core.trees import flatten
 from ..core.value import Symbol
 
 SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
+NUMBERS = (int, float, np.number)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
 MISSING = object()
 SMALL = 8192  # bytes; copying fewer is quicker than lending them
@@ -40,6 +41,7 @@ class Watch(NamedTuple):
     value: Any
     contents: tuple[Collection[Any], list[Any]] | None = None  # the items, and what they were
     narrowed: Callable[[], list[Watch]] = list  # for the parts that the function has not changed
+    numeric: bool = False  # whether it is on a number, or on a list or an array of them
 
     def holds(self) -> bool:
         return _same(self.getter(), self.value)
@@ -78,7 +80,8 @@ def _traced(values: Iterable[Any]) -> set[int]:
 
 
 def variable(name: str, getter: Callable[[], Any]) -> Watch:
-    return Watch(name, getter, getter())
+    value = getter()
+    return Watch(name, getter, value, numeric=isinstance(value, NUMBERS))
 
 
 def _same_items(items: Collection[Any], before: list[Any]) -> bool:
@@ -105,7 +108,9 @@ def _other_items(name: str, items: Collection[Any], before: list[Any]) -> list[W
 def _sequence(name: str, items: Collection[Any]) -> Watch:
     before = list(items)
     others = partial(_other_items, name, items, before)
-    return Watch(name, partial(_same_items, items, before), True, (items, before), others)
+    same = partial(_same_items, items, before)
+    numeric = type(items) is list and bool(items) and isinstance(items[0], NUMBERS)
+    return Watch(name, same, True, (items, before), others, numeric)
 
 
 def _keys(name: str, mapping: Any, keys: Iterable[Any]) -> list[Watch]:
@@ -127,13 +132,13 @@ def items(name: str, container: Collection[Any]) -> list[Watch]:
     if len(container) > FEW or isinstance(container, OrderedDict):
         keys = _sequence(name, container.keys())._replace(narrowed=added)
         return [keys, _sequence(name, container.values())]
-    size = variable(name, partial(len, container))._replace(narrowed=added)
+    size = Watch(name, partial(len, container), len(container), narrowed=added)
     return [size, *_keys(name, container, container)]
 
 
 def attribute_count(name: str, owner: Any) -> Watch:
     """An attribute that an object is given later may be one that the code asks for."""
-    return variable(f"the attributes of {name}", partial(len, vars(owner)))
+    return Watch(f"the attributes of {name}", partial(len, vars(owner)), len(vars(owner)))
 
 
 def _same_array(array: np.ndarray, form: tuple[Any, ...], before: bytearray) -> bool:
@@ -163,7 +168,7 @@ def elements(name: str, array: np.ndarray) -> Watch:
     """For a NumPy array. It costs a copy, and a comparison at each call."""
     form, before = (array.shape, array.dtype), bytearray(array.tobytes())
     others = partial(_other_elements, name, array, before)
-    return Watch(name, partial(_same_array, array, form, before), True, narrowed=others)
+    return Watch(name, partial(_same_array, array, form, before), True, None, others, numeric=True)
 
 
 def table(name: str, frame: Any) -> Watch:
@@ -176,7 +181,7 @@ def generator_state(generator: Any) -> Any:
     if generator is random or isinstance(generator, random.Random):
         return generator.getstate()
     if isinstance(generator, (np.random.Generator, np.random.BitGenerator)):
-        source = getattr(generator, "bit_generator", generator)
+        source: Any = getattr(generator, "bit_generator", generator)
         state = [source.state, getattr(source.seed_seq, "n_children_spawned", 0)]
     else:
         state = generator.get_state(legacy=False)

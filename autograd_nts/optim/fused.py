@@ -16,7 +16,7 @@ from ..core.program import Attrs
 from ..core.tensor import Tensor, as_value, overwrite, rebind
 from ..core.value import Value
 from ..nn.state import converted, lasting
-from .optimizer import Group, Optimizer
+from .optimizer import Group, Optimizer, refuse_trace
 
 
 class Update(NamedTuple):
@@ -74,12 +74,20 @@ class FusedOptimizer(Optimizer):
         if count is not None:
             rebind(count, as_value(count + 1))
 
+    def _new_state(self, start: Any, dtype: Any, parameter: Tensor) -> Tensor:
+        """It outlives a trace, unless the optimiser is made anew by each call of the program."""
+        if (trace := self._made_in) is None or not trace.open:
+            return lasting(start, dtype, parameter.device)
+        if not trace.owns(parameter._value):  # there is no telling whether it is meant to be kept
+            refuse_trace("making an optimiser for parameters from outside")
+        return Tensor(trace.lift(as_value(converted(start, dtype, parameter.device))))
+
     def _moment(self, parameter: Tensor, name: str) -> Tensor:
         state, dtype = self.state[parameter], _moment_dtype(parameter)
         moment = state.get(name)
         if moment is None or moment.dtype != dtype or moment.device != parameter.device:
             start = np.zeros(parameter.shape, dtype) if moment is None else moment
-            state[name] = lasting(start, dtype, parameter.device)
+            state[name] = self._new_state(start, dtype, parameter)
         if (trace := current().trace) is not None:  # users reset or move state by replacing it
             trace.guard(("the optimiser's state", id(state)), partial(self.state.get, parameter))
             trace.guard((f"the optimiser's {name}", id(state)), partial(state.get, name))
@@ -102,7 +110,7 @@ class FusedOptimizer(Optimizer):
         alone = sum(x is old for x in counts) == len(cohort)
         if old is not None and old.device == device and alone:
             return old
-        count = lasting(0.0 if old is None else old, float, device)
+        count = self._new_state(0.0 if old is None else old, float, cohort[0])
         for each in cohort:
             self.state[each]["step"] = count
         if old is not None:

@@ -104,7 +104,7 @@ class Optimizer:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
             message = f"params is a list of tensors, or model.parameters(), not {type(params)}"
             raise located(TypeError(message))
-        self.defaults = dict(defaults)
+        self.defaults, self._made_in = dict(defaults), current().trace
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []
         self._version = object()  # replaced when compiled steps must trace again

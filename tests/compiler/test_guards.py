@@ -424,11 +424,14 @@ def test_a_container_that_the_function_changes_is_still_followed(make, read):
 
 def test_a_counter_or_a_flag_that_the_function_uses_moves_on():
     n, owner, table, unused = 0, types.SimpleNamespace(t=0.0, first=True), {"k": 0}, 0
+    counts, total = [0], np.zeros(())
 
     def closed(x):
         nonlocal n
         n += 1
-        return x * n
+        y = nts.zeros(())
+        y[...] += x * n
+        return y
 
     def attribute(x):
         owner.t = owner.t + 1
@@ -438,6 +441,14 @@ def test_a_counter_or_a_flag_that_the_function_uses_moves_on():
         table["k"] += 1
         return x * table["k"]
 
+    def listed(x):
+        counts[0] += 1
+        return x * counts[0]
+
+    def in_array(x):
+        total[...] += 1
+        return x * total
+
     def flagged(x):
         nonlocal unused
         unused += 1
@@ -446,7 +457,7 @@ def test_a_counter_or_a_flag_that_the_function_uses_moves_on():
             return x
         return 2 * x
 
-    for f in map(nts.jit, (closed, attribute, keyed)):
+    for f in map(nts.jit, (closed, attribute, keyed, listed, in_array)):
         assert [f(ONE).item() for _ in range(3)] == [1, 2, 3]
     f = nts.jit(flagged)
     assert [f(ONE).item() for _ in range(4)] == [1, 2, 2, 2]
@@ -478,7 +489,9 @@ def test_an_attribute_that_is_new_or_has_a_computed_name_is_followed(make, read)
 def test_less_usual_holders_are_followed():
     numbers, setting = array.array("d", [1]), contextvars.ContextVar("setting", default=1)
     ordered, ragged = collections.OrderedDict(a=1, b=7), np.array([[1], None], object)
-    f = nts.jit(lambda x: x * numbers[0] * setting.get() * [*ordered.values()][0] * ragged[0][0])
+    f = nts.jit(
+        lambda x: x * numbers[0] * setting.get() * ordered[next(iter(ordered))] * ragged[0][0]
+    )
     changes = {
         1: lambda: None,
         2: lambda: operator.setitem(numbers, 0, 2),

@@ -172,3 +172,20 @@ def test_a_state_that_does_not_fit_changes_nothing():
 def test_misuse_names_the_cause(call, message):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         call(nn.Parameter(START))
+
+
+def test_an_optimiser_that_a_compiled_function_makes_starts_afresh_at_each_call():
+    def descend(parameter):
+        optimizer = optim.Adam([parameter], lr=0.1)
+        for _ in range(2):
+            parameter.grad = slope(parameter.detach())
+            optimizer.step()
+        return parameter.detach()
+
+    f = nts.jit(lambda x: descend(nn.Parameter(x)))
+    for start in (START, 2 * START):
+        steps = adam(start, 0.1)
+        assert_allclose(f(start).numpy(), [next(steps), next(steps)][1], atol=1e-12)
+    outer = nn.Parameter(START)
+    with pytest.raises(RuntimeError, match="making an optimiser"):
+        nts.jit(lambda: descend(outer))()
