@@ -55,7 +55,7 @@ class Prepared:
     The first result is written over the operand, or the total, at `donated`.
     """
 
-    __slots__ = ("fresh", "heavy", "hollows", "outputs", "plan", "single", "specs")
+    __slots__ = ("fresh", "heavy", "hollows", "outputs", "plan", "present", "single", "specs")
 
     def __init__(
         self,
@@ -82,6 +82,7 @@ class Prepared:
             return
         self.plan, self.specs = plan, plan.specs
         self.outputs: list[Any] = list(zip(plan.picks, plan.specs, strict=True))
+        self.present = [(i, *output) for i, output in enumerate(self.outputs) if output[1]]
         # What makes each new array, or the place of the input that it is written over.
         self.fresh: list[Any] = [
             partial(backend(spec.device).empty, spec.storage, spec.dtype) for spec in plan.fresh

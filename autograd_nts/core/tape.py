@@ -95,42 +95,36 @@ class _Pass:
         and in place it lets the gradient of a part cost only as much as the part.
         """
         operator, inputs, cotangents = record.operator, record.inputs, self.cotangents
-        arrays, key, mask = [], [operator.gradient, record.attrs.key, wanted, None], 0
+        arrays, key, watching = [], [operator.gradient, record.attrs.key, wanted, None], self.watching
         if operator.touches_part and wanted[0]:
             key[3] = self._donated(record, given)
-        totals: list[Any] = []
+        totals: list[Any] = [None] * len(inputs)
         seen: list[Record] = []
-        for value, is_wanted in zip(inputs, wanted):  # noqa: B905  (keywords are slow)
-            if not is_wanted:
-                totals.append(None)
-            elif (origin := value.record) in seen or len(seen) > FEW:
-                return False  # in `x * x` two gradients go to one total
-            else:
+        for i, is_wanted in enumerate(wanted):
+            if is_wanted:
+                if (origin := inputs[i].record) in seen or len(seen) > FEW:
+                    return False  # in `x * x` two gradients go to one total
                 seen.append(origin)
-                slots = cotangents.get(origin)
-                totals.append(slots and slots[value.index])
+                if origin in cotangents:
+                    totals[i] = cotangents[origin][inputs[i].index]
         for value in (*inputs, *given, *totals):
             if value is None:
                 key.append(None)
-            elif type(value.data) is Symbol:
+            elif type(value.data) is Symbol or value.mask & watching:
                 return False
             else:
                 arrays.append(value.data)
                 key.append(value.spec)
-                mask |= value.mask
-        if mask & self.watching:
-            return False
         ready = prepared.get(signature := tuple(key)) or _prepare(signature, record)
         if ready.plan is None:
             return False
         if ready.fresh:
             ready.run(arrays)
-        for value, (pick, spec) in zip(inputs, ready.outputs):  # noqa: B905
-            if spec is not None:
-                slots = cotangents.get(value.record)
-                if slots is None:
-                    slots = cotangents[value.record] = [None] * len(value.record.specs)
-                slots[value.index] = Value(arrays[pick], spec)
+        for i, pick, spec in ready.present:
+            origin = inputs[i].record
+            if origin not in cotangents:
+                cotangents[origin] = [None] * len(origin.specs)
+            cotangents[origin][inputs[i].index] = Value(arrays[pick], spec)
         return True
 
     def _donated(self, record: Any, given: list[Any]) -> int | None:

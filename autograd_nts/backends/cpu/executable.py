@@ -47,6 +47,7 @@ class _Arena(threading.local):
 
 
 _arena = _Arena()
+_UNDER_GIL = np.empty(2**16, np.uint8)  # the arena of short runs, which no other thread interrupts
 
 
 def _calls(step: Step, workspace: Workspace) -> list[Call]:
@@ -83,7 +84,8 @@ class _Native:
         tasks = max(len(call.tasks) for _, call in calls)
         touched = sum(access.buffer.size for step in steps for access in step.reads)
         helpers = workers.start(tasks) if tasks > 1 else 0
-        table = [len(calls), tasks > 1 or touched > LONG_RUN, helpers, 2 + arguments]
+        self.releases_gil = tasks > 1 or touched > LONG_RUN
+        table = [len(calls), self.releases_gil, helpers, 2 + arguments]
         for _, call in calls:
             parameters = np.array(call.tasks, np.int64)
             table += [
@@ -136,10 +138,12 @@ def prepare(schedule: Schedule) -> Callable[..., object]:
             elif status := launch(part.table, arena, *arrays):
                 raise part.failure(status, arena, arrays)
 
-    if size or any(isinstance(step, Check | Host) for step in schedule.steps) or not parts:
+    if len(parts) != 1 or any(isinstance(step, Check | Host) for step in schedule.steps):
         return run
     (only,) = parts
     assert isinstance(only, _Native)
-    direct = partial(launch, only.table, _Arena.memory)
+    if size > (0 if only.releases_gil else len(_UNDER_GIL)):
+        return run
+    direct = partial(launch, only.table, _UNDER_GIL)  # no Python frame in between
     vars(direct)["keeps"] = only
     return direct
