@@ -83,6 +83,7 @@ CASES = {
     "squared std": (squared(np.std), [2, 2], ORIGIN, [[0.5, -0.5], [-0.5, 0.5]]),
     "squared root": (squared(lambda x: np.sqrt(x @ x)), ORIGIN, ORIGIN, 2 * np.eye(2)),
     "squared power": (squared(lambda x: (x * x) ** np.float32(0.5)), 0, 0, 2),
+    "power of a power": (lambda x: (x**x) ** x, 1, 1, 4),
     "scaled root": (squared(lambda x: linalg.norm(x) / 2), ORIGIN, ORIGIN, np.eye(2) / 2),
     "moved root": (squared(lambda x: -(3 * abs(x))[1:, None].T), [0, 0], [0, 0], [[0, 0], [0, 18]]),
     "root times a variable": (squared(lambda x: (x + 3) * abs(x)), 0, 0, 18, 36),

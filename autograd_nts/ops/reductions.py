@@ -62,9 +62,8 @@ def reduce_mean(
     x: Tensor, axis: Axes = None, keepdims: bool = False, reduce_all: bool = False
 ) -> Tensor:
     axes = axes_of(None if reduce_all else axis, x.ndim)
-    dtype = x.dtype if x.spec.floating else np.dtype(float)
-    total = reduced(astype(x, np.promote_types(dtype, "f4")), "add", axes, keepdims)
-    return astype(total / prod(x.shape[n] for n in axes), dtype)
+    total = reduced(precise(x), "add", axes, keepdims)
+    return astype(total / prod(x.shape[n] for n in axes), inexact(x).dtype)
 
 
 @composite("reduce_max", OpCode.REDUCE_REDUCEMAX)

@@ -130,8 +130,9 @@ def _raised(x: ArrayLike, y: ArrayLike) -> Tensor:
         result = _fixed_power(x, exponent=y)
     if (number and not _is_even(y)) or (smooth := without_root(x)) is None:
         return result
-    y = y if number else as_tensor(y)
-    return mended(result, (x == 0) & _is_even(y), power(smooth, y / 2))
+    # Halving a number ends at an odd one. Halving a tensor would never end.
+    y, raised = (y, _raised) if number else (as_tensor(y), _power)
+    return mended(result, (x == 0) & _is_even(y), raised(smooth, y / 2))
 
 
 def _is_even(y: Any) -> Any:
