@@ -146,12 +146,12 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
     mask, arrays, key = 0, [], [operator, attrs.key, None, None]
     usual, rooted = mode.trace is None, operator.squared
     for x in operands:
-        if x is None:
+        if usual and type(x) is Tensor:
+            value = x._value
+        elif x is None:
             inputs.append(None)
             key.append(None)
             continue
-        if isinstance(x, Tensor):
-            value = x._value if usual else as_value(x)
         elif type(x) is not float and hasattr(x, "tocoo"):
             return FUNCTIONS["on_sparse"](operator, operands, settings)
         else:

@@ -166,17 +166,18 @@ def pull_back(
     for result, seed in seeds:
         if result.record in useful and result.mask & levels:
             walk.send(result, seed)
+    cotangents, eager = walk.cotangents, not walk.traced
     for record, wanted in reversed(steps):
-        if (given := walk.cotangents.pop(record, None)) is None:
+        if (given := cotangents.pop(record, None)) is None:
             continue
         if record in ends:
-            walk.cotangents[record] = list(given)
+            cotangents[record] = list(given)
         operator = record.operator
         if operator and record.released:
             message = "an earlier pass released its saved values: give that one retain_graph=True"
             specs = [value and value.spec for value in record.inputs]
             raise located(RuntimeError(message), operator.title(specs, record.attrs or {}))
-        plain = operator and not operator.inline and not walk.traced
+        plain = eager and operator and not operator.inline
         if not (plain and walk.quick_step(record, given, wanted)):
             walk.step(record, given, wanted)
     if release:  # last, so that a pass that fails can be made again
@@ -184,7 +185,7 @@ def pull_back(
             record.released = record.operator is not None
             if record.heavy:
                 record.inputs = hollowed(record.inputs)
-    return walk.cotangents
+    return cotangents
 
 
 def gradients_at(
