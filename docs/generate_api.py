@@ -20,8 +20,8 @@ Names that none of the pages list are internal.
 | In the environment | Sets |
 |---|---|
 | `NTS_NUM_THREADS` | The number of threads; by default, the cores that the process may use |
-| `NTS_CACHE_DIR` | The folder of compiled code; by default `~/.cache/autograd_nts`. It may be deleted |
-| `NTS_VECTOR_BITS` | 128, 256 or 512, in place of the processor's own vector width, for testing |"""
+| `NTS_CACHE_DIR` | The folder of compiled code; by default `~/.cache/autograd_nts` |
+| `NTS_VECTOR_BITS` | For testing: 128, 256 or 512, in place of the processor's vector width |"""
 
 MODULES = {
     "nts": nts,

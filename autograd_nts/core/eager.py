@@ -82,7 +82,9 @@ class Prepared:
             return
         self.plan, self.specs = plan, plan.specs
         self.outputs: list[Any] = list(zip(plan.picks, plan.specs, strict=True))
-        self.present = [(i, *output) for i, output in enumerate(self.outputs) if output[1]]
+        self.present: list[Any] = [
+            (i, *output) for i, output in enumerate(self.outputs) if output[1]
+        ]
         # What makes each new array, or the place of the input that it is written over.
         self.fresh: list[Any] = [
             partial(backend(spec.device).empty, spec.storage, spec.dtype) for spec in plan.fresh

@@ -95,7 +95,7 @@ class _Pass:
         and in place it lets the gradient of a part cost only as much as the part.
         """
         operator, inputs, cotangents = record.operator, record.inputs, self.cotangents
-        arrays, key, watching = [], [operator.gradient, record.attrs.key, wanted, None], self.watching
+        arrays, key = [], [operator.gradient, record.attrs.key, wanted, None]
         if operator.touches_part and wanted[0]:
             key[3] = self._donated(record, given)
         totals: list[Any] = [None] * len(inputs)
@@ -110,7 +110,7 @@ class _Pass:
         for value in (*inputs, *given, *totals):
             if value is None:
                 key.append(None)
-            elif type(value.data) is Symbol or value.mask & watching:
+            elif type(value.data) is Symbol or value.mask & self.watching:
                 return False
             else:
                 arrays.append(value.data)
