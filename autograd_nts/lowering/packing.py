@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..backends.steps import Access, Buffer, Contract, Loop, Shape, Step, copy_loop, dense_strides
 
 LEAST_USES = 3  # of a right factor, which each product would transpose for itself
-LEAST_COLUMNS = 256  # for which a left factor is read again and again
+LEAST_COLUMNS = 96  # for which a left factor is read again and again
 FAR = 512  # bytes; elements so far apart push each other out of the first-level cache
 
 
