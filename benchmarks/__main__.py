@@ -32,8 +32,10 @@ def lead(figures):
 
 
 def steps(args):
-    peak, engines = peak_flops(), (OURS, *PEERS, "nts eager")
-    results = {name: side_by_side(engines, name, rounds=args.rounds) for name in args.workloads}
+    peak, results, engines = 0.0, {}, (OURS, *PEERS, "nts eager")
+    for name in args.workloads:
+        peak = max(peak, peak_flops())  # a busy neighbour can hide it for minutes
+        results[name] = side_by_side(engines, name, rounds=args.rounds)
     rates = {name: step_flops(name) / each[OURS].seconds for name, each in results.items()}
     table(
         f"Train step, µs (this machine's peak is {peak / 1e9:.0f} GFLOPS)",
