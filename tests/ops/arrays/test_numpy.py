@@ -84,7 +84,7 @@ np.einsum(m, [0, 1], w, [1]); np.einsum(c, [..., 30, 2], q, [30, 30], [2, ...]);
 np.dot(s, m); v.dot(v); np.dot(c, w); np.dot(i, i.T); np.dot(e.T, e); np.vdot(m, m); np.inner(c, m); np.inner(s, v)
 np.tensordot(c, m); np.tensordot(v, w, 0); np.tensordot(m, c, (0, 1)); np.vecdot(c, w); np.vecdot(m, i, axis=0)
 np.matvec(c, w); np.vecmat(q[0], c); np.kron(s, m); np.kron(m, c); np.kron(e, m); np.outer(s, v)
-np.cross(m, i, axis=0); np.cross(m, q[0], 0, 0, 0); np.cross(m[:, :2], q); np.cross(m[:, :2], w[:2])
+np.cross(m, i, axis=0); np.cross(m, q[0], 0, 0, 0)
 np.diff(m, axis=0); np.diff(i > 1); np.diff(v, 0); np.diff(v, 9); np.diff(m, prepend=0, append=i[:, :2])
 np.gradient(m); np.gradient(i, 2, axis=1); np.gradient(m, s, np.cumsum(w**2), edge_order=2); np.gradient(v[:2])
 np.trapezoid(m); np.trapezoid(m, v[:3], axis=0); np.trapezoid(m, i); np.trapezoid(v, dx=s)
@@ -150,3 +150,9 @@ def test_refuses_what_numpy_refuses_and_names_the_line(line):
         evaluate(line, ARRAYS)
     with pytest.raises((ValueError, TypeError, IndexError), match="at <string>:1"):
         evaluate(line, {name: nts.tensor(x) for name, x in ARRAYS.items()})
+
+
+def test_a_plane_vector_crosses_as_if_its_third_element_were_zero():
+    """NumPy refuses these from version 2.5 on."""
+    assert nts.cross([1.0, 2.0], [3.0, 5.0]).item() == 1 * 5 - 2 * 3
+    assert nts.cross([1.0, 2.0], [3.0, 5.0, 7.0]).tolist() == [14, -7, -1]
