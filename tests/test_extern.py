@@ -194,9 +194,9 @@ def test_an_exception_in_the_function_is_raised(run, capfd):
 
 
 def test_a_branch_that_returns_nothing_is_an_error():
-    partial = extern.register("half_done")(lambda x: x if x > 0 else None)
-    with pytest.raises(ValueError, match="half_done raised"):
-        partial(X)
+    # Python's version decides whether numba sees it while compiling or only when it runs.
+    with pytest.raises((TypeError, ValueError), match="half_done"):
+        extern.register("half_done")(lambda x: x if x > 0 else None)(X)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ RECORDS = [
     record("linalg.slogdet", linalg.slogdet, SQUARE),
     record("linalg.cholesky", linalg.cholesky, SQUARE),
     record("linalg.qr", linalg.qr, TALL),
-    record("linalg.eig", linalg.eig, SQUARE),
+    # From version 2.5 on, NumPy gives a real spectrum as complex numbers.
+    record("linalg.eig", linalg.eig, SQUARE, reference=lambda a: [x.real for x in linalg.eig(a)]),
     record("linalg.eigh", linalg.eigh, SQUARE),
     record("linalg.eigvalsh", lambda a: linalg.eigvalsh(a, "U"), SQUARE),
     record("linalg.svd", lambda a: linalg.svd(a, full_matrices=False), TALL),

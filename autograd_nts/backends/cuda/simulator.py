@@ -49,8 +49,8 @@ class _Library:
     """NVIDIA's libdevice, whose functions mostly have the names of those in C's maths library."""
 
     fmul_rn = dmul_rn = np.multiply
-    float2ll_rz = double2ll_rz = partial(_truncated, np.int64)
-    float2ull_rz = double2ull_rz = partial(_truncated, np.uint64)
+    float2ll_rz = double2ll_rz = staticmethod(partial(_truncated, np.int64))
+    float2ull_rz = double2ull_rz = staticmethod(partial(_truncated, np.uint64))
     float_as_int = staticmethod(lambda x: x.view(np.int32))
     sinpif = staticmethod(lambda x: np.float32(np.sin(np.pi * float(x))))
     cospif = staticmethod(lambda x: np.float32(np.cos(np.pi * float(x))))
