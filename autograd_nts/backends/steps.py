@@ -190,6 +190,10 @@ class Check(Step):
     def reads(self) -> Sequence[Access]:
         return [self.failed, self.witness]
 
+    def failure(self, witness: object) -> Failed:
+        """The message may come from a graph file, so it is never used as a format string."""
+        return Failed(self, self.error(self.message.replace("{}", str(witness))))
+
     @property
     def writes(self) -> Sequence[Access]:
         return []

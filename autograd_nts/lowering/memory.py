@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 
 from ..backends.steps import Access, Buffer, Check, Contract, Host, Loop, Step, copy_loop
@@ -16,18 +16,24 @@ def _is_copy(step: Step) -> bool:
     return isinstance(step, Loop) and step.is_copy
 
 
+def lifetimes(steps: Iterable[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
+    """The numbers of the first and of the last step that touch each buffer."""
+    born: dict[Buffer, int] = {}
+    dies: dict[Buffer, int] = {}
+    for time, step in enumerate(steps):
+        for access in (*step.reads, *step.writes):
+            born.setdefault(access.buffer, time)
+            dies[access.buffer] = time
+    return born, dies
+
+
 class _Plan:
     """Buffers that share memory are merged into one of them, their `home`."""
 
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
         self.merged: dict[Buffer, Buffer] = {}
-        self.born: dict[Buffer, int] = {}
-        self.dies: dict[Buffer, int] = {}
-        for time, step in enumerate(steps):
-            for access in (*step.reads, *step.writes):
-                self.born.setdefault(access.buffer, time)
-                self.dies[access.buffer] = time
+        self.born, self.dies = lifetimes(steps)
 
     def home(self, buffer: Buffer) -> Buffer:
         path = []

@@ -27,7 +27,7 @@ from ..backends.steps import (
     total_loop,
 )
 from .chains import Chain, chains, period, sums_over
-from .memory import plan_memory
+from .memory import lifetimes, plan_memory
 from .packing import pack_shared
 
 BYTES_PER_THREAD = 50_000  # that a chain's steps hand on; less is not worth a hand-over
@@ -108,7 +108,6 @@ class _Cutter:
             schedules.append(Schedule(*plan_memory(steps, {}), len(self.arguments)))
         written = {self.parts.get(x.buffer, x).buffer for step, _ in cuts for x in step.writes}
         strips = Strips(tuple(schedules), self.count, self.threads, tuple(self.arguments), written)
-        strips.origins = tuple(origin for step, _ in cuts for origin in step.origins)
         return [*self.before, strips, *self.totals.values(), *self.chain.after]
 
     def _keep_in_parts(self, step: Any, axis: int) -> None:
@@ -171,15 +170,9 @@ def _shares_right(step: Step, axis: int) -> bool:
 
 def _most_alive(buffers: Mapping[Buffer, int], cuts: Cuts) -> int:
     """The most bytes of these buffers that the steps need at one time."""
-    born: dict[Buffer, int] = {}
-    dies: dict[Buffer, int] = {}
-    for time, (step, _) in enumerate(cuts):
-        for access in (*step.reads, *step.writes):
-            if access.buffer in buffers:
-                born.setdefault(access.buffer, time)
-                dies[access.buffer] = time
+    born, dies = lifetimes(step for step, _ in cuts)
     changes = [0] * (len(cuts) + 1)
-    for buffer in born:
+    for buffer in buffers:
         changes[born[buffer]] += buffer.nbytes
         changes[dies[buffer] + 1] -= buffer.nbytes
     return int(np.cumsum(changes).max())

@@ -102,7 +102,7 @@ class _Native:
         step = self.steps[status - 1]
         assert isinstance(step, Check)
         witness = _array(step.witness, (), arena, arrays).item()
-        return Failed(step, step.error(step.message.replace("{}", str(witness))))
+        return step.failure(witness)
 
 
 def _run_on_host(step: Host, arena: np.ndarray, arrays: Sequence[np.ndarray]) -> None:

@@ -136,9 +136,7 @@ def launches(step: Contract, workspace: Workspace) -> list[Launch]:
     parts, size = pieces(depth, span), batches * rows * columns
     out, after = step.out, []
     if parts > 1:
-        shape = tuple(
-            1 if role == "k" else n for n, role in zip(step.shape, step.roles, strict=True)
-        )
+        shape = step.out_shape
         out = workspace.scratch(dtype, parts * size)._replace(strides=dense_strides(shape))
         total = loops.total_of_parts(out, parts, step.out, shape, "add")
         after = loops.launches(total, workspace, split=False)

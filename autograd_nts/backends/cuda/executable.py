@@ -157,7 +157,7 @@ class Executable:
             step = self.steps[status[FAILED] - 1]
             assert isinstance(step, Check)
             witness = status[WITNESS:].view(step.witness.buffer.dtype)[0].item()
-            raise Failed(step, step.error(step.message.replace("{}", str(witness))))
+            raise step.failure(witness)
 
     def _on_host(self, step: Host, frame: list[int]) -> None:
         def address(access: Access) -> int:

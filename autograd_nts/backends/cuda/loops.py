@@ -13,7 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..steps import COUNTER, Access, Loop, Scalar, Shape, Store, dense_strides, identity, merge_axes
+from ..steps import (
+    COUNTER,
+    Access,
+    Loop,
+    Scalar,
+    Shape,
+    dense_strides,
+    identity,
+    merge_axes,
+    total_loop,
+)
 from .launches import Geometry, Kernel, Launch, Workspace, Writer, pieces
 from .scalars import (
     accumulate,
@@ -160,9 +170,7 @@ def _sharing(count: int, depth: int, across: bool, geometry: Geometry) -> tuple[
 def total_of_parts(parts: Access, number: int, out: Access, shape: Shape, combine: str) -> Loop:
     """The loop that combines `number` gapless arrays of `shape`, which lie one after another."""
     source = parts._replace(strides=(prod(shape), *dense_strides(shape)))
-    store = Store(out._replace(strides=(0, *out.strides)), 0, combine)
-    body = (Scalar("load", parts.buffer.dtype, detail=0),)
-    return Loop((number, *shape), (source,), body, (store,), (0,))
+    return total_loop(source, (number, *shape), out, combine)
 
 
 def _merged(

@@ -133,12 +133,12 @@ def instruction(name: str, dtype: np.dtype, *args: str) -> str:
     if name in _ANY:
         return _ANY[name].format(*args)
     dtype = register_type(dtype)
+    width, suffix = ("f", "f") if dtype == SINGLE else ("d", "")
     template = _BY_KIND[dtype.kind].get(name)
     if template is None:
         if dtype.kind != "f" or not name.isidentifier():
             raise TypeError(f"{name} is not defined for {dtype} on CUDA")
-        return f"libdevice.{name}{'f' * (dtype == SINGLE)}({', '.join(args)})"
-    width, suffix = ("f", "f") if dtype == SINGLE else ("d", "")
+        return f"libdevice.{name}{suffix}({', '.join(args)})"
     zero, bits = literal(0, dtype), 8 * dtype.itemsize
     text = template.format(*args, T=dtype, zero=zero, bits=bits, width=width, suffix=suffix)
     return f"{dtype}({text})" if dtype.kind in "iu" else text
