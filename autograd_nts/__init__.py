@@ -5,35 +5,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import extern, fluid, kernels, linalg, niutrans, random
-from .autodiff.batching import vmap
-from .autodiff.checking import gradcheck
-from .autodiff.checkpointing import checkpoint
-from .autodiff.custom import custom_vjp
-from .autodiff.forward import jvp
-from .autodiff.matrices import hessian, hvp, jacobian
-from .autodiff.reverse import grad, gradients, value_and_grad, vjp
-from .backends.threads import get_num_threads
+from .core.hooks import hooks as _hooks
 from .core.mode import no_grad
-from .core.tensor import FUNCTIONS as _FUNCTIONS
 from .core.tensor import Tensor
+from .interop import numpy_protocols as _numpy_protocols
+from .interop.dlpack import from_dlpack
 from .names.layouts import Layout
 from .names.opcodes import OpCode, op_name
 from .ops import *
-from .ops import __all__ as _array_functions  # type: ignore[attr-defined]
+from .ops import __all__ as _array_functions
+from .runtime.threads import get_num_threads
+from .transforms.checkpoint import checkpoint
+from .transforms.custom_vjp import custom_vjp
+from .transforms.forward import jvp
+from .transforms.gradcheck import gradcheck
+from .transforms.jacobians import hessian, hvp, jacobian
+from .transforms.reverse import grad, gradients, value_and_grad, vjp
+from .transforms.vmap import vmap
 
 if TYPE_CHECKING:
     from . import data, distributed, nn, optim
     from .compiler.jit import jit, set_num_threads
     from .debugging import detect_nan, profile
     from .graph import Graph, make_graph
-    from .storage import load, save
+    from .interop.checkpoints import load, save
 
 # These are imported on first use, and with them networkx, safetensors and MPI.
 _LAZY = {
     **dict.fromkeys(("jit", "set_num_threads"), "compiler.jit"),
     **dict.fromkeys(("Graph", "make_graph"), "graph"),
     **dict.fromkeys(("detect_nan", "profile"), "debugging"),
-    **dict.fromkeys(("load", "save"), "storage"),
+    **dict.fromkeys(("load", "save"), "interop.checkpoints"),
     **{name: name for name in ("data", "distributed", "nn", "optim")},
 }
 
@@ -49,13 +51,7 @@ def __dir__() -> list[str]:
     return sorted(__all__)
 
 
-def _graph_builder(name: str) -> Any:
-    return lambda *args: getattr(import_module(f"{__name__}.graph"), name)(*args)
-
-
-_FUNCTIONS.update(
-    {"graph": _graph_builder("graph_of"), "compiled_graph": _graph_builder("compiled_graph")}
-)
+_hooks.graph_module = lambda: import_module(f"{__name__}.graph")
 
 __version__ = "0.1.0"
 __all__ = [
@@ -64,7 +60,7 @@ __all__ = [
     *("checkpoint", "custom_vjp", "gradcheck", "hessian", "hvp", "jacobian"),
     *("get_num_threads", "jit", "set_num_threads"),
     *("extern", "fluid", "linalg", "niutrans", "random", "data", "distributed", "nn", "optim"),
-    *("Graph", "make_graph", "detect_nan", "profile", "load", "save"),
+    *("Graph", "make_graph", "detect_nan", "profile", "load", "save", "from_dlpack"),
 ]
 __all__ += _array_functions
 

@@ -14,7 +14,7 @@ from .core.errors import located
 from .core.operator import Operator, operator_named
 from .core.tensor import Tensor, as_tensor
 from .names.aliases import ALIASES, FLUID, resolve, split_order
-from .ops.declaring import ArrayLike, Axes, integers
+from .ops.arguments import ArrayLike, Axes, integers
 
 __all__ = [
     "elementwise_add", "elementwise_div", "elementwise_mul", "elementwise_sub", "fill_any_like",

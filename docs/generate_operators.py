@@ -32,7 +32,8 @@ def is_function(member):
 
 
 def functions(module):
-    names = [name for name in sorted(module.__all__) if is_function(getattr(module, name))]
+    listed = {*nts.ops.__all__, "from_dlpack"} if module is nts else module.__all__
+    names = [name for name in sorted(listed) if is_function(getattr(module, name))]
     return textwrap.fill(" ".join(f"`{name}`" for name in names), 100)
 
 
@@ -54,7 +55,7 @@ def lines():
     for name in nts.__all__:  # the modules that load on first use declare operators too
         getattr(nts, name)
     yield HEAD
-    for title, module in (("", nts.ops), (".linalg", nts.linalg), (".random", nts.random)):
+    for title, module in (("", nts), (".linalg", nts.linalg), (".random", nts.random)):
         yield f"### `nts{title}`\n\n{functions(module)}\n"
     yield TABLE
     operators = [(each, codes_of(each)) for each in sorted(declared(), key=lambda x: x.name)]

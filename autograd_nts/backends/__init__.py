@@ -9,14 +9,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .steps import Schedule, Shape
+from ..ir.steps import Schedule, Shape
 
 
 class Backend(Protocol):
     """What the package of a device offers. Its arrays are contiguous, and have `copy()`."""
 
-    def empty(self, shape: Shape, dtype: np.dtype) -> Any:
-        """New memory."""
+    def allocator(self, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
+        """A function that gives new memory."""
 
     def upload(self, array: np.ndarray) -> Any:
         """The device's array for a contiguous host array that nothing else will change."""

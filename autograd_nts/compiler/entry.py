@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.reverse import reaches
 from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.mode import current
@@ -20,10 +19,11 @@ from ..core.staging import call_program, stage
 from ..core.tensor import Tensor, View, as_value, rebind
 from ..core.trace import is_leaf
 from ..core.value import Value, value_of
-from ..ops.indexing import copyto
-from .direct import Direct, is_plain
+from ..ops.shape.indexing import copyto
+from ..runtime.interrupts import uninterrupted
+from ..transforms.reverse import reaches
 from .guards import Guards
-from .interrupts import uninterrupted
+from .native_call import NativeCall, is_plain
 from .signature import RUN_TIME, Static, role
 
 Leaves = Sequence[Any]
@@ -88,7 +88,7 @@ class Entry:
 
     used = 0  # when it last ran the long way
     calls = 0
-    shortcut: Any = None
+    fast_path: Any = None
 
     def __init__(
         self, function: Callable[[Leaves], Any], leaves: Leaves, guards: Guards, pinned: set[int]
@@ -132,7 +132,7 @@ class Entry:
         self.apart = [(captures[a], captures[b]) for a, b in staged.apart]
         for double in doubles.values():
             double._value, double._grad = Value(None, double.spec), None
-        self.direct = Direct(staged, self.positions) if Direct.serves(staged) else None
+        self.native = NativeCall(staged, self.positions) if NativeCall.serves(staged) else None
 
     def aliases(self, leaves: Leaves) -> set[int]:
         """The arguments that reach the function in another way too, and are changed by it."""
@@ -184,7 +184,7 @@ class Entry:
     def run(self, leaves: Leaves) -> Any:
         """What the function gives for these arguments."""
         staged = self.staged
-        if self.direct and self.changes_arguments:
+        if self.native and self.changes_arguments:
             written, graded, cleared = (
                 [self.holder(x, leaves) for x in tensors]
                 for tensors in (staged.written, staged.graded, staged.cleared)
@@ -192,7 +192,7 @@ class Entry:
             if not all(map(is_plain, written)):
                 return self._apply(leaves)
             staged = replace(staged, written=written, graded=graded, cleared=cleared)
-        return self.direct.run(leaves, staged) if self.direct else self._apply(leaves)
+        return self.native.run(leaves, staged) if self.native else self._apply(leaves)
 
     def _apply(self, leaves: Leaves) -> Any:
         """The call as one operator, which the tape and the transforms see."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.errors import located
 from ..core.staging import Staged
-from .reach import Reach
+from .reachable import Reachable
 from .watches import Watch, generator_state, variable
 
 
@@ -29,7 +29,7 @@ class Guards:
     """Made before `f` is traced, and `settle`d after. `others` are its static arguments."""
 
     def __init__(self, f: Callable[..., Any], others: Iterable[Any]) -> None:
-        reach = Reach(f, others)
+        reach = Reachable(f, others)
         self._reach: Any = reach
         self.arrays = reach.arrays  # those that `f` closes over
         generators = [*reach.generators, ("np.random", np.random), ("random", random)]

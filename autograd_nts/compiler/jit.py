@@ -16,24 +16,26 @@ from types import MethodType
 from typing import Any
 from weakref import WeakSet
 
-from ..backends import threads
 from ..core.errors import located, user_line
-from ..core.mode import REQUIRES_GRAD, current
+from ..core.hooks import hooks
+from ..core.levels import REQUIRES_GRAD
+from ..core.mode import current
 from ..core.numbers import standing_for
-from ..core.tensor import FUNCTIONS, Tensor, as_tensor, as_value
+from ..core.tensor import Tensor, as_tensor, as_value
 from ..core.trees import Tree, flatten
 from ..kernels import registry
-from ..ops.declaring import integers
+from ..ops.arguments import integers
+from ..runtime import threads
 from .entry import Aliased, Entry
+from .fast_path import MISS, FastPath, fast_path, missing
 from .guards import Guards
-from .shortcut import MISS, Shortcut, missing, shortcut
 from .signature import RUN_TIME, Static, describe, difference, scan, take_apart
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 MOST_TRACES = 64
 TRACES_BEFORE_WARNING = 10
-CALLS_BEFORE_SHORTCUT = 3  # writing one takes milliseconds
+CALLS_BEFORE_FAST_PATH = 3  # writing one takes milliseconds
 _clock = count()
 _compiled: WeakSet[Compiled] = WeakSet()
 
@@ -44,7 +46,7 @@ class Retracing(RuntimeWarning, UserWarning):
 
 def _forget_all() -> None:
     for each in list(_compiled):
-        each._entries, each._shortcut, each._traces = {}, missing, 0
+        each._entries, each._fast_path, each._traces = {}, missing, 0
 
 
 def _unlock_all() -> None:
@@ -93,7 +95,7 @@ class Compiled:
         self._f = f
         self._numbers, self._names = _static_arguments(f, numbers, names)
         self._entries: dict[Any, list[Entry]] = {}
-        self._shortcut: Shortcut = missing  # of the trace that ran last
+        self._fast_path: FastPath = missing  # of the trace that ran last
         self._lock = threading.RLock()
         self._latest: dict[str, list[str]] = {}  # the arguments of the last trace, in words
         self._traces, self._warned = 0, False
@@ -131,7 +133,7 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._numbers or self._names:
             args, kwargs = self._marked(args, kwargs)
-        if (result := self._shortcut(args, kwargs, self._lock)) is not MISS:
+        if (result := self._fast_path(args, kwargs, self._lock)) is not MISS:
             return result
         if current().trace is not None:  # the enclosing trace takes the function in
             leaves, structure = take_apart(args, kwargs)
@@ -139,9 +141,9 @@ class Compiled:
         with self._lock:
             entry, leaves = self._entry(args, kwargs)
             entry.calls += 1
-            if entry.calls == CALLS_BEFORE_SHORTCUT:
-                entry.shortcut = shortcut(entry, flatten((args, kwargs))[1], leaves)
-            self._shortcut = entry.shortcut or missing
+            if entry.calls == CALLS_BEFORE_FAST_PATH:
+                entry.fast_path = fast_path(entry, flatten((args, kwargs))[1], leaves)
+            self._fast_path = entry.fast_path or missing
             if entry.stateful:
                 return entry.run(leaves)
         return entry.run(leaves)
@@ -177,7 +179,7 @@ class Compiled:
     def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
         kept = [(key, each) for key, entries in self._entries.items() for each in entries]
         kept.sort(key=lambda pair: -pair[1].used)
-        self._entries, self._shortcut = {key: [entry]}, missing
+        self._entries, self._fast_path = {key: [entry]}, missing
         for key, each in kept[: MOST_TRACES - 1]:
             self._entries.setdefault(key, []).append(each)
 
@@ -202,7 +204,9 @@ class Compiled:
         args, kwargs = self._marked(args, kwargs)
         with self._lock:
             entry, leaves = self._entry(args, kwargs)
-            return FUNCTIONS["compiled_graph"](entry, leaves, self._f, flatten((args, kwargs))[1])
+            return hooks.graph_module().compiled_graph(
+                entry, leaves, self._f, flatten((args, kwargs))[1]
+            )
 
 
 def jit(

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.mode import REQUIRES_GRAD, Level, current
+from ..core.levels import REQUIRES_GRAD, Level
+from ..core.mode import current
 from ..core.numbers import Number
 from ..core.tensor import Tensor, as_tensor
 from ..core.trace import is_leaf

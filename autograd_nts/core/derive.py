@@ -8,12 +8,12 @@ from typing import Any
 
 from ..kernels import registry
 from ..names.aliases import resolve
-from .dispatch import replay
+from .dispatch import call, replay
 from .expansion import as_results, expand
 from .mode import current, entering, new_level
-from .operator import Operator, kernel_key, operator_named
+from .opdef import DECLARED, OpDef, kernel_key
 from .program import Attrs
-from .tape import fit, gradients_at
+from .tape import by_rule, gradients_at
 from .tensor import Tensor, as_value
 from .value import Value, watched
 
@@ -49,7 +49,7 @@ def transposed(function: Callable[..., Any], inputs: Tensors, cotangents: Tensor
     return [each and Tensor(each) for each in gradients]
 
 
-def _own_kernel(operator: Operator, attrs: Mapping[str, Any], *inputs: Tensor | None) -> Any:
+def _own_kernel(operator: OpDef, attrs: Mapping[str, Any], *inputs: Tensor | None) -> Any:
     """The operator's kernel without overrides. In a trace, the cached program stands in for it."""
     values = [None if x is None else as_value(x) for x in inputs]
     specs, name, trace = (
@@ -65,41 +65,30 @@ def _own_kernel(operator: Operator, attrs: Mapping[str, Any], *inputs: Tensor | 
     return [x and Tensor(x) for x in replay(expansion.program, [*values, *expansion.constants])]
 
 
-def derive_gradient(operator: Operator, /, *args: Tensor | None, **attrs: Any) -> Tensors:
-    """The kernel of `operator.gradient`."""
-    count = operator.gradient.counts(len(args), attrs)[-2]
-    inputs, cotangents = args[:count], args[count:]
-    if not operator.differentiable or all(each is None for each in cotangents):
-        return (None,) * count
-    if operator.rule is None:
-        found = transposed(lambda *xs: _own_kernel(operator, attrs, *xs), inputs, cotangents)
-    else:
-        found = operator.rule(*args, **attrs)
-    gradients = as_results(found)
-    gradients += [None] * (count - len(gradients))  # a rule may leave out trailing integer inputs
-    return tuple(
-        Tensor(fit(gradient, x.spec)) if gradient and x is not None and x.spec.floating else None
-        for x, gradient in zip(inputs, gradients, strict=True)
-    )
+def derive_gradient(operator: OpDef, /, *args: Tensor | None, **attrs: Any) -> Tensors:
+    """The kernel of `operator.gradient`. Without a rule, it differentiates the operator's."""
+
+    def derived(*_: Any, **__: Any) -> Tensors:
+        count = operator.gradient.counts(len(args), attrs)[-2]
+        return transposed(partial(_own_kernel, operator, attrs), args[:count], args[count:])
+
+    return by_rule(operator, args, attrs, operator.rule or derived)
 
 
 def zeros_of(value: Value) -> Tensor:
     """Zeros in a value's shape, dtype and layout, and on its device."""
-    return operator_named("fill_any_like")(Tensor(value.without(-1)), 0)
+    return DECLARED["fill_any_like"](Tensor(value.without(-1)), 0)
 
 
 def derive_tangent(
-    operator: Operator, inputs: Tensors, tangents: Tensors, attrs: Mapping[str, Any]
+    operator: OpDef, inputs: Tensors, tangents: Tensors, attrs: Mapping[str, Any]
 ) -> Tensors:
     """The kernel of `operator.tangent`.
 
     A gradient is linear in its cotangents, and its transpose is the tangent map. Taken one operator
     at a time, that is forward mode with no rule of its own. The zeros drop out of the program.
     """
-    results = as_results(operator(*inputs, **attrs))
+    results = as_results(call(operator, *inputs, **attrs))
     zeros = [zeros_of(y) if y and y.spec.floating else None for y in results]
-    gradient = partial(operator.gradient, *inputs, **attrs)
+    gradient = partial(call, operator.gradient, *inputs, **attrs)
     return tuple(transposed(gradient, zeros, tangents))
-
-
-Operator.derive_gradient, Operator.derive_tangent = derive_gradient, derive_tangent

@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..backends.steps import Failed
+from ..ir.steps import Failed
+from .devices import mixes_devices, refuse_mixing
 from .eager import Prepared, interpret, prepared
 from .errors import Source, user_line, user_site
 from .expansion import Wanted, expand, explaining
-from .mode import Level, Mode, current
-from .operator import Operator
-from .placement import mixes_devices, refuse_mixing
+from .hooks import hooks
+from .levels import Level
+from .mode import current
+from .opdef import OpDef
 from .program import NO_ATTRS, Attrs, Program, Variable
 from .roots import mark_root
-from .tensor import FUNCTIONS, Tensor, as_value
-from .trace import Trace
+from .tensor import Tensor, as_value
+from .trace import Mode, Trace
 from .value import Record, Symbol, Value, hollowed
 
 Values = Sequence[Value | None]
 
 
 def apply(
-    operator: Operator,
+    operator: OpDef,
     inputs: Values,
     attrs: Attrs = NO_ATTRS,
     wanted: Wanted = None,
@@ -69,7 +71,7 @@ def apply(
 def _trace(
     trace: Trace,
     mode: Mode,
-    operator: Operator,
+    operator: OpDef,
     inputs: Values,
     attrs: Attrs,
     wanted: Wanted,
@@ -106,7 +108,7 @@ NOWHERE: Any = ()  # the source of what a kernel does inside
 
 
 def _differentiate(
-    operator: Operator,
+    operator: OpDef,
     inputs: Values,
     attrs: Attrs,
     results: Values,
@@ -135,7 +137,7 @@ def _differentiate(
     return record if used else None
 
 
-def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
+def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
     """`apply`, on what users pass and get.
 
     Small tensors cost what Python's calls cost. So the usual case, an eager operator with one
@@ -153,7 +155,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
             key.append(None)
             continue
         elif type(x) is not float and hasattr(x, "tocoo"):
-            return FUNCTIONS["on_sparse"](operator, operands, settings)
+            return hooks.on_sparse(operator, operands, settings)
         else:
             value = as_value(x)
         inputs.append(value)
@@ -173,7 +175,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
     else:
         plan = ready.plan
         try:
-            arrays.append(data := plan.backend.empty(spec.storage, spec.dtype))
+            arrays.append(data := ready.new())
             plan.execute(*arrays)
         except (Failed, MemoryError) as failure:
             raise plan.explain(failure) from None
@@ -187,7 +189,7 @@ def call(operator: Operator, /, *operands: Any, **settings: Any) -> Any:
     return Tensor(result)
 
 
-Operator.__call__ = call  # type: ignore[method-assign]
+hooks.call = call
 
 
 def replay(program: Program, inputs: Values) -> list[Value | None]:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-from ..backends import backend
-from ..backends.steps import Failed
+from ..ir.steps import Failed
 from ..kernels.registry import is_customised
 from ..names.aliases import FLUID, resolve, with_order
 from .errors import Source
 from .expansion import Cache, Customised, Specs, Wanted, as_results, explaining
-from .mode import Mode, entering
-from .operator import Operator, operator_named
+from .mode import entering
+from .opdef import DECLARED, OpDef
 from .plan import HERE, Plan, single
 from .program import NO_ATTRS, Attrs, Instruction, Program
 from .tensor import Tensor
+from .trace import Mode
 from .value import Value
 
 SMALL = 64  # elements; an operand of this size takes less memory than the record that saves it
@@ -38,12 +37,12 @@ def _adding_to(program: Program, totals: Specs) -> Program:
         inputs.append(total)
         outputs[i] = total if part is None else total + 1
         if part is not None:
-            add = operator_named("elementwise_add").native
+            add = DECLARED["elementwise_add"].native
             instructions.append(Instruction(add, NO_ATTRS, (total, part), (total + 1,), HERE))
     return Program(tuple(specs), tuple(inputs), tuple(instructions), tuple(outputs))
 
 
-def _has_users_gradient(operator: Operator) -> bool:
+def _has_users_gradient(operator: OpDef) -> bool:
     """A user's gradient kernel may read operands that ours has no need of."""
     names = (with_order(operator.name, order, FLUID) for order in range(1, len(FLUID)))
     return any(is_customised(resolve(name)) for name in names)
@@ -55,11 +54,21 @@ class Prepared:
     The first result is written over the operand, or the total, at `donated`.
     """
 
-    __slots__ = ("fresh", "heavy", "hollows", "outputs", "plan", "present", "single", "specs")
+    __slots__ = (
+        "fresh",
+        "heavy",
+        "hollows",
+        "new",
+        "outputs",
+        "plan",
+        "present",
+        "single",
+        "specs",
+    )
 
     def __init__(
         self,
-        operator: Operator,
+        operator: OpDef,
         attrs: Attrs,
         wanted: Wanted,
         donated: int | None,
@@ -86,13 +95,11 @@ class Prepared:
             (i, *output) for i, output in enumerate(self.outputs) if output[1]
         ]
         # What makes each new array, or the place of the input that it is written over.
-        self.fresh: list[Any] = [
-            partial(backend(spec.device).empty, spec.storage, spec.dtype) for spec in plan.fresh
-        ]
+        self.fresh: list[Any] = [*plan.allocators]
         if overwrites and plan.picks[0] == sum(map(bool, everything)):
             self.fresh[0] = overwrites[0]
         elif len(plan.specs) == len(plan.fresh) == 1 and plan.fresh[0].device == plan.device:
-            self.single = plan.specs[0]
+            self.single, self.new = plan.specs[0], self.fresh[0]
 
     def run(self, arrays: list[Any]) -> None:
         """Append the new arrays to the operands'. `outputs` says which each result is."""
@@ -106,7 +113,7 @@ class Prepared:
 
 
 def interpret(
-    operator: Operator, inputs: Sequence[Value | None], attrs: Attrs, wanted: Wanted
+    operator: OpDef, inputs: Sequence[Value | None], attrs: Attrs, wanted: Wanted
 ) -> list[Any]:
     """Call the kernel as the Python function that it is."""
     specs = tuple([value and value.spec for value in inputs])

@@ -70,11 +70,6 @@ def user_line() -> Source:
     return frame.f_code.co_filename, frame.f_lineno, _scope.get()
 
 
-def user_package() -> str:
-    """The top-level package of the code that `user_line` would point at."""
-    return str(_user_frame(2).f_globals.get("__name__")).partition(".")[0]
-
-
 def located(error: E, subject: str = "", source: Source | None = None) -> E:
     """`error`, with `subject` before its message and the user's line after it, once."""
     if _AT not in (message := str(error)) and not isinstance(error, (OSError, SyntaxError)):

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..ir.nodes import Builder, Node
+from ..ir.spec import Spec, common_device
 from ..kernels import registry
-from ..lowering.nodes import Builder, Node
 from ..names.aliases import FLUID, resolve, with_order
 from ..names.layouts import Layout
 from .errors import Source, located
-from .mode import Mode, entering
-from .operator import Operator
+from .mode import entering
+from .opdef import OpDef
 from .program import Attrs, Program
-from .spec import Spec, common_device
 from .tensor import Tensor, as_value
-from .trace import Trace
+from .trace import Mode, Trace
 from .value import Value
 
 Specs = tuple[Spec | None, ...]
@@ -81,7 +81,7 @@ def _layout(specs: Sequence[Spec], shape: tuple[int, ...]) -> Layout:
 
 
 def lower_native(
-    builder: Builder, operator: Operator, attrs: Attrs, specs: Specs, nodes: Sequence[Node | None]
+    builder: Builder, operator: OpDef, attrs: Attrs, specs: Specs, nodes: Sequence[Node | None]
 ) -> list[Node | None]:
     """A primitive's nodes. An elementwise one is also told which operands are Python scalars."""
     assert operator.lower is not None
@@ -90,7 +90,7 @@ def lower_native(
     return list(result) if operator.several else [result]
 
 
-def _primitive(operator: Operator, attrs: Attrs, specs: Specs) -> Expansion:
+def _primitive(operator: OpDef, attrs: Attrs, specs: Specs) -> Expansion:
     builder, present = Builder(), [spec for spec in specs if spec]
     nodes = [spec and builder.input(i, spec.shape, spec.dtype) for i, spec in enumerate(specs)]
     device = attrs.get("device") or common_device(specs)
@@ -104,7 +104,7 @@ def _primitive(operator: Operator, attrs: Attrs, specs: Specs) -> Expansion:
     return Expansion(tuple([node and spec_of(node) for node in results]))
 
 
-def _placed(operator: Operator, specs: Specs, program: Program) -> Specs:
+def _placed(operator: OpDef, specs: Specs, program: Program) -> Specs:
     """A kernel's results. What it makes from nothing follows its operands to their device."""
     results = program.specs_of(program.outputs)
     used = (each.operator.name for each in program.instructions if each.operator)
@@ -119,7 +119,7 @@ def _placed(operator: Operator, specs: Specs, program: Program) -> Specs:
     )
 
 
-def _composite(operator: Operator, attrs: Attrs, specs: Specs, for_eager: bool) -> Expansion:
+def _composite(operator: OpDef, attrs: Attrs, specs: Specs, for_eager: bool) -> Expansion:
     trace = Trace(f"the kernel of {operator.name}", Mode(nested=True))
     trace.kernel, trace.for_eager = True, for_eager
     orders = range(operator.order + 1)
@@ -141,7 +141,7 @@ def _composite(operator: Operator, attrs: Attrs, specs: Specs, for_eager: bool) 
         trace.close()
 
 
-def expand(operator: Operator, attrs: Attrs, specs: Specs, for_eager: bool = False) -> Expansion:
+def expand(operator: OpDef, attrs: Attrs, specs: Specs, for_eager: bool = False) -> Expansion:
     """The operator's expansion. With `for_eager`, a user's kernel in it raises `Customised`."""
     key = (operator, attrs.key, *specs)
     expansion = _expansions.get(key)
@@ -160,7 +160,7 @@ class explaining:
     """Adds the operator, its operands and the user's line to an error in the block."""
 
     def __init__(
-        self, operator: Operator, attrs: Attrs, specs: Specs, source: Source | None = None
+        self, operator: OpDef, attrs: Attrs, specs: Specs, source: Source | None = None
     ) -> None:
         self.context = operator, attrs, specs, source
 
@@ -173,7 +173,7 @@ class explaining:
 
 
 def explained(
-    error: Exception, operator: Operator, attrs: Attrs, specs: Specs, source: Source | None
+    error: Exception, operator: OpDef, attrs: Attrs, specs: Specs, source: Source | None
 ) -> Exception:
     shapes = [str(spec.shape) for spec in specs[:4] if spec and not spec.weak]
     if error.args and not all(shape in str(error) for shape in shapes) and "\n" not in str(error):

@@ -6,16 +6,21 @@ While one is in use, every plan's `execute` is swapped. Otherwise no call does a
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakSet
 
-if TYPE_CHECKING:
-    from .plan import Plan
-    from .value import Value
+from .value import Value
+
+
+class Runnable(Protocol):
+    """A plan. Callers call `execute`, which is `native` unless an instrument is in use."""
+
+    native: Callable[..., object]
+    execute: Callable[..., object]
 
 
 class Instrument:
@@ -23,7 +28,7 @@ class Instrument:
 
     rank = 0
 
-    def execute(self, plan: Plan, arrays: Sequence[Any], rest: Sequence[Instrument]) -> None:
+    def execute(self, plan: Any, arrays: Sequence[Any], rest: Sequence[Instrument]) -> None:
         raise NotImplementedError
 
     def receive(self, values: Sequence[Value | None]) -> None:
@@ -31,19 +36,19 @@ class Instrument:
 
 
 _active: ContextVar[tuple[Instrument, ...]] = ContextVar("instruments", default=())
-_plans: WeakSet[Plan] = WeakSet()
+_plans: WeakSet[Runnable] = WeakSet()
 _lock = threading.RLock()
 _blocks = 0  # that use an instrument, in all threads
 
 
-def proceed(plan: Plan, arrays: Sequence[Any], instruments: Sequence[Instrument]) -> None:
+def proceed(plan: Runnable, arrays: Sequence[Any], instruments: Sequence[Instrument]) -> None:
     if instruments:
         instruments[0].execute(plan, arrays, instruments[1:])
     else:
         plan.native(*arrays)
 
 
-def _intercepted(plan: Plan, *arrays: Any) -> None:
+def _intercepted(plan: Runnable, *arrays: Any) -> None:
     instruments, token = _active.get(), _active.set(())  # what they run themselves goes unseen
     try:
         proceed(plan, arrays, instruments)
@@ -51,7 +56,7 @@ def _intercepted(plan: Plan, *arrays: Any) -> None:
         _active.reset(token)
 
 
-def connect(plan: Plan) -> None:
+def connect(plan: Runnable) -> None:
     """Set a plan's `execute`, now and whenever instruments come and go."""
     with _lock:
         _plans.add(plan)

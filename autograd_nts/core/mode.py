@@ -1,33 +1,18 @@
-"""What is being differentiated and traced right now.
-
-Each differentiation in progress is a level, and has one bit. Bit 0 is `requires_grad`; a transform
-takes a bit above all those in use. A value's `mask` has the bits of the levels that it depends on,
-which is what keeps nested derivatives apart.
-"""
+"""What is being differentiated and traced right now."""
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-if TYPE_CHECKING:
-    from .trace import Trace
+from .levels import Level
+from .trace import Mode
 
 P = ParamSpec("P")
 R = TypeVar("R")
-REQUIRES_GRAD = 1
-
-
-class Mode(NamedTuple):
-    trace: Trace | None = None
-    paused: int = 0  # the levels that take no notice of operators
-    nested: bool = False  # whether a transform encloses this code
-    stopped: bool = False  # whether `no_grad` began inside the trace
 
 
 _mode: ContextVar[Mode] = ContextVar("mode", default=Mode())  # noqa: B039  (it is immutable)
@@ -70,22 +55,6 @@ class no_grad:
                 return function(*args, **kwargs)
 
         return without_gradients
-
-
-class Level:
-    """One running transform. The class knows all of them, in every thread.
-
-    So work that a differentiated function hands to another thread is still differentiated.
-    """
-
-    live = REQUIRES_GRAD
-    reverse = REQUIRES_GRAD
-    forward: tuple[Any, ...] = ()  # each has a method `carry`, which hears of every operator
-    lock = threading.Lock()
-    bit: int
-
-
-os.register_at_fork(after_in_child=lambda: setattr(Level, "lock", threading.Lock()))
 
 
 @contextmanager

@@ -8,18 +8,18 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ..backends import backend
-from ..backends.steps import Failed, Schedule
-from ..backends.threads import get_num_threads
+from ..ir.nodes import Builder, Node
+from ..ir.spec import Spec, common_device
+from ..ir.steps import Failed, Schedule
+from ..ir.windows import Window
 from ..lowering.layouts import storage_of
-from ..lowering.nodes import Builder, Node
 from ..lowering.schedule import schedule
-from ..lowering.windows import Window
+from ..runtime.threads import get_num_threads
 from .errors import Source, located
 from .expansion import Specs, Wanted, expand, explained, lower_native
 from .instruments import connect
-from .operator import Operator
+from .opdef import OpDef
 from .program import Attrs, Instruction, Program
-from .spec import Spec, common_device
 
 Nodes = Sequence[Node | None]
 
@@ -40,7 +40,7 @@ class _Lowering:
         self.done: dict[tuple[Any, ...], Nodes] = {}
 
     def operator(
-        self, operator: Operator, attrs: Attrs, specs: Specs, nodes: Nodes, wanted: Wanted
+        self, operator: OpDef, attrs: Attrs, specs: Specs, nodes: Nodes, wanted: Wanted
     ) -> Nodes:
         key = (operator, attrs.key, wanted, *specs, *nodes)
         if key not in self.done:
@@ -146,6 +146,7 @@ class Plan:
         sizes = [(prod(spec.storage), spec.dtype) for spec in present]
         self.device = common_device((*inputs, *self.specs))
         self.backend = backend(self.device)
+        self.allocators = [backend(x.device).allocator(x.storage, x.dtype) for x in self.fresh]
         self._scheduled = partial(schedule, sizes, outputs, protected)
         threads = get_num_threads() if self.device == "cpu" else 0
         self.native = self.backend.prepare(self._scheduled(threads))
@@ -156,9 +157,10 @@ class Plan:
         """The same kernels, each on the whole batch: the form that can be listed and timed."""
         return self._scheduled()
 
-    def allocate(self, specs: Sequence[Spec]) -> list[Any]:
+    def allocate(self, outputs: slice) -> list[Any]:
+        """Memory for these of the `fresh` outputs."""
         try:
-            return [backend(spec.device).empty(spec.storage, spec.dtype) for spec in specs]
+            return [new() for new in self.allocators[outputs]]
         except MemoryError:
             raise self.too_large() from None
 
@@ -173,7 +175,7 @@ class Plan:
     def run(self, arrays: list[Any], given: Sequence[Any] = ()) -> list[Any]:
         """The outputs for the inputs `arrays`. The first outputs are written to those `given`."""
         arrays += given
-        arrays += self.allocate(self.fresh[len(given) :])
+        arrays += self.allocate(slice(len(given), None))
         try:
             self.execute(*arrays)
         except (Failed, MemoryError) as failure:
@@ -193,7 +195,7 @@ class Plan:
 HERE: Source = ("", 0, ())  # the source of an eager operator: whatever line is running
 
 
-def single(operator: Operator, attrs: Attrs, specs: Specs, wanted: Wanted) -> Program:
+def single(operator: OpDef, attrs: Attrs, specs: Specs, wanted: Wanted) -> Program:
     """The program of one operator."""
     results = expand(operator, attrs, specs, for_eager=True).results
     results = tuple(x if wanted is None or wanted[i] else None for i, x in enumerate(results))

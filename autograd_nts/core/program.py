@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ir.spec import Spec
 from .errors import Source
-from .spec import Spec
-
-if TYPE_CHECKING:
-    from .operator import Operator
+from .opdef import OpDef
 
 Variable = int | None  # `None` is an absent operand, or a gradient that is zero
 
@@ -50,7 +48,7 @@ NO_ATTRS = Attrs({})
 class Instruction(NamedTuple):
     """Without an operator it is a constant: `attrs["value"]` has the bytes of a scalar."""
 
-    operator: Operator | None
+    operator: OpDef | None
     attrs: Attrs
     inputs: tuple[Variable, ...]
     outputs: tuple[Variable, ...]

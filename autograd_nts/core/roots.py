@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .mode import Level
-from .operator import Operator
+from .levels import Level
+from .opdef import OpDef
 from .program import Attrs
 from .value import Symbol, Value
 
@@ -25,9 +25,7 @@ class Root(NamedTuple):
     distance: int
 
 
-def mark_root(
-    result: Value, operator: Operator, inputs: Sequence[Value | None], attrs: Attrs
-) -> None:
+def mark_root(result: Value, operator: OpDef, inputs: Sequence[Value | None], attrs: Attrs) -> None:
     """Note that `result` is a root, if the operator takes one or passes one on."""
     if not (result.mask or (type(result.data) is Symbol and not result.data.frozen)):
         return

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..names.opcodes import OpCode
 from .dispatch import replay
-from .mode import REQUIRES_GRAD, Level, current, entering
-from .operator import declare
+from .levels import REQUIRES_GRAD, Level
+from .mode import current, entering
+from .operator import Operator, register
 from .program import Program, Variable
 from .tape import history
 from .tensor import Tensor, as_value, rebind, wrap
@@ -29,7 +30,7 @@ def count_outputs(program: Program) -> int:
 
 
 # A whole program as one operator: it compiles as one, and so does its gradient.
-call_program = declare("call", OpCode.FUNC_CALL, body=run_program, results=count_outputs)
+call_program = register(Operator("call", OpCode.FUNC_CALL, run_program, results=count_outputs))
 
 
 @dataclass

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
-from sys import getrefcount
 from typing import Any
 
+from ..ir.spec import Spec
+from ..runtime.memory import is_spare
 from .dispatch import apply
 from .eager import Prepared, prepared
 from .errors import Source, located
 from .expansion import as_results, explaining
-from .mode import Level, current
-from .operator import Operator, operator_named
+from .levels import Level
+from .mode import current
+from .opdef import DECLARED, OpDef
 from .program import Attrs
-from .spec import Spec
 from .tensor import Tensor
 from .value import Record, Symbol, Value, hollowed
 
@@ -40,17 +41,25 @@ def fit(gradient: Value, spec: Spec) -> Value:
     """`gradient` in the shape, dtype and layout of `spec`. Here alone is broadcasting undone."""
     own = gradient.spec
     if own.shape != spec.shape:
-        (gradient,) = apply(operator_named("sum_to"), [gradient], Attrs({"shape": spec.shape}))
+        (gradient,) = apply(DECLARED["sum_to"], [gradient], Attrs({"shape": spec.shape}))
     if own.dtype != spec.dtype:
-        (gradient,) = apply(operator_named("cast"), [gradient], Attrs({"dtype": spec.dtype.name}))
+        (gradient,) = apply(DECLARED["cast"], [gradient], Attrs({"dtype": spec.dtype.name}))
     if gradient.spec.layout != spec.layout:
-        (gradient,) = apply(operator_named("relabel"), [gradient], Attrs({"layout": spec.layout}))
+        (gradient,) = apply(DECLARED["relabel"], [gradient], Attrs({"layout": spec.layout}))
     return gradient
 
 
-def _is_spare(slots: Sequence[Any], index: int) -> bool:
-    """Whether only this list holds the value and its memory, so that it may be overwritten."""
-    return getrefcount(slots[index]) == getrefcount(slots[index].data) == 2
+def by_rule(operator: OpDef, args: Sequence[Any], attrs: Mapping[str, Any], rule: Any) -> Any:
+    """The gradients that `rule` gives, fitted. `args` are inputs, then cotangents."""
+    count = operator.gradient.counts(len(args), attrs)[-2]
+    if not operator.differentiable or all(each is None for each in args[count:]):
+        return (None,) * count
+    gradients = as_results(rule(*args, **attrs))
+    gradients += [None] * (count - len(gradients))  # a rule may leave out trailing integer inputs
+    return tuple(
+        Tensor(fit(gradient, x.spec)) if gradient and x is not None and x.spec.floating else None
+        for x, gradient in zip(args[:count], gradients, strict=True)
+    )
 
 
 class _Pass:
@@ -68,7 +77,7 @@ class _Pass:
             gradient = fit(gradient, record.specs[index])
         slots = self.cotangents.setdefault(record, [None] * len(record.specs))
         if slots[index] is not None:
-            add = operator_named("elementwise_add")
+            add = DECLARED["elementwise_add"]
             (gradient,) = apply(add, (slots[index], gradient), cause=record, source=source)
         slots[index] = gradient
 
@@ -80,7 +89,7 @@ class _Pass:
         elif operator.inline:
             with explaining(operator, attrs, (), record.source):
                 tensors = [value and Tensor(value) for value in (*inputs, *given)]
-                found = as_results(Operator.derive_gradient(operator, *tensors, **attrs))
+                found = as_results(by_rule(operator, tensors, attrs, operator.rule))
         else:
             args = (*inputs, *given)
             found = apply(operator.gradient, args, attrs, wanted, record, record.source)
@@ -132,9 +141,9 @@ class _Pass:
         whole = record.inputs[0]
         slots = self.cotangents.get(whole.record)
         if slots and slots[whole.index]:
-            spare = record.operator.touches_part == "reads" and _is_spare(slots, whole.index)
+            spare = record.operator.touches_part == "reads" and is_spare(slots, whole.index)
             return len(record.inputs) + 1 if spare else None
-        spare = record.operator.touches_part == "writes" and _is_spare(given, 0)
+        spare = record.operator.touches_part == "writes" and is_spare(given, 0)
         return len(record.inputs) if spare else None
 
 

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from ..ir.spec import Spec
 from ..names.layouts import Layout
 from .errors import located
-from .mode import REQUIRES_GRAD, Level, current, entering
-from .operator import DECLARED, Operator
-from .spec import Spec
-from .spellings import PyTorchHints
+from .hooks import FUNCTIONS, hooks
+from .levels import REQUIRES_GRAD, Level
+from .mode import current, entering
+from .opdef import DECLARED
+from .torch_hints import PyTorchHints, warn_of_idle_transpose
 from .value import Symbol, Value, reaches_leaf, value_of, watched
-
-# The array functions, under their NumPy names (`sum`, `linalg.norm`). `ops` fills this in; methods,
-# Python's operators and calls through NumPy all end here.
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -35,7 +34,7 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
     def plain(self: Tensor, other: Any) -> Tensor:
         common = fluid_name and type(other) in _COMMON and isinstance(self, Tensor)
         if common and self._value.root_of is None:  # sparse tensors borrow this method
-            return Operator.__call__(DECLARED[fluid_name], self, other)
+            return hooks.call(DECLARED[fluid_name], self, other)
         if other is None or getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented
         return FUNCTIONS[name](self, other)
@@ -46,8 +45,8 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
     def in_place(self: Tensor, other: Any) -> Tensor:
         value = getattr(self, "_value", None)
         if value and value.spec.weak and not (value.record and value.record.owner):
-            return FUNCTIONS[name](self, other)  # it stands for a Python number
-        return FUNCTIONS["store"](self, FUNCTIONS[name](self, other))
+            return FUNCTIONS[name](self, other)  # Python's numbers are immutable, so `+=` rebinds
+        return hooks.store(self, FUNCTIONS[name](self, other))
 
     return plain, reflected, in_place
 
@@ -242,11 +241,11 @@ class Tensor(PyTorchHints):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        return FUNCTIONS["through_numpy"](name, args, kwargs)
+        return hooks.through_numpy(name, args, kwargs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-        return FUNCTIONS["through_numpy"](name, args, kwargs)
+        return hooks.through_numpy(name, args, kwargs)
 
     @property
     def T(self) -> Tensor:
@@ -255,6 +254,69 @@ class Tensor(PyTorchHints):
     @property
     def mT(self) -> Tensor:
         return FUNCTIONS["swapaxes"](self, -1, -2)
+
+    @property
+    def flat(self) -> Tensor:
+        """All elements along one axis. It is always a view: a write to a copy would be lost."""
+        return self.reshape(-1, copy=False)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return hooks.cuda_array_interface(self)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False:
+            raise BufferError("a tensor's memory is never shared: allow a copy")
+        return self._detached("DLPack").copy().__dlpack__(copy=copy, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # the CPU, where the copy is made
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return hooks.getitem(self, key)
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        hooks.setitem(self, key, values)
+
+    def fill(self, value: Any) -> None:
+        """Write `value` to every element."""
+        self[...] = value
+
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        """Sort in place along `axis`."""
+        self[...] = FUNCTIONS["sort"](self, operator.index(axis), *args, **options)
+
+    def reshape(self, *shape: Any, **options: Any) -> Tensor:
+        """`nts.reshape` of this tensor."""
+        return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """`nts.transpose` of this tensor."""
+        if axes == (0, 1) and self.ndim == 2:
+            warn_of_idle_transpose()
+        return FUNCTIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def detach(self) -> Tensor:
+        """The same elements, as a constant."""
+        return DECLARED["stop_gradient"](self)
+
+    def to(self, device: object) -> Tensor:
+        """This tensor on `device`, "cpu" or "cuda". Its gradient comes back to where it is now."""
+        return hooks.to_device(self, device)
+
+    def to_layout(self, layout: Layout | str) -> Any:
+        """`nts.to_layout` of this tensor."""
+        return hooks.to_layout(self, layout)
+
+    def backward(
+        self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+    ) -> None:
+        """Add this tensor's gradient into the `.grad` of each tensor that `requires_grad`."""
+        hooks.backward(self, gradient, retain_graph, create_graph)
+
+    def graph(self) -> Any:
+        """The `nts.Graph` of the operators that computed this tensor."""
+        return hooks.graph_module().graph_of(self)
 
     __hash__ = object.__hash__
     __add__, __radd__, __iadd__ = _operators("add", "elementwise_add")
@@ -276,11 +338,8 @@ class Tensor(PyTorchHints):
     __ne__: Any = _operators("not_equal")[0]
     __neg__, __pos__ = _method("negative"), _method("positive")
     __abs__, __invert__ = _method("absolute"), _method("invert")
-    __getitem__, __setitem__ = _method("getitem"), _method("setitem")
 
-    backward, graph, detach = _method("backward"), _method("graph"), _method("stop_gradient")
     astype, copy, flatten, ravel = map(_method, ("astype", "copy", "flatten", "ravel"))
-    reshape, transpose = _method("Tensor.reshape"), _method("Tensor.transpose")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
     sum, mean, max, min = map(_method, ("sum", "mean", "max", "min"))
     any, all, argmax, argmin = map(_method, ("any", "all", "argmax", "argmin"))
@@ -288,12 +347,8 @@ class Tensor(PyTorchHints):
     cumsum, cumprod, argsort, nonzero = map(_method, ("cumsum", "cumprod", "argsort", "nonzero"))
     clip, round, repeat, take = map(_method, ("clip", "round", "repeat", "take"))
     diagonal, searchsorted = _method("diagonal"), _method("searchsorted")
-    sort, fill = _method("Tensor.sort"), _method("Tensor.fill")
-    to, to_device, to_layout = map(_method, ("to_device", "to_device", "to_layout"))
-    argpartition, flat = _method("argpartition"), property(_method("Tensor.flat"))
+    argpartition, to_device = _method("argpartition"), to
     __divmod__, __rdivmod__ = _operators("divmod")[:2]
-    __dlpack__, __dlpack_device__ = _method("Tensor.dlpack"), _method("Tensor.dlpack_device")
-    __cuda_array_interface__ = property(_method("Tensor.cuda_array_interface"))
     real, imag = property(_method("real")), property(_method("imag"))
     conj = conjugate = _method("conjugate")
 
@@ -334,7 +389,8 @@ def _restore(
     kind: type[Tensor], array: np.ndarray, device: str, layout: Layout, *rest: Any
 ) -> Tensor:
     tensor = object.__new__(kind)
-    Tensor.__init__(tensor, as_value(FUNCTIONS["tensor"](array, device=device, layout=layout)))
+    plain = DECLARED["relabel"](array, layout=layout) if layout else array
+    Tensor.__init__(tensor, as_value(hooks.to_device(plain, device)))
     requires_grad, tensor._name, tensor._grad = rest
     return tensor.requires_grad_(requires_grad)
 

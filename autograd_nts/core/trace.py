@@ -8,19 +8,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ir.spec import Spec
 from .errors import Source, located
-from .mode import REQUIRES_GRAD, Level, Mode
-from .operator import Operator, operator_named
+from .levels import REQUIRES_GRAD, Level
+from .opdef import DECLARED, OpDef
 from .program import NO_ATTRS, Attrs, Instruction, Program, Variable
-from .spec import Spec
 from .value import Record, Symbol, Value, value_of
 
-if TYPE_CHECKING:
-    from .tensor import Tensor
+Holder = Any  # a tensor: the class is built on this module
+
+
+class Mode(NamedTuple):
+    trace: Trace | None = None
+    paused: int = 0  # the levels that take no notice of operators
+    nested: bool = False  # whether a transform encloses this code
+    stopped: bool = False  # whether `no_grad` began inside the trace
 
 
 class TracingError(RuntimeError, TypeError):
@@ -31,7 +37,7 @@ class TracingError(RuntimeError, TypeError):
 class Cell:
     """What the trace has seen of, and done to, a tensor or a tensor's `.grad`."""
 
-    tensor: Tensor
+    tensor: Holder
     before: Any  # a value; for a gradient, a tensor's value or `None`; or `UNREAD`
     after: Any  # a value; for a gradient, a tensor or `None`
 
@@ -46,8 +52,6 @@ def is_leaf(value: Value) -> bool:
 
 class Trace:
     """One recording. `purpose` names the transform, for errors."""
-
-    stop_gradient: Operator  # declared with the other operators
 
     def __init__(self, purpose: str, outer: Mode, live: bool = False) -> None:
         self.purpose, self.outer = purpose, outer
@@ -110,7 +114,7 @@ class Trace:
         self.specs.append(spec)
         return Symbol(self, len(self.specs) - 1, frozen)
 
-    def stand_in(self, value: Value, tensor: Tensor | None = None) -> Value:
+    def stand_in(self, value: Value, tensor: Holder | None = None) -> Value:
         """A new input that is differentiable as `value` is. `tensor` is the one that holds it."""
         proxy = Value(self.variable(value.spec), value.spec)
         if mask := value.mask & Level.live:
@@ -123,7 +127,7 @@ class Trace:
             self.labels[proxy.data.number] = tensor._name
         return proxy
 
-    def _capture(self, kind: str, origin: Any, value: Value, tensor: Tensor | None = None) -> Value:
+    def _capture(self, kind: str, origin: Any, value: Value, tensor: Holder | None = None) -> Value:
         if type(value.data) is Symbol and not value.data.trace.open:
             raise value.data.trace.unknown(value.spec)
         proxy = self.stand_in(value, tensor)
@@ -172,7 +176,7 @@ class Trace:
         if self.outer.trace:
             self.outer.trace.guard(key, getter)
 
-    def read(self, tensor: Tensor) -> Value:
+    def read(self, tensor: Holder) -> Value:
         value = tensor._value
         if self.owns(value):
             return value
@@ -182,7 +186,7 @@ class Trace:
             cell = self.cells[id(tensor)] = Cell(tensor, proxy, proxy)
         return cell.after
 
-    def write(self, tensor: Tensor, value: Value) -> None:
+    def write(self, tensor: Holder, value: Value) -> None:
         old, new = self.read(tensor), self.lift(value)
         cell = self.cells.get(id(tensor))
         # These changes are not operators, yet the program must have the tape's derivatives.
@@ -206,7 +210,7 @@ class Trace:
             self._replaced[twin.data] = self._replaced.get(replacing.data, replacing)
         return twin
 
-    def read_gradient(self, tensor: Tensor) -> Tensor | None:
+    def read_gradient(self, tensor: Holder) -> Holder | None:
         if self.owns(tensor._value):
             return tensor._grad
         if (cell := self.gradients.get(id(tensor))) is None:
@@ -219,7 +223,7 @@ class Trace:
                 cell.after = held.holding(cell.before)
         return cell.after
 
-    def write_gradient(self, tensor: Tensor, gradient: Tensor | None) -> None:
+    def write_gradient(self, tensor: Holder, gradient: Holder | None) -> None:
         if gradient is not None:
             gradient = gradient.holding(self.read(gradient))
         if self.owns(tensor._value):
@@ -236,7 +240,7 @@ class Trace:
             return symbol.number
         if symbol not in self._thawed:
             former = self._replaced.get(symbol)
-            operator = operator_named("surrogate") if former else self.stop_gradient
+            operator = DECLARED["surrogate" if former else "stop_gradient"]
             inputs = (symbol.number, self.number(former)) if former else (symbol.number,)
             thawed = self._thawed[symbol] = self.variable(value.spec).number
             self.instructions.append(Instruction(operator, NO_ATTRS, inputs, (thawed,)))
@@ -244,7 +248,7 @@ class Trace:
 
     def emit(
         self,
-        operator: Operator,
+        operator: OpDef,
         attrs: Attrs,
         inputs: Sequence[Value | None],
         specs: Sequence[Spec | None],

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .errors import located
-from .tensor import FUNCTIONS, Tensor
+from .hooks import hooks
+from .tensor import Tensor
 
 
 class Tree(NamedTuple):
@@ -79,7 +80,7 @@ def _collect(value: Any, leaves: list[Any]) -> Tree:
         leaves.append(value)
         return LEAF
     if type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocoo"):
-        value = FUNCTIONS["as_sparse"](value)  # a sparse tensor is a container of its values
+        value = hooks.as_sparse(value)  # a sparse tensor is a container of its values
     if (found := parts(value)) is None:
         leaves.append(value)
         return LEAF

@@ -5,21 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import count
-from typing import TYPE_CHECKING, Any, final
+from typing import Any, Protocol, final
 
 import numpy as np
 
 from ..backends import backend
+from ..ir.spec import Spec
 from .errors import Site, Source, line_of, located
-from .mode import REQUIRES_GRAD, Level
-from .spec import Spec
-
-if TYPE_CHECKING:
-    from .operator import Operator
-    from .program import Attrs
-    from .trace import Trace
+from .levels import REQUIRES_GRAD, Level
+from .opdef import OpDef
+from .program import Attrs
 
 _NOTHING = np.empty(0)
+
+
+class Tracer(Protocol):
+    """What a traced value needs of its trace."""
+
+    identity: object
+    open: bool
+    labels: dict[int, str]
+    captures: list[tuple[int, str, Any, Value]]
+
+    def elements(self, symbol: Symbol, spec: Spec) -> np.ndarray: ...
+
+    def unknown(self, spec: Spec) -> Exception: ...
 
 
 @final
@@ -28,7 +38,7 @@ class Symbol:
 
     __slots__ = ("constant", "frozen", "number", "trace")
 
-    def __init__(self, trace: Trace, number: int, frozen: bool = False) -> None:
+    def __init__(self, trace: Tracer, number: int, frozen: bool = False) -> None:
         self.trace, self.number = trace, number
         self.frozen = frozen  # computed under `no_grad`
         self.constant: Value | None = None
@@ -107,7 +117,7 @@ class Record:
 
     def __init__(
         self,
-        operator: Operator | None,
+        operator: OpDef | None,
         attrs: Attrs | None,
         inputs: tuple[Value | None, ...],
         specs: tuple[Spec | None, ...],

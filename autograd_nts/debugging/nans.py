@@ -20,12 +20,13 @@ from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.expansion import Cache, Customised, Specs, Wanted, expand
 from ..core.instruments import Instrument, proceed, using
-from ..core.mode import Mode, current, entering
-from ..core.operator import Operator
+from ..core.mode import current, entering
+from ..core.opdef import OpDef
 from ..core.plan import Plan, single
 from ..core.program import Attrs, Program, Variable
+from ..core.trace import Mode
 from ..core.value import Symbol, Value
-from ..lowering.nodes import Builder, Node
+from ..ir.nodes import Builder, Node
 from .places import Place, current_place, is_eager
 
 Values = Sequence[Value | None]
@@ -71,7 +72,7 @@ def _with_losses(program: Program) -> Program:
 class _Call:
     """One operator on real values."""
 
-    operator: Operator
+    operator: OpDef
     attrs: Attrs
     inputs: Values
     wanted: Wanted

@@ -11,13 +11,13 @@ from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
-from ..backends.steps import Host, Step
-from ..core.files import FilePath, write_whole
 from ..core.instruments import Instrument, using
 from ..core.plan import Origin, Plan
 from ..graph.costs import Cost, cost_of
 from ..graph.listing import counted, duration, table
 from ..graph.nodes import kernel_name, of_source
+from ..ir.steps import Host, Step
+from ..runtime.files import FilePath, write_whole
 from .places import Place, current_place
 
 MOST_EVENTS = 1_000_000  # in the Chrome trace; the totals go on counting

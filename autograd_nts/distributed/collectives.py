@@ -16,9 +16,10 @@ from ..core.errors import located
 from ..core.mode import no_grad
 from ..core.operator import operator_named
 from ..core.tensor import Tensor, as_tensor
-from ..lowering.nodes import Builder, Node
+from ..ir.nodes import Builder, Node
 from ..names.opcodes import OpCode
-from ..ops.declaring import ArrayLike, composite, primitive
+from ..ops.arguments import ArrayLike
+from ..ops.declaration import declare
 from .world import rank, size, world
 
 
@@ -26,9 +27,10 @@ def _sum_on_host(detail: str, array: np.ndarray) -> tuple[np.ndarray]:
     return (joined.sum(array, detail) if (joined := world()) else array,)
 
 
-@primitive(
+@declare(
     "c_allreduce_sum",
     OpCode.FUNC_ALLREDUCE,
+    primitive=True,
     batch=lambda x, detail: operator_named("c_allreduce_sum")(x, detail=detail),
     differentiable=False,
 )
@@ -37,7 +39,7 @@ def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:
     return builder.host(partial(_sum_on_host, detail), [x], (x.shape, x.dtype))[0]
 
 
-@composite(
+@declare(
     "c_allreduce_mean",
     OpCode.FUNC_ALLREDUCE,
     results=lambda places: len(places),

@@ -10,7 +10,7 @@ import numpy as np
 from .. import ops
 from ..core.mode import current
 from ..core.tensor import Tensor
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from ..ops.primitives import relabel
 from .collectives import average, average_all, broadcast
 from .world import world

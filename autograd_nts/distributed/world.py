@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.threads import get_num_threads
 from ..compiler.jit import set_num_threads
+from ..runtime.threads import get_num_threads
 
 _LAUNCHED = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
 _LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")

@@ -11,13 +11,12 @@ import numpy as np
 from ..core.errors import located
 from ..core.operator import Operator
 from ..core.tensor import Tensor
+from ..ir.nodes import Builder, Node, broadcast_shapes
 from ..kernels import registry
-from ..lowering.nodes import Builder, Node, broadcast_shapes
 from ..names.aliases import ALIASES, FLUID, split_order
 from ..names.opcodes import OpCode
-from ..ops.arithmetic import chain
 from ..ops.creation import astype
-from ..ops.declaring import primitive
+from ..ops.declaration import chain, declare
 from .scalar import Function, Scalar, parameters_of
 
 Derivative = Callable[..., Any] | Sequence[Callable[..., Any]] | None
@@ -105,4 +104,6 @@ def _operator(name: str) -> tuple[Operator, list[Definition]]:
     fluid_name = name
     while not _is_free(fluid_name):
         fluid_name += "_extern"
-    return primitive(fluid_name, OpCode.FUNC_CUSTOM, rule=rule, elementwise=True)(lower), revisions
+    return declare(fluid_name, OpCode.FUNC_CUSTOM, primitive=True, rule=rule, elementwise=True)(
+        lower
+    ), revisions

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import located
-from ..core.tensor import FUNCTIONS, Tensor, as_tensor
+from ..core.hooks import FUNCTIONS
+from ..core.tensor import Tensor, as_tensor
 from ..names.externs import PROTOTYPES, Prototype
 from ..names.opcodes import OpCode
-from ..ops.declaring import ArrayLike, elementwise
+from ..ops.arguments import ArrayLike
+from ..ops.declaration import declare
 from .custom import Definition, Derivative
 
 _NUMPY_NAMES = {
@@ -24,11 +26,11 @@ _NUMPY_NAMES = {
 _KINDS = {"float32": "f", "int32": "iu", "buffer": "f"}
 _users: dict[str, Definition] = {}
 
-round_away = elementwise(
+round_away = declare(
     "round",
     OpCode.MATH_ROUND,
-    np.positive,
-    scalar=lambda builder, x: builder.map("round", x) if x.dtype.kind == "f" else x,
+    like=np.positive,
+    lower=lambda builder, x: builder.map("round", x) if x.dtype.kind == "f" else x,
     doc="The nearest whole number. Ties go away from zero.",
 )
 

@@ -8,7 +8,7 @@ from math import inf
 from types import FunctionType
 from typing import Any
 
-from ..lowering.nodes import Builder, Node
+from ..ir.nodes import Builder, Node
 
 Function = Callable[..., float]
 

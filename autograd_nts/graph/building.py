@@ -9,16 +9,17 @@ from typing import Any
 
 from ..compiler.signature import Static
 from ..core.errors import Source, located
-from ..core.mode import Level, entering
-from ..core.operator import Operator
+from ..core.levels import Level
+from ..core.mode import entering
+from ..core.opdef import OpDef
 from ..core.plan import Plan
 from ..core.program import Program, Variable
-from ..core.spec import Spec
 from ..core.staging import Staged, stage
 from ..core.tensor import Tensor, as_tensor, as_value
-from ..core.trace import Trace
 from ..core.trees import Tree, flatten, map_leaves, parts
 from ..core.value import Record, Value
+from ..ir.spec import Spec
+from ..ops.primitives import stop_gradient
 from ..ops.sparse import SparseTensor
 from . import nodes
 from .costs import cost_of
@@ -52,7 +53,7 @@ class _Builder:
 
     def operator(
         self,
-        operator: Operator,
+        operator: OpDef,
         attrs: Mapping[str, Any],
         operands: Sequence[tuple[Port | None, Spec | None]],
         results: Sequence[Spec | None],
@@ -111,7 +112,7 @@ def _tidied(staged: Staged) -> Program:
     behind = {
         each.outputs[0]: each.inputs[0]
         for each in program.instructions
-        if each.operator is Trace.stop_gradient and each.source is None
+        if each.operator is stop_gradient and each.source is None
     }
     outputs = (*(behind.get(x, x) for x in program.outputs[:changes]), *program.outputs[changes:])
     read = {*outputs, *(x for each in program.instructions for x in each.inputs)}
@@ -268,7 +269,7 @@ def compiled_graph(entry: Any, leaves: Sequence[Any], f: Any, structure: Tree) -
             ports[x] = builder.constant(value, _captured_label(kind, origin, outer))
     builder.program(program, ports, staged.labels, merge=True)
     graph = builder.finish(staged, f, [ports[x] for x in program.outputs])
-    plan = entry.direct.plan if entry.direct else Plan(program)
+    plan = entry.native.plan if entry.native else Plan(program)
     graph.graph["kernels"] = kernels = []
     for data in graph.nodes.values():
         data["fused"] = ()

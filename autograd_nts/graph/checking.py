@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import networkx as nx
 import numpy as np
 
+from .. import ops
 from ..core.errors import located
 from ..core.expansion import expand
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs
-from ..core.spec import Spec
-from ..core.tensor import FUNCTIONS, Tensor, as_value
+from ..core.tensor import Tensor, as_value
 from ..core.value import Value
+from ..ir.spec import Spec
 from ..names.layouts import Layout
 from ..ops.sparse.pattern import SPARSE, index_tensor
 from . import nodes
@@ -111,7 +112,7 @@ def constant(data: Data, device: str | None = None) -> Value:
         return as_value(data["value"])
     if layout in SPARSE:  # these are a sparse matrix's coordinates, not a matrix to make sparse
         return as_value(index_tensor(np.array(data["value"]), layout).to(device))
-    return as_value(FUNCTIONS["tensor"](data["value"], device=device, layout=layout))
+    return as_value(ops.tensor(data["value"], device=device, layout=layout))
 
 
 def _leaf_spec(data: Data) -> Spec:

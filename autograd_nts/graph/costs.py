@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
-from ..backends.steps import COUNTER, Access, Contract, Host, Loop, Routine, Step
+from ..ir.steps import COUNTER, Access, Contract, Host, Loop, Routine, Step
 
 _FREE = ("load", "literal", "cast")
 

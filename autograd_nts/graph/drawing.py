@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.files import FilePath, write_whole
+from ..runtime.files import FilePath, write_whole
 from .page import to_html
 from .picture import KINDS, LEAF_KINDS, Arrow, Box, Picture, caption, picture_of, rows_of
 

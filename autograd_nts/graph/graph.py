@@ -6,7 +6,7 @@ from typing import Any
 
 import networkx as nx
 
-from ..core.files import FilePath
+from ..runtime.files import FilePath
 from . import checking, drawing, listing, nodes, running, storing
 
 

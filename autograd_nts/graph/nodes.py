@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import Source
-from ..core.operator import Operator
-from ..core.spec import Spec
+from ..core.opdef import OpDef
 from ..core.tensor import Tensor
 from ..core.value import Value
+from ..ir.spec import Spec
 from ..names.aliases import resolve
 from ..names.opcodes import op_name
 
@@ -60,7 +60,7 @@ def results_in(data: Data) -> list[tuple[Any, Any]]:
     return list(zip(shape, dtype, strict=False)) if type(dtype) is tuple else [(shape, dtype)]
 
 
-def of_operator(operator: Operator, attrs: Mapping[str, Any], specs: Sequence[Spec | None]) -> Data:
+def of_operator(operator: OpDef, attrs: Mapping[str, Any], specs: Sequence[Spec | None]) -> Data:
     code = operator.code_for(specs, attrs)
     kernel = kernel_name(operator.name)
     return {"code": code, "name": op_name(code), "kernel": kernel, "order": operator.order}

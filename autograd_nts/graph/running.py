@@ -14,10 +14,10 @@ from ..core.errors import located
 from ..core.mode import current
 from ..core.operator import operator_named
 from ..core.program import Attrs
-from ..core.spec import Spec
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
 from ..core.value import Value, value_of
+from ..ir.spec import Spec
 from ..ops.sparse import SparseTensor
 from .checking import (
     check,

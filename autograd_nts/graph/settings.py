@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs, Instruction, Program
-from ..core.spec import Spec, supported
+from ..ir.spec import Spec, supported
 from ..kernels.registry import BACKENDS, DTYPES
 from ..names.aliases import FLUID, split_order
 from ..names.layouts import Layout

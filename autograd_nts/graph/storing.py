@@ -12,10 +12,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..core.files import FilePath, write_whole
-from ..core.spec import Spec
 from ..core.trees import Tree, flatten
+from ..ir.spec import Spec
 from ..names.opcodes import OpCode
+from ..runtime.files import FilePath, write_whole
 from . import checking, nodes
 from .nodes import CONSTANT, INPUT, LEAVES, Data, as_output, as_port
 from .settings import decode, encode, expect, operator_from, spec_from, spec_parts

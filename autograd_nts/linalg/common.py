@@ -10,16 +10,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..core.tensor import Tensor
-from ..lowering.nodes import Builder, Node
-from ..ops.arithmetic import where
+from ..ir.nodes import Builder, Node
 from ..ops.creation import astype
-from ..ops.declaring import F, public
+from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import Shape, iota
-
-
-def published(function: F) -> F:
-    """Publish a function under NumPy's name for it, `linalg.<name>`."""
-    return public(function, "linalg.")
 
 
 def matrix_shape(a: Node | Tensor, square: bool = False) -> tuple[Shape, int, int]:

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor
-from ..lowering.nodes import Builder, Node
+from ..ir.nodes import Builder, Node
 from ..names.opcodes import OpCode
-from ..ops.arithmetic import where
 from ..ops.creation import zeros_like
-from ..ops.declaring import primitive
+from ..ops.declaration import declare
+from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import surrogate
-from ..ops.shapes import concatenate
+from ..ops.shape.reshape import concatenate
 from . import lapack
 from .common import below_diagonal, diagonal_matrix, folded, matrix_shape, mirrored, on_host
 from .solving import solve
@@ -93,7 +93,13 @@ def _cholesky_rule(a: Tensor, dy: Tensor) -> Tensor:
     return folded(solve(upper, solve(upper, inner, lenient=True).mT, lenient=True))
 
 
-@primitive("cholesky", OpCode.MATH_CHOLESKY, rule=_cholesky_rule, batch=lambda a: cholesky(a))
+@declare(
+    "cholesky",
+    OpCode.MATH_CHOLESKY,
+    primitive=True,
+    rule=_cholesky_rule,
+    batch=lambda a: cholesky(a),
+)
 def cholesky(builder: Builder, a: Node) -> Node:
     matrix_shape(a, square=True)
     return on_host(builder, lapack.cholesky, [a], [a.shape])
@@ -111,7 +117,14 @@ def _qr_rule(a: Tensor, dq: Cotangent, dr: Cotangent, complete: bool) -> Tensor:
     return concatenate([solve(square, inner.mT, lenient=True).mT, q @ rest], -1) + unknown
 
 
-@primitive("qr", OpCode.MATH_QR, rule=_qr_rule, batch=lambda a, **how: qr(a, **how), results=2)
+@declare(
+    "qr",
+    OpCode.MATH_QR,
+    primitive=True,
+    rule=_qr_rule,
+    batch=lambda a, **how: qr(a, **how),
+    results=2,
+)
 def qr(builder: Builder, a: Node, complete: bool) -> Any:
     batch, rows, columns = matrix_shape(a)
     inner = rows if complete else min(rows, columns)
@@ -129,7 +142,7 @@ def _eig_rule(a: Tensor, dw: Cotangent, dv: Cotangent) -> Tensor:
     return solve(v.mT, inner @ v.mT, lenient=True)
 
 
-@primitive("eig", OpCode.MATH_EIG, rule=_eig_rule, batch=lambda a: eig(a), results=2)
+@declare("eig", OpCode.MATH_EIG, primitive=True, rule=_eig_rule, batch=lambda a: eig(a), results=2)
 def eig(builder: Builder, a: Node) -> Any:
     matrix_shape(a, square=True)
     return on_host(builder, lapack.eig, [a], [a.shape[:-1], a.shape])
@@ -146,15 +159,20 @@ def _eigh_rule(
     return gradient.mT if upper else gradient
 
 
-@primitive(
-    "eigh", OpCode.MATH_EIGH, rule=_eigh_rule, batch=lambda a, **how: eigh(a, **how), results=2
+@declare(
+    "eigh",
+    OpCode.MATH_EIGH,
+    primitive=True,
+    rule=_eigh_rule,
+    batch=lambda a, **how: eigh(a, **how),
+    results=2,
 )
 def eigh(builder: Builder, a: Node, upper: bool, strict: bool = False) -> Any:
     matrix_shape(a, square=True)
     return on_host(builder, lapack.eigh, [a], [a.shape[:-1], a.shape], upper)
 
 
-@primitive("eigvalsh", OpCode.MATH_EIGH, rule=_eigh_rule, batch=lambda a: eigvalsh(a))
+@declare("eigvalsh", OpCode.MATH_EIGH, primitive=True, rule=_eigh_rule, batch=lambda a: eigvalsh(a))
 def eigvalsh(builder: Builder, a: Node) -> Node:
     matrix_shape(a, square=True)
     return on_host(builder, lapack.eigvalsh, [a], [a.shape[:-1]])
@@ -179,7 +197,14 @@ def _svd_rule(
     return gradient + (unknown_u + unknown_v)
 
 
-@primitive("svd", OpCode.MATH_SVD, rule=_svd_rule, batch=lambda a, **how: svd(a, **how), results=3)
+@declare(
+    "svd",
+    OpCode.MATH_SVD,
+    primitive=True,
+    rule=_svd_rule,
+    batch=lambda a, **how: svd(a, **how),
+    results=3,
+)
 def svd(builder: Builder, a: Node, full: bool, strict: bool = False) -> Any:
     batch, rows, columns = matrix_shape(a)
     count = min(rows, columns)
@@ -188,9 +213,10 @@ def svd(builder: Builder, a: Node, full: bool, strict: bool = False) -> Any:
     return on_host(builder, lapack.svd, [a], shapes, full)
 
 
-@primitive(
+@declare(
     "svdvals",
     OpCode.MATH_SVD,
+    primitive=True,
     rule=lambda a, ds: _svd_rule(a, None, ds, None, full=False),
     batch=lambda a: svdvals(a),
 )

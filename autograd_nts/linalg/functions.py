@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor, as_tensor
-from ..ops.arithmetic import where
+from ..ops.arguments import ArrayLike, Axes, axes_of
 from ..ops.creation import zeros
-from ..ops.declaring import ArrayLike, Axes, axes_of
-from ..ops.shapes import moveaxis
+from ..ops.elementwise.arithmetic import where
+from ..ops.publishing import public
+from ..ops.shape.reshape import moveaxis
 from . import factoring, solving
-from .common import float_type, matrix_shape, mirrored, published
+from .common import float_type, matrix_shape, mirrored
 
 __all__ = [
     "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_rank", "pinv",
@@ -44,7 +45,7 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-@published
+@public
 def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The `x` with `a @ x == b`. `b` is one vector, or matrices."""
     if (b := as_tensor(b)).ndim == 1:
@@ -52,19 +53,19 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     return solving.solve(a, b)
 
 
-@published
+@public
 def inv(a: ArrayLike) -> Tensor:
     """The inverse, or `LinAlgError` for a singular matrix."""
     return solving.inv(a)
 
 
-@published
+@public
 def det(a: ArrayLike) -> Tensor:
     """The determinant. Its derivatives are right at singular matrices too."""
     return solving.det(a)
 
 
-@published
+@public
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The determinant's sign, and the logarithm of its size."""
     return SlogdetResult(*solving.slogdet(a))
@@ -75,14 +76,14 @@ def _lower(a: ArrayLike, upper: bool) -> Tensor:
     return a.mT if upper else a
 
 
-@published
+@public
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
     """The lower `L` with `L @ L.T == a`, or its transpose. Only that triangle of `a` is read."""
     factor = factoring.cholesky(_lower(a, upper))
     return factor.mT.copy() if upper else factor
 
 
-@published
+@public
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """`(Q, R)`, orthonormal and upper triangular. `mode` is "reduced", "complete" or "r"."""
     if mode not in ("reduced", "complete", "r"):
@@ -91,13 +92,13 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     return result.R if mode == "r" else result
 
 
-@published
+@public
 def eig(a: ArrayLike) -> EigResult:
     """Eigenvalues, and eigenvectors in columns. Complex ones raise `LinAlgError`."""
     return EigResult(*factoring.eig(a))
 
 
-@published
+@public
 def eigvals(a: ArrayLike) -> Tensor:
     """The eigenvalues of `eig`."""
     return factoring.eig(a)[0]
@@ -109,13 +110,13 @@ def _is_upper(triangle: str) -> bool:
     return triangle in "Uu"
 
 
-@published
+@public
 def eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     """Ascending eigenvalues, and eigenvectors in columns. Only the triangle `UPLO` is read."""
     return EigResult(*factoring.eigh(a, upper=_is_upper(UPLO)))
 
 
-@published
+@public
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of a symmetric matrix. Only the triangle `UPLO` is read."""
     return factoring.eigvalsh(_lower(a, _is_upper(UPLO)))
@@ -125,7 +126,7 @@ def _matrix(a: ArrayLike, hermitian: bool) -> Tensor:
     return mirrored(as_tensor(a)) if hermitian else as_tensor(a)
 
 
-@published
+@public
 def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -135,7 +136,7 @@ def svd(
     return SVDResult(*factoring.svd(_matrix(a, hermitian), full=bool(full_matrices)))
 
 
-@published
+@public
 def svdvals(x: ArrayLike, /) -> Tensor:
     """The singular values, descending."""
     return factoring.svdvals(x)
@@ -146,7 +147,7 @@ def _noise(a: Tensor) -> float:
     return max(matrix_shape(a)[1:]) * float(np.finfo(float_type(a)).eps)
 
 
-@published
+@public
 def pinv(
     a: ArrayLike, rcond: float | None = None, hermitian: bool = False, *, rtol: Any = _UNSET
 ) -> Tensor:
@@ -165,7 +166,7 @@ def pinv(
     return solving.pinv(a, rtol=rtol)
 
 
-@published
+@public
 def matrix_rank(
     A: ArrayLike, tol: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None
 ) -> Tensor:
@@ -180,7 +181,7 @@ def matrix_rank(
     return (s > s[..., :1] * (_noise(a) if rtol is None else as_tensor(rtol)[..., None])).sum(-1)
 
 
-@published
+@public
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Tensor, ...]:
     """The least-squares solution of least norm, its squared residuals, the rank and `svdvals(a)`.
 
@@ -195,7 +196,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Tenso
     return x, residuals, matrix_rank(a, rtol=rtol), factoring.svdvals(a)
 
 
-@published
+@public
 def tensorinv(a: ArrayLike, ind: int = 2) -> Tensor:
     """The inverse of `a` under `tensordot` over `ind` axes."""
     if ind <= 0:
@@ -204,7 +205,7 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> Tensor:
     return inv(a.reshape(prod(rows), prod(columns))).reshape(columns + rows)
 
 
-@published
+@public
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axes = None) -> Tensor:
     """The `x` with `tensordot(a, x, x.ndim) == b`, once `axes` of `a` are moved to the end."""
     a, b = as_tensor(a), as_tensor(b)

@@ -9,14 +9,16 @@ import numpy as np
 
 from ..core.tensor import Tensor, as_tensor
 from ..names.opcodes import OpCode
-from ..ops.arithmetic import product, where
+from ..ops.arguments import ArrayLike, Axes, axes_of
 from ..ops.creation import astype
-from ..ops.declaring import ArrayLike, Axes, axes_of, composite
+from ..ops.declaration import declare
+from ..ops.elementwise.arithmetic import product, where
+from ..ops.elementwise.powers import sqrt
 from ..ops.primitives import Shape, stop_gradient
-from ..ops.shapes import moveaxis
-from ..ops.transcendental import sqrt
+from ..ops.publishing import public
+from ..ops.shape.reshape import moveaxis
 from . import factoring, solving
-from .common import float_type, matrix_shape, published, widened
+from .common import float_type, matrix_shape, widened
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 
@@ -67,7 +69,7 @@ def _squared(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> 
     return where(at_zero, squares, product(size, size))  # `*` would come back here
 
 
-@composite("p_norm", OpCode.MATH_NORM, squared=_squared)
+@declare("p_norm", OpCode.MATH_NORM, squared=_squared)
 def _norm(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Tensor:
     result = (_of_matrices if matrix else _of_vectors)(widened(x), ord, axes)
     shape = [
@@ -76,7 +78,7 @@ def _norm(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Ten
     return astype(result.reshape(shape), float_type(x))
 
 
-@published
+@public
 def vector_norm(
     x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: Order = 2
 ) -> Any:
@@ -87,7 +89,7 @@ def vector_norm(
     return _norm(x, ord=p, axes=axes, keepdims=bool(keepdims), matrix=False)
 
 
-@published
+@public
 def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The norm of vectors along one axis, or of matrices along two."""
     axes = axes_of(axis, (x := as_tensor(x)).ndim)
@@ -101,13 +103,13 @@ def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = Fa
     return _norm(x, ord=ord, axes=axes, keepdims=bool(keepdims), matrix=True)
 
 
-@published
+@public
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     """The norm of the matrices in the last two axes."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
-@published
+@public
 def cond(x: ArrayLike, p: Order = None) -> Tensor:
     """The condition number in the matrix norm `p`, by default the spectral one."""
     if 0 in matrix_shape(x := as_tensor(x))[1:]:

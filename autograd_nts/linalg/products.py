@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.tensor import Tensor, as_tensor
-from ..ops.arithmetic import where
-from ..ops.arrays import contracting
+from ..ops.arguments import ArrayLike, axis_of
 from ..ops.creation import ones_like
-from ..ops.declaring import ArrayLike, axis_of
+from ..ops.elementwise.arithmetic import where
+from ..ops.products import einsum as contracting
+from ..ops.publishing import public
 from . import solving
-from .common import below_diagonal, matrix_shape, published
+from .common import below_diagonal, matrix_shape
 
 __all__ = [
     "cross", "diagonal", "matmul", "matrix_power", "matrix_transpose", "multi_dot", "outer",
@@ -23,7 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@published
+@public
 def matrix_power(a: ArrayLike, n: int) -> Tensor:
     """`a` multiplied by itself `n` times, by repeated squaring. `n` may be negative."""
     size, n = matrix_shape(a := as_tensor(a), square=True)[1], operator.index(n)
@@ -47,7 +48,7 @@ def _cheapest_splits(sizes: Sequence[int]) -> dict[tuple[int, int], int]:
     return splits
 
 
-@published
+@public
 def multi_dot(arrays: Sequence[ArrayLike]) -> Tensor:
     """The product of matrices, in the cheapest order. The first and the last may be vectors."""
     chain = [*map(as_tensor, arrays)]
@@ -64,31 +65,31 @@ def multi_dot(arrays: Sequence[ArrayLike]) -> Tensor:
     return product(0, len(chain))
 
 
-@published
+@public
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """`x1 @ x2`."""
     return as_tensor(x1) @ x2
 
 
-@published
+@public
 def matrix_transpose(x: ArrayLike, /) -> Tensor:
     """`x` with its last two axes exchanged."""
     return as_tensor(x).mT
 
 
-@published
+@public
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """The diagonals of the matrices in the last two axes."""
     return as_tensor(x).diagonal(offset, -2, -1)
 
 
-@published
+@public
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The traces of the matrices in the last two axes."""
     return diagonal(x, offset=offset).sum(-1, dtype)
 
 
-@published
+@public
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The outer product of two vectors."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
@@ -97,7 +98,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return contracting.outer(x1, x2)
 
 
-@published
+@public
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The cross product of vectors of length 3 along `axis`."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
@@ -106,13 +107,13 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     return contracting.cross(x1, x2, axis=axis)
 
 
-@published
+@public
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Tensor:
     """`nts.tensordot`."""
     return contracting.tensordot(x1, x2, axes)
 
 
-@published
+@public
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The dot products of vectors along `axis`."""
     return contracting.vecdot(x1, x2, axis=axis)

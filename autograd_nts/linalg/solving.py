@@ -7,10 +7,9 @@ from math import prod
 from typing import Any
 
 from ..core.tensor import Tensor
-from ..lowering.nodes import Builder, Node, broadcast_shapes
+from ..ir.nodes import Builder, Node, broadcast_shapes
 from ..names.opcodes import OpCode
-from ..ops.arithmetic import chain
-from ..ops.declaring import primitive
+from ..ops.declaration import chain, declare
 from ..ops.primitives import mixed
 from . import lapack
 from .common import matrix_shape, on_host
@@ -35,9 +34,10 @@ def _solve_rule(a: Tensor, b: Tensor, dx: Tensor, lenient: bool = False) -> tupl
     return -db @ x.mT, db
 
 
-@primitive(
+@declare(
     "solve",
     OpCode.MATH_SOLVE,
+    primitive=True,
     rule=_solve_rule,
     batch=mixed(lambda batched, *args, **how: solve(*_aligned(batched, args), **how)),
 )
@@ -63,7 +63,9 @@ def _inv_rule(a: Tensor, dy: Tensor, lenient: bool = False) -> Tensor:
     return -transposed @ dy @ transposed
 
 
-@primitive("inverse", OpCode.MATH_INV, rule=_inv_rule, batch=lambda a, **how: inv(a, **how))
+@declare(
+    "inverse", OpCode.MATH_INV, primitive=True, rule=_inv_rule, batch=lambda a, **how: inv(a, **how)
+)
 def inv(builder: Builder, a: Node, lenient: bool = False) -> Node:
     matrix_shape(a, square=True)
     return on_host(builder, lapack.inv, [a], [a.shape], lenient)
@@ -75,9 +77,10 @@ def _cofactors_rule(a: Tensor, *args: Tensor) -> list[Tensor]:
     return [cofactors(a, *args), *(cofactors(a, *each) for each in others)]
 
 
-@primitive(
+@declare(
     "cofactors",
     OpCode.MATH_DET,
+    primitive=True,
     rule=_cofactors_rule,
     batch=mixed(lambda batched, *args: cofactors(*_aligned(batched, args))),
 )
@@ -87,9 +90,10 @@ def cofactors(builder: Builder, a: Node, *directions: Node) -> Node:
     return on_host(builder, lapack.cofactors, [a, *directions], [shape])
 
 
-@primitive(
+@declare(
     "determinant",
     OpCode.MATH_DET,
+    primitive=True,
     rule=lambda a, dy: chain(dy[..., None, None], cofactors(a)),
     batch=lambda a: det(a),
 )
@@ -101,9 +105,10 @@ def _slogdet_rule(a: Tensor, _: Tensor | None, dy: Tensor | None) -> Tensor | No
     return None if dy is None else chain(dy[..., None, None], inv(a, lenient=True).mT)
 
 
-@primitive(
+@declare(
     "slogdeterminant",
     OpCode.MATH_SLOGDET,
+    primitive=True,
     rule=_slogdet_rule,
     batch=lambda a: slogdet(a),
     results=2,
@@ -122,7 +127,13 @@ def _pinv_rule(a: Tensor, dy: Tensor, rtol: float) -> Tensor:
     return gradient.mT if wide else gradient
 
 
-@primitive("pinv", OpCode.MATH_PINV, rule=_pinv_rule, batch=lambda a, rtol: pinv(a, rtol=rtol))
+@declare(
+    "pinv",
+    OpCode.MATH_PINV,
+    primitive=True,
+    rule=_pinv_rule,
+    batch=lambda a, rtol: pinv(a, rtol=rtol),
+)
 def pinv(builder: Builder, a: Node, rtol: float) -> Node:
     batch, rows, columns = matrix_shape(a)
     return on_host(builder, lapack.pinv, [a], [(*batch, columns, rows)], rtol)

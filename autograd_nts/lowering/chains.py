@@ -11,7 +11,7 @@ from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from ..backends.steps import COUNTER, Access, Buffer, Check, Contract, Host, Loop, Shape, Step
+from ..ir.steps import COUNTER, Access, Buffer, Check, Contract, Host, Loop, Shape, Step
 
 Cuttable = Loop | Contract
 NARROW = 4  # elements a row; a step on labels or masks is no reason to begin or end a chain

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from ..backends.steps import Shape
-from .nodes import Node
+from ..ir.nodes import Node
+from ..ir.steps import Shape
 
 MOST_NODES = 64  # in a loop; longer bodies compile slowly and run out of registers
 ALIASES = ("view", "reshape", "barrier")

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
-from ..backends.steps import COUNTER, Access, Shape, dense_strides, merge_axes
-from .nodes import Node
+from ..ir.nodes import Node
+from ..ir.steps import COUNTER, Access, Shape, dense_strides, merge_axes
 
 FEW_COLUMNS = 4  # would leave most of a vector empty
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from math import prod
 
-from ..backends.steps import Access, Buffer, Check, Contract, Host, Loop, Step, copy_loop
+from ..ir.steps import Access, Buffer, Check, Contract, Host, Loop, Step, copy_loop
 
 ALIGNMENT = 64
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from ..backends.steps import Access, Buffer, Contract, Loop, Shape, Step, copy_loop, dense_strides
+from ..ir.steps import Access, Buffer, Contract, Loop, Shape, Step, copy_loop, dense_strides
 
 LEAST_USES = 3  # of a right factor, which each product would transpose for itself
 LEAST_COLUMNS = 96  # for which a left factor is read again and again

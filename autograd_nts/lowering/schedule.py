@@ -11,7 +11,8 @@ from math import prod
 
 import numpy as np
 
-from ..backends.steps import (
+from ..ir.nodes import Node
+from ..ir.steps import (
     COUNTER,
     Access,
     Buffer,
@@ -28,13 +29,12 @@ from ..backends.steps import (
     copy_loop,
     dense_strides,
 )
+from ..ir.windows import Window
 from .fusion import ALIASES, Group, fuse
 from .layouts import Factor, best_order, home_of, reshaped, rows_and_columns
 from .memory import plan_memory
-from .nodes import Node
 from .packing import with_lefts_packed, with_rights_packed
 from .strips import in_strips
-from .windows import Window
 
 # Other numbers are run-time data, so that a new batch size or learning rate compiles nothing.
 _COMPILED_IN = (0, 1, -1, 2, 0.5)

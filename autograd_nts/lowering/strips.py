@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.steps import (
+from ..ir.steps import (
     COUNTER,
     Access,
     Buffer,

@@ -10,8 +10,10 @@ from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode as Op
-from ..ops.declaring import ArrayLike, axis_of, composite
-from ..ops.primitives import in_range, iota
+from ..ops.arguments import ArrayLike, axis_of
+from ..ops.checks import in_range
+from ..ops.declaration import declare
+from ..ops.primitives import iota
 from .declaring import node, number, require_equal_shapes
 
 __all__ = [
@@ -109,7 +111,7 @@ def stack(tensors: Sequence[ArrayLike], dim: int) -> Tensor:
     return ops.stack(tensors, dim)
 
 
-@composite("niutrans_merge_list", Op.SHAPE_MERGE_LIST, linear=True)
+@declare("niutrans_merge_list", Op.SHAPE_MERGE_LIST, linear=True)
 def _merge_list(*tensors: Tensor, where_to_merge: int) -> Tensor:
     for each in tensors:
         require_equal_shapes(tensors[0], each)

@@ -13,7 +13,8 @@ from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode, op_name
-from ..ops.declaring import axis_of, composite
+from ..ops.arguments import axis_of
+from ..ops.declaration import declare
 
 Function = Callable[..., Any]
 
@@ -30,7 +31,7 @@ def node(code: OpCode, *settings: str, **traits: Any) -> Callable[[Function], Fu
         operands = [each for each in signature.parameters if each not in settings]
         required = [x for x in operands if "None" not in signature.parameters[x].annotation]
 
-        @composite(f"niutrans_{name}", code, **traits)
+        @declare(f"niutrans_{name}", code, **traits)
         @wraps(function)
         def operator(*tensors: Tensor | None, **attrs: Any) -> Any:
             return function(**dict(zip(operands, tensors, strict=True)), **attrs)

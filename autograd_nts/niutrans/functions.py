@@ -8,9 +8,9 @@ from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode as Op
-from ..ops.arithmetic import chain
-from ..ops.declaring import ArrayLike, axis_of
-from ..ops.generator import fresh_key, uniform_random
+from ..ops.arguments import ArrayLike, axis_of
+from ..ops.declaration import chain
+from ..ops.random_state import fresh_key, uniform_random
 from .declaring import across, along, node, number, require_equal_shapes
 
 __all__ = [

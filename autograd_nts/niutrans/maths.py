@@ -10,8 +10,8 @@ from ..core.tensor import Tensor, as_tensor
 from ..extern.functions import round_away
 from ..names.opcodes import OpCode as Op
 from ..names.opcodes import op_name
-from ..ops.declaring import ArrayLike, axis_of
-from ..ops.products import matmul_v2
+from ..ops.arguments import ArrayLike, axis_of
+from ..ops.products.matmul import matmul_v2
 from .declaring import across, along, node, number, require_equal_shapes, within
 
 __all__ = [

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..core.tensor import Tensor, as_tensor
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from ..ops.network import activations
 from .layer import Layer, like, parameter, per_channel
 

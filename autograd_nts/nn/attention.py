@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from ..ops.network.attention import attention_weights
-from ..ops.network.selecting import probability
+from ..ops.network.dropout import probability
 from . import init
 from .convolution import pad
 from .layer import Layer, like, parameter

@@ -12,7 +12,7 @@ from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
 from ..names.layouts import Layout
-from ..ops.declaring import ArrayLike, integers
+from ..ops.arguments import ArrayLike, integers
 from .layer import Layer, like, parameter
 from .linear import reset_by_fan_in
 from .module import Parameter

@@ -18,7 +18,7 @@ from ..ops import (
     sigmoid,
     tanh,
 )
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from .activations import (
     elu,
     hardtanh,

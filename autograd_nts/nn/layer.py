@@ -13,7 +13,7 @@ from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.layouts import Layout
 from ..ops import asarray
-from ..ops.declaring import integers
+from ..ops.arguments import integers
 from ..ops.primitives import regroup
 from .module import Module, Parameter
 from .state import lasting

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
-from ..ops.declaring import ArrayLike, axis_of
-from ..ops.generator import fresh_key
-from ..ops.network.selecting import drop, probability
-from ..ops.products import matmul_v2
+from ..ops.arguments import ArrayLike, axis_of
+from ..ops.network.dropout import drop, probability
+from ..ops.products.matmul import matmul_v2
+from ..ops.random_state import fresh_key
 from . import init
 from .layer import Layer, channel_axis, like, parameter
 from .module import Parameter

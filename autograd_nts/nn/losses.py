@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import ops
 from ..core.tensor import Tensor, as_tensor
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from ..ops.network import losses
 from .layer import Layer
 

@@ -14,8 +14,9 @@ from ..core.tensor import Tensor, as_tensor
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
 from ..ops import astype, sqrt, stop_gradient, to_layout
-from ..ops.declaring import ArrayLike, composite, integers
-from ..ops.network.normalising import (
+from ..ops.arguments import ArrayLike, integers
+from ..ops.declaration import declare
+from ..ops.network.normalisation import (
     affine,
     last_axes_norm,
     last_axes_rms_norm,
@@ -61,7 +62,7 @@ def rms_norm(
     return last_axes_rms_norm(x, weight, eps=eps and float(eps), **_trailing(x, normalized_shape))
 
 
-@composite("batch_norm", OpCode.FUNC_BATCHNORM, results=3)
+@declare("batch_norm", OpCode.FUNC_BATCHNORM, results=3)
 def _batch_norm(
     x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, eps: float
 ) -> tuple[Tensor, ...]:
@@ -105,7 +106,7 @@ def batch_norm(
     return y
 
 
-@composite("group_norm", OpCode.FUNC_LAYERNORM)
+@declare("group_norm", OpCode.FUNC_LAYERNORM)
 def _group_norm(x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> Tensor:
     plain = to_layout(x, Layout.ANY) if x.layout else x
     if groups < 1 or plain.shape[channel_axis(plain)] % groups:

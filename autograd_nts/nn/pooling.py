@@ -11,7 +11,7 @@ from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.layouts import Layout
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from .convolution import Size, for_one_row, on_images, pad, pad_image, per_axis
 from .layer import Layer
 

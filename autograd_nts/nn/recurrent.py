@@ -12,8 +12,9 @@ from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
-from ..ops.declaring import ArrayLike, composite
-from ..ops.network.selecting import probability
+from ..ops.arguments import ArrayLike
+from ..ops.declaration import declare
+from ..ops.network.dropout import probability
 from . import init
 from .layer import Layer, like, parameter
 from .linear import linear
@@ -24,14 +25,14 @@ State = tuple[Tensor, ...]  # `h`, and for an LSTM `c`
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
-@composite("lstm_unit", OpCode.FUNC_LSTM, results=2)
+@declare("lstm_unit", OpCode.FUNC_LSTM, results=2)
 def _lstm_unit(from_input: Tensor, from_state: Tensor, c: Tensor) -> State:
     admit, keep, news, show = ops.split(from_input + from_state, 4, -1)
     c = ops.sigmoid(keep) * c + ops.sigmoid(admit) * ops.tanh(news)
     return ops.sigmoid(show) * ops.tanh(c), c
 
 
-@composite("gru_unit", OpCode.FUNC_GRU)
+@declare("gru_unit", OpCode.FUNC_GRU)
 def _gru_unit(from_input: Tensor, from_state: Tensor, h: Tensor) -> Tensor:
     x, s = ops.split(from_input, 3, -1), ops.split(from_state, 3, -1)
     reset, keep = ops.sigmoid(x[0] + s[0]), ops.sigmoid(x[1] + s[1])

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import located
-from ..core.mode import Mode, current, entering, no_grad
-from ..core.spec import supported
+from ..core.mode import current, entering, no_grad
 from ..core.tensor import Tensor, as_value, overwrite, wrap
+from ..core.trace import Mode
 from ..core.value import Symbol, value_of
-from ..ops import astype, generator, zeros_like
+from ..ir.spec import supported
+from ..ops import astype, zeros_like
+from ..ops import random_state as generator
 
 
 class IncompatibleKeys(NamedTuple):

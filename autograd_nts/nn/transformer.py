@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..core.errors import located
 from ..core.tensor import Tensor
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
 from . import init
 from .attention import MultiheadAttention
 from .containers import ModuleList

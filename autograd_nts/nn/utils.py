@@ -13,9 +13,9 @@ from .. import ops
 from ..core.errors import located
 from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor
-from ..ops.declaring import ArrayLike
+from ..ops.arguments import ArrayLike
+from ..ops.checks import require
 from ..ops.primitives import relabel
-from ..ops.requiring import require
 from .module import Module
 from .state import replace
 

@@ -1,43 +1,49 @@
-"""The operators, by family. What each module lists in `__all__` is `nts.<name>`."""
+"""The array functions, grouped as in NumPy's manual. A name in an `__all__` is `nts.<name>`."""
 
-from typing import TYPE_CHECKING
+from inspect import ismodule as _ismodule
+from math import e, inf, nan, pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ..core import derive as derive
-from . import (
-    arithmetic,
-    arrays,
-    convolution,
-    creation,
-    devices,
-    elementary,
-    generator,
-    indexing,
-    network,
-    products,
-    reductions,
-    shapes,
-    sparse,
-    transcendental,
-)
-from . import roots as roots
-from .arithmetic import *
-from .arrays import *
-from .convolution import *
+from numpy import bool, bool_, euler_gamma, float16, float32, float64, newaxis  # isort: skip
+from numpy import int8, int16, int32, int64, uint8, uint16, uint32, uint64  # isort: skip
+
+from .conversion import *
 from .creation import *
-from .devices import *
-from .elementary import *
-from .generator import *
-from .indexing import *
+from .elementwise import square_roots
+from .elementwise.arithmetic import *
+from .elementwise.comparisons import *
+from .elementwise.complex import *
+from .elementwise.exponentials import *
+from .elementwise.floats import *
+from .elementwise.hyperbolic import *
+from .elementwise.powers import *
+from .elementwise.rounding import *
+from .elementwise.scipy_special import *
+from .elementwise.special import *
+from .elementwise.trigonometry import *
 from .network import *
-from .products import *
-from .reductions import *
-from .shapes import *
+from .network.convolution import *
+from .numerical.differences import *
+from .numerical.interpolation import *
+from .products.convolve import *
+from .products.einsum import *
+from .products.matmul import *
+from .random_state import *
+from .reduce.basic import *
+from .reduce.nan import *
+from .reduce.prod import *
+from .reduce.sort import *
+from .reduce.statistics import *
+from .shape.indexing import *
+from .shape.inspection import *
+from .shape.join import *
+from .shape.ranges import *
+from .shape.rearrange import *
+from .shape.reshape import *
+from .shape.select import *
 from .sparse import *
-from .transcendental import *
 
-if not TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
-    _FAMILIES = (
-        arithmetic, arrays, convolution, creation, devices, elementary, generator, indexing,
-        network, products, reductions, shapes, sparse, transcendental,
-    )  # fmt: skip
-    __all__ = [name for family in _FAMILIES for name in family.__all__]
+from . import ufunc_methods  # isort: skip  (it needs every ufunc)
+
+if not _TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
+    __all__ = [name for name, x in globals().items() if name[0] != "_" and not _ismodule(x)]

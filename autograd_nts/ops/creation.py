@@ -8,34 +8,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.spec import supported
-from ..core.tensor import FUNCTIONS, Tensor, as_tensor, as_value, wrap
+from ..core.hooks import FUNCTIONS
+from ..core.tensor import Tensor, as_tensor, as_value, wrap
 from ..core.trace import TracingError
 from ..core.value import value_of
-from ..names.layouts import Layout
+from ..ir.spec import supported
 from ..names.opcodes import OpCode
-from .declaring import ArrayLike, also, composite, integers, public
+from .arguments import ArrayLike, integers
+from .declaration import declare
+from .devices import to_device
 from .primitives import broadcast, cast, regroup, relabel, stop_gradient
+from .publishing import public
 
 __all__ = [
     "array", "asarray", "astype", "copy", "empty", "empty_like", "full", "full_like", "ones",
-    "ones_like", "stop_gradient", "tensor", "zeros", "zeros_like",
+    "ones_like", "stop_gradient", "zeros", "zeros_like",
 ]  # fmt: skip
 
 Shape = int | Sequence[int]
-also(stop_gradient, "stop_gradient")
 
 
-def _holds_tensor(data: Any) -> bool:
+def holds_tensor(data: Any) -> bool:
     if isinstance(data, (list, tuple)):
         kinds = set(map(type, data))
-        return not kinds <= {float, int, bool} and any(map(_holds_tensor, data))
+        return not kinds <= {float, int, bool} and any(map(holds_tensor, data))
     return isinstance(data, Tensor)
 
 
 def placed(x: Tensor, device: str | None) -> Tensor:
     """`x` on `device`; with `None`, where it is."""
-    return x if device is None else FUNCTIONS["to_device"](x, device)
+    return x if device is None else to_device(x, device)
 
 
 def beside(x: ArrayLike, array: np.ndarray) -> Tensor:
@@ -74,7 +76,7 @@ def _converted(data: ArrayLike, dtype: np.dtype | None) -> Tensor:
         if dtype is None or (data.dtype == dtype and not data.spec.weak):
             return data
         return astype(data, dtype)
-    if _holds_tensor(data):
+    if holds_tensor(data):
         return _converted(FUNCTIONS["stack"]([as_tensor(each) for each in data]), dtype)
     if type(data) in (float, int, bool):
         data = np.asarray(data, dtype)
@@ -111,39 +113,12 @@ def array(
 
 
 @public
-def tensor(
-    data: ArrayLike,
-    dtype: DTypeLike | None = None,
-    requires_grad: bool = False,
-    device: str = "cpu",
-    layout: Layout | str | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """A new tensor with a copy of `data`, and no history. `layout` declares the data's order."""
-    layout = None if layout is None else Layout.parse(layout)
-    if hasattr(data, "tocoo") or layout in (Layout.SPARSE_COO, Layout.SPARSE_CSR):
-        return FUNCTIONS["sparse_tensor"](data, dtype, requires_grad, device, layout, name)
-    if _holds_tensor(data):
-        data = asarray(data)
-        if data.requires_grad and not requires_grad:
-            as_tensor(data)._detached("nts.tensor()")
-        data = stop_gradient(astype(data, dtype or data.dtype))
-    result = Tensor(as_value(asarray(data, dtype)))
-    if layout is not None and layout != result.layout:
-        result = relabel(result, layout=layout)
-    result = placed(result, device)
-    if name is not None:
-        result.name = name
-    return result.requires_grad_() if requires_grad else result
-
-
-@public
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Tensor:
     """`x` in another dtype."""
     return cast(x, dtype=supported(dtype).name)
 
 
-@composite("copy", OpCode.MOVEMENT_COPYVALUES, linear=True, elementwise=True)
+@declare("copy", OpCode.MOVEMENT_COPYVALUES, linear=True, elementwise=True)
 def _copy(x: Tensor) -> Tensor:
     return x
 
@@ -154,14 +129,14 @@ def copy(x: ArrayLike, order: str = "C") -> Tensor:
     return _copy(x)
 
 
-@composite("fill_constant", OpCode.GETANDSET_FULL, linear=True)
+@declare("fill_constant", OpCode.GETANDSET_FULL, linear=True)
 def fill_constant(value: Tensor, shape: tuple[int, ...], dtype: str) -> Tensor:
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape {shape} has a negative length")
     return broadcast(cast(value, dtype=dtype), shape)
 
 
-@composite("fill_any_like", OpCode.GETANDSET_FULL, linear=True)
+@declare("fill_any_like", OpCode.GETANDSET_FULL, linear=True)
 def fill_any_like(x: Tensor, value: Tensor, dtype: str | None = None) -> Tensor:
     filled = broadcast(cast(value, dtype=dtype or x.dtype.name), x.shape)
     return relabel(filled, layout=x.layout) if x.layout else filled
@@ -242,4 +217,4 @@ def ones_like(
     return full_like(x, 1, dtype, shape=shape, device=device)
 
 
-empty_like = also(zeros_like, "empty_like")
+empty_like = public(zeros_like, "empty_like")

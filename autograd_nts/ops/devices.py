@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..backends import backend
+from ..core.devices import pin
 from ..core.errors import located
-from ..core.mode import Level
-from ..core.placement import pin
+from ..core.hooks import hooks
+from ..core.levels import Level
 from ..core.tensor import Tensor, as_tensor, as_value
 from ..core.value import Symbol
-from ..lowering.nodes import Builder, Node
+from ..ir.nodes import Builder, Node
 from ..names.opcodes import OpCode
-from .declaring import ArrayLike, also, primitive
-
-__all__: list[str] = []
+from .arguments import ArrayLike
+from .declaration import declare
 
 _NAMES = {"cpu": "cpu", "cpu:0": "cpu", "cuda": "cuda", "cuda:0": "cuda", "gpu": "cuda"}
 _lent: dict[tuple[int, int], Any] = {}
@@ -43,9 +43,10 @@ def device_named(name: object) -> str:
     return _NAMES[text]
 
 
-@primitive(
+@declare(
     "to_device",
     OpCode.GETANDSET_TODEVICE,
+    primitive=True,
     rule=lambda x, dy, device: _move(dy, device=x.device),
     batch=lambda x, device: _move(x, device=device),
     linear=True,
@@ -87,5 +88,4 @@ def cuda_array_interface(x: Tensor) -> dict[str, Any]:
     }
 
 
-also(to_device, "to_device")
-also(cuda_array_interface, "Tensor.cuda_array_interface")
+hooks.to_device, hooks.cuda_array_interface = to_device, cuda_array_interface

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from ..core.operator import Operator
-from ..core.tensor import FUNCTIONS, Tensor
-from ..core.trace import Trace
-from ..lowering.nodes import Builder, Node
-from ..lowering.windows import Move, Window
+from ..core.tensor import Tensor
+from ..ir.nodes import BOOL, Builder, Node
+from ..ir.windows import Move, Window
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
-from .declaring import elementwise, primitive
+from ..names.opcodes import OpCode as Op
+from .declaration import declare
+from .promotion import promoted
 
 Shape = tuple[int, ...]
 Moves = tuple[Move, ...]
@@ -34,9 +35,10 @@ def _as_they_are(nodes: Sequence[Node], _: Sequence[bool]) -> list[np.dtype]:
     return [node.dtype for node in nodes]
 
 
-@primitive(
+@declare(
     "cast",
     OpCode.GETANDSET_CONVERTDATATYPE,
+    primitive=True,
     rule=lambda x, dy, dtype: dy,
     linear=True,
     elementwise=True,
@@ -46,9 +48,10 @@ def cast(builder: Builder, x: Node, dtype: str, weak: Any) -> Node:
     return builder.cast(x, dtype)
 
 
-@primitive(
+@declare(
     "relabel",
     OpCode.GETANDSET_RELABEL,
+    primitive=True,
     rule=lambda x, dy, layout: dy,
     batch=lambda x, layout: x,
     linear=True,
@@ -63,12 +66,19 @@ def relabel(builder: Builder, x: Node, layout: Layout) -> Node:
 def _identity(
     name: str, code: OpCode, scalar: Any, doc: str, *slopes: int, **traits: Any
 ) -> Operator:
-    return elementwise(
-        name, code, _as_they_are, *slopes, scalar=scalar, doc=doc, keeps_weak=True, **traits
+    return declare(
+        name,
+        code,
+        like=_as_they_are,
+        slopes=slopes,
+        lower=scalar,
+        doc=doc,
+        keeps_weak=True,
+        **traits,
     )
 
 
-stop_gradient = Trace.stop_gradient = _identity(
+stop_gradient = _identity(
     "stop_gradient",
     OpCode.FUNC_STOPGRADIENT,
     lambda _, x: x,
@@ -92,14 +102,23 @@ surrogate = _identity(
 )
 
 
-@primitive("iota", OpCode.GETANDSET_IOTA, differentiable=False)
+select = declare(
+    "where",
+    Op.MATH_WHERE,
+    like=lambda nodes, weak: (BOOL, *promoted(nodes[1:], weak[1:])),
+    lower="select",
+    rule=lambda condition, x, y, dy: (None, select(condition, dy, 0), select(condition, 0, dy)),
+)
+
+
+@declare("iota", OpCode.GETANDSET_IOTA, primitive=True, differentiable=False)
 def iota(builder: Builder, length: int) -> Node:
     """0, 1, 2 ... as int64."""
     return builder.iota(length)
 
 
-def zeros_for(x: Tensor, dtype: Any = None) -> Tensor:
-    return FUNCTIONS["zeros"](x.shape, dtype or x.dtype)
+def zeros_for(x: Tensor) -> Tensor:
+    return broadcast(cast(0.0, dtype=x.dtype.name), x.shape)
 
 
 def batched_window(size: int, shape: Shape, starts: Shape, moves: Moves) -> dict[str, Any]:
@@ -107,9 +126,10 @@ def batched_window(size: int, shape: Shape, starts: Shape, moves: Moves) -> dict
     return Window.of((size, *shape), (0, *starts), (((0, 1),), *shifted))._asdict()
 
 
-@primitive(
+@declare(
     "view",
     OpCode.MOVEMENT_VIEW,
+    primitive=True,
     rule=lambda x, dy, **window: update(zeros_for(x), dy, add=True, **window),
     batch=lambda x, **window: view(x, **batched_window(len(x), **window)),
     linear=True,
@@ -124,9 +144,10 @@ def _update_rule(base: Tensor, values: Tensor, dy: Tensor, add: bool, **window: 
     return dy if add else update(dy, zeros_for(taken), add=False, **window), taken
 
 
-@primitive(
+@declare(
     "update",
     OpCode.MOVEMENT_UPDATE,
+    primitive=True,
     rule=_update_rule,
     batch=lambda base, x, add, **window: update(
         base, x, add=add, **batched_window(len(x), **window)
@@ -144,9 +165,10 @@ def update(
     )
 
 
-@primitive(
+@declare(
     "regroup",
     OpCode.SHAPE_RESHAPE,
+    primitive=True,
     rule=lambda x, dy, shape: regroup(dy, shape=x.shape),
     batch=lambda x, shape: regroup(x, shape=(len(x), *shape)),
     linear=True,
@@ -176,16 +198,17 @@ def _reduce_rule(x: Tensor, dy: Tensor, combine: str, axes: Shape) -> Tensor:
     if combine == "add":
         return broadcast(dy, x.shape)
     if combine == "mul":
-        return FUNCTIONS["chain"](dy, FUNCTIONS["product_of_others"](x, axes))
+        raise NotImplementedError("a product is differentiated by the rule of reduce_prod")
     # Ties share the gradient equally. A NaN is the extreme, as it is the result.
     wins = (x == reduce(x, combine=combine, axes=axes)) | (x != x)
     ties = reduce(wins.astype(np.promote_types(dy.dtype, "f4")), combine="add", axes=axes)
-    return FUNCTIONS["where"](wins, dy / ties, 0)
+    return select(wins, dy / ties, 0)
 
 
-@primitive(
+@declare(
     "reduce",
     OpCode.REDUCE_REDUCESUM,
+    primitive=True,
     rule=_reduce_rule,
     batch=lambda x, combine, axes: reduce(x, combine=combine, axes=tuple(n + 1 for n in axes)),
 )
@@ -212,7 +235,9 @@ def _contract_batch(
     return contract(a, b, labels=tuple((new, *each) if has else each for has, each in pairs))
 
 
-@primitive("contract", OpCode.MATH_CONTRACT, rule=_contract_rule, batch=_contract_batch)
+@declare(
+    "contract", OpCode.MATH_CONTRACT, primitive=True, rule=_contract_rule, batch=_contract_batch
+)
 def contract(builder: Builder, a: Node, b: Node, labels: tuple[Shape, Shape, Shape]) -> Node:
     """An einsum of two operands. `labels` are integers, for `a`, `b` and the result.
 
@@ -238,9 +263,10 @@ def _gather_batch(batched: Sequence[bool], table: Tensor, index: Tensor) -> Tens
     )
 
 
-@primitive(
+@declare(
     "gather_rows",
     OpCode.MOVEMENT_GATHER,
+    primitive=True,
     rule=lambda table, index, dy: scatter(zeros_for(table), index, dy, add=True),
     batch=_gather_batch,
     linear=True,
@@ -258,15 +284,16 @@ def _scatter_rule(
         return dy, None, taken
     if not unique:  # of several writes to a row, only the last is seen
         turns = regroup(iota(length=index.size), shape=index.shape)
-        last = gather(scatter(FUNCTIONS["zeros"](len(base), "i8"), index, turns, add=False), index)
+        last = gather(scatter(zeros_for(iota(length=len(base))), index, turns, add=False), index)
         seen = regroup(last == turns, shape=index.shape + (1,) * (base.ndim - 1))
-        taken = FUNCTIONS["where"](seen, taken, 0)
+        taken = select(seen, taken, 0)
     return scatter(dy, index, zeros_for(taken), add=False, unique=unique), None, taken
 
 
-@primitive(
+@declare(
     "scatter_rows",
     OpCode.MOVEMENT_SCATTER,
+    primitive=True,
     rule=_scatter_rule,
     batch=lambda base, i, x, **how: regroup(
         scatter(*_flat_rows(base, i), x, **how), shape=base.shape
@@ -286,9 +313,10 @@ def _reversed_rows(x: Tensor) -> Tensor:
     return x[..., ::-1]
 
 
-@primitive(
+@declare(
     "cumsum_rows",
     OpCode.REDUCE_CUMSUM,
+    primitive=True,
     rule=lambda x, dy: _reversed_rows(cumsum_rows(_reversed_rows(dy))),
     batch=lambda x: cumsum_rows(x),
     linear=True,
@@ -298,33 +326,13 @@ def cumsum_rows(builder: Builder, x: Node) -> Node:
     return builder.along_rows("cumsum", x)
 
 
-@primitive(
-    "argsort_rows", OpCode.SORT_ARGSORT, batch=lambda x: argsort_rows(x), differentiable=False
+@declare(
+    "argsort_rows",
+    OpCode.SORT_ARGSORT,
+    primitive=True,
+    batch=lambda x: argsort_rows(x),
+    differentiable=False,
 )
 def argsort_rows(builder: Builder, x: Node) -> Node:
     """The stable ascending order of each row, with NaN last."""
     return builder.along_rows("argsort", x)
-
-
-@primitive(
-    "in_range",
-    OpCode.GETANDSET_CHECK,
-    batch=lambda x, **limits: in_range(x, **limits),
-    differentiable=False,
-)
-def in_range(builder: Builder, x: Node, low: int, high: int, message: str) -> Node:
-    """The integers `x` as int64, or an `IndexError` if one is not in `range(low, high)`.
-
-    `{}` in `message` becomes the one at fault.
-    """
-    if x.dtype == np.uint64:  # the largest would wrap round to valid negative indices
-        x = builder.map("minimum", x, builder.full((), 2**63 - 1, x.dtype))
-    x = builder.cast(x, "i8")
-    least, limit, nothing = (builder.full((), n, "i8") for n in (low, high, -(2**63)))
-    bad = builder.map("or", builder.map("less", x, least), builder.map("less_equal", limit, x))
-    # One reduction finds whether an index is bad, and which. `nothing` itself shows as −2⁶³+1.
-    shown = builder.map("maximum", x, builder.full((), 1 - 2**63, "i8"))
-    worst = builder.reduce(
-        "maximum", builder.map("select", bad, shown, nothing), range(len(x.shape))
-    )
-    return builder.check(x, builder.map("not_equal", worst, nothing), worst, IndexError, message)

@@ -11,7 +11,7 @@ from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
 from ..ops import absolute, astype, maximum, sqrt, where
-from ..ops.declaring import composite
+from ..ops.declaration import declare
 from .fused import FusedOptimizer, Update, fraction
 from .optimizer import Group, Parameters
 
@@ -35,7 +35,7 @@ def _term(number: Any) -> float | None:
     return float(number) or None
 
 
-@composite("sgd", OpCode.FUNC_SGD, results=_results, differentiable=False)
+@declare("sgd", OpCode.FUNC_SGD, results=_results, differentiable=False)
 def _sgd(
     parameter: Tensor,
     gradient: Tensor,
@@ -94,7 +94,7 @@ class SGD(FusedOptimizer):
         )
 
 
-@composite("adam_corrections", OpCode.FUNC_ADAM, results=2, differentiable=False)
+@declare("adam_corrections", OpCode.FUNC_ADAM, results=2, differentiable=False)
 def _corrections(
     count: Tensor, rate: Tensor, beta1: Tensor, beta2: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -102,7 +102,7 @@ def _corrections(
     return rate / (1 - beta1 ** (count + 1)), 1 / sqrt(1 - beta2 ** (count + 1))
 
 
-@composite("adam", OpCode.FUNC_ADAM, results=_results, differentiable=False)
+@declare("adam", OpCode.FUNC_ADAM, results=_results, differentiable=False)
 def _adam(
     parameter: Tensor,
     gradient: Tensor,
@@ -189,7 +189,7 @@ class AdamW(Adam):
         super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
 
 
-@composite("rmsprop", OpCode.FUNC_RMSPROP, results=_results, differentiable=False)
+@declare("rmsprop", OpCode.FUNC_RMSPROP, results=_results, differentiable=False)
 def _rmsprop(
     parameter: Tensor,
     gradient: Tensor,

@@ -3,7 +3,7 @@
 Each call takes a fresh key from the generator, and its numbers are a function of that key alone.
 """
 
-from ..ops.generator import get_state, seed, set_state
+from ..ops.random_state import get_state, seed, set_state
 from .continuous import *
 from .continuous import __all__ as _continuous
 from .discrete import *

@@ -15,11 +15,12 @@ from numpy.typing import DTypeLike
 from ..core.operator import Operator
 from ..core.tensor import Tensor, as_tensor
 from ..names.opcodes import OpCode
+from ..ops.arguments import ArrayLike
+from ..ops.checks import require
 from ..ops.creation import astype
-from ..ops.declaring import ArrayLike, composite
-from ..ops.generator import fresh_key, random_bits, uniform_random
+from ..ops.declaration import declare
 from ..ops.primitives import Shape
-from ..ops.requiring import require
+from ..ops.random_state import fresh_key, random_bits, uniform_random
 from .drawing import Size, by_rejection, float_type, named, shape_of
 
 __all__ = [
@@ -72,7 +73,7 @@ def distribution(formula: Callable[..., Any]) -> Operator:
         drawn = formula(Noise(key, shape, wide), *(astype(x, wide) for x in parameters))
         return astype(drawn, dtype)
 
-    return composite(f"random{formula.__name__}", OpCode.FUNC_RANDOM)(body)
+    return declare(f"random{formula.__name__}", OpCode.FUNC_RANDOM)(body)
 
 
 def _draw(operator: Operator, size: Size, dtype: Dtype, *parameters: ArrayLike) -> Tensor:

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.spec import supported
 from ..core.tensor import Tensor, as_tensor
+from ..ir.spec import supported
 from ..names.opcodes import OpCode
-from ..ops.arithmetic import where
+from ..ops.arguments import ArrayLike, axis_of
+from ..ops.checks import require
 from ..ops.creation import astype
-from ..ops.declaring import ArrayLike, axis_of, composite
-from ..ops.generator import fresh_key, random_bits, uniform_random
-from ..ops.indexing import copyto
+from ..ops.declaration import declare
+from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import Shape, regroup
-from ..ops.reductions import argsort
-from ..ops.requiring import require
+from ..ops.random_state import fresh_key, random_bits, uniform_random
+from ..ops.reduce.basic import argsort
+from ..ops.shape.indexing import copyto
 from .continuous import Noise
 from .drawing import Size, by_rejection, named, shape_of
 
@@ -37,7 +38,7 @@ def _high_word(a: Tensor, b: Tensor) -> Tensor:
     return (a >> 32) * (b >> 32) + (middle >> 32) + (other >> 32)
 
 
-@composite("random_integers", OpCode.FUNC_RANDOM, differentiable=False)
+@declare("random_integers", OpCode.FUNC_RANDOM, differentiable=False)
 def _integers(
     key: Tensor, low: Tensor, high: Tensor, shape: Shape, dtype: str, endpoint: bool
 ) -> Tensor:
@@ -84,7 +85,7 @@ def _trials(n: ArrayLike) -> Tensor:
     return astype(n, "i8")
 
 
-@composite("random_bernoulli", OpCode.FUNC_RANDOM, differentiable=False)
+@declare("random_bernoulli", OpCode.FUNC_RANDOM, differentiable=False)
 def _bernoulli(key: Tensor, p: Tensor, shape: Shape) -> Tensor:
     p = require(p, (p >= 0) & (p <= 1), message="p must be between 0 and 1")
     return astype(uniform_random(key, shape=shape, dtype="float64") < p, "i8")
@@ -106,7 +107,7 @@ def poisson(lam: ArrayLike = 1.0, size: Size = None) -> Tensor:
     return _counts("poisson", shape_of(size, lam := as_tensor(lam)), lam)
 
 
-@composite("random_geometric", OpCode.FUNC_RANDOM, differentiable=False)
+@declare("random_geometric", OpCode.FUNC_RANDOM, differentiable=False)
 def _geometric(key: Tensor, p: Tensor, shape: Shape) -> Tensor:
     p = require(astype(p, float), (p > 0) & (p <= 1), message="p must be above 0 and at most 1")
     failures = Noise(key, shape, "float64").exponential() / -np.log1p(-p)
@@ -138,7 +139,7 @@ def multinomial(n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Tensor:
     return _counts("multinomial", shape, n, _probabilities(pvals))
 
 
-@composite("random_weighted", OpCode.FUNC_RANDOM, differentiable=False)
+@declare("random_weighted", OpCode.FUNC_RANDOM, differentiable=False)
 def _weighted(key: Tensor, p: Tensor, shape: Shape, replace: bool) -> Any:
     p, count = _probabilities(p), prod(shape)
     if replace:
@@ -183,7 +184,7 @@ def choice(
     return _picked(items, places, axis)
 
 
-@composite("random_order", OpCode.FUNC_RANDOM, differentiable=False)
+@declare("random_order", OpCode.FUNC_RANDOM, differentiable=False)
 def _order(key: Tensor, shape: Shape, axis: int) -> Tensor:
     return argsort(astype(random_bits(key, shape=shape), "i8"), axis)
 

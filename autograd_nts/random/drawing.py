@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import located
-from ..core.spec import supported
 from ..core.tensor import Tensor
-from ..lowering.nodes import Builder, Node, broadcast_shapes
+from ..ir.nodes import Builder, Node, broadcast_shapes
+from ..ir.spec import supported
 from ..names.opcodes import OpCode
-from ..ops.declaring import F, explained, integers, primitive
+from ..ops.arguments import integers
+from ..ops.checks import require
+from ..ops.declaration import declare
 from ..ops.primitives import Shape
-from ..ops.requiring import require
+from ..ops.publishing import F, explained
 
 Size = int | Sequence[int] | None
 
@@ -71,9 +73,10 @@ def _no_gradient(key: Tensor, *args: Tensor, method: str, **_: Any) -> list[Tens
     return [None, *(require(x * dy.sum(), False, message=message) for x in parameters)]
 
 
-@primitive(
+@declare(
     "random_by_rejection",
     OpCode.FUNC_RANDOM,
+    primitive=True,
     rule=_no_gradient,
     batch=lambda *args, **settings: by_rejection(*args, **settings),
 )

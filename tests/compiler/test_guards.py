@@ -18,7 +18,7 @@ import pytest
 import scipy.stats
 
 import autograd_nts as nts
-from autograd_nts.compiler.reach import Reach
+from autograd_nts.compiler.reachable import Reachable
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -531,7 +531,7 @@ def test_installed_libraries_are_not_walked():
         log.debug("tracing")
         return x * law.cdf(0) * networkx.diameter(graph) * len(pd.Series([1]))
 
-    assert len(Reach(f, []).watches) < 30
+    assert len(Reachable(f, []).watches) < 30
     assert nts.jit(f)(ONE).item() == 1
 
 

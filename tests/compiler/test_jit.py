@@ -73,7 +73,7 @@ def test_a_call_never_takes_the_trace_of_the_call_before():
     values += [np.float32(1), 1, True, "1", None, np.sin, np.cos, [1], (1,), [1, 1], Pair(1, 1)]
     values += [{"a": 1, "b": 2}, {"b": 1, "a": 2}, {}, Box(1, "a"), Box(1, "b")]
     expected = [nts.jit(f)(x) for x in values]
-    for first in values[:: 1 if jit.CALLS_BEFORE_SHORTCUT else len(values)]:
+    for first in values[:: 1 if jit.CALLS_BEFORE_FAST_PATH else len(values)]:
         compiled = nts.jit(f)
         with warnings.catch_warnings(action="ignore"):
             found = [(compiled(first), compiled(x))[1] for x in values]

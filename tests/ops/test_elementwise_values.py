@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import autograd_nts as nts
-from autograd_nts.ops.declaring import UFUNCS
-from autograd_nts.ops.elementary import hosted
+from autograd_nts.core.hooks import FUNCTIONS
+from autograd_nts.ops.elementwise import scipy_special as hosted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
+UFUNCS = {name: f for name, f in FUNCTIONS.items() if hasattr(f, "nin") and f.__name__ == name}
 COMPILED = [name for name in UFUNCS if name not in hosted.__all__]  # SciPy computes the others
 NUMPY = [getattr(np, name) for name in COMPILED if hasattr(np, name)]
 UNARY = [*(f for f in NUMPY if f.nin == 1), np.round, np.nan_to_num, np.angle, np.isposinf]

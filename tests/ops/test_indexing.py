@@ -266,19 +266,18 @@ def by_arrays(x, n):
 @pytest.mark.parametrize("fill", [by_element, by_recurrence, by_row, by_view, by_arrays])
 def test_filling_one_by_one_copies_the_whole_only_a_few_times(fill, monkeypatch):
     x, cpu, sizes = np.ones(1000), backend("cpu"), []
-    empty = cpu.empty
+    allocator = cpu.allocator
 
     def counted(shape, dtype):
-        sizes.append(np.prod(shape))
-        return empty(shape, dtype)
+        return lambda: sizes.append(np.prod(shape)) or allocator(shape, dtype)()
 
     def copies(n):
         sizes.clear()
         nts.grad(lambda x: fill(x, n).sum())(x)
         return sum(size >= x.size / 2 for size in sizes)
 
-    monkeypatch.setattr(cpu, "empty", counted)
-    prepared.clear()  # each holds on to the `empty` that it was made with
+    monkeypatch.setattr(cpu, "allocator", counted)
+    prepared.clear()  # each holds on to the allocators that it was made with
     assert 0 < copies(40) <= copies(10)
     same(fill(nts.tensor(x), 10), np.asarray(fill(x, 10)))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..steps import COUNTER, Access, Buffer, Schedule, Shape
+from ...ir.steps import COUNTER, Access, Buffer, Schedule, Shape
 from .code import POINTER, Function, Value
 
 ALIGNMENT = 64

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import cycle
 from math import prod
 
-from ..steps import Access, Contract, dense_strides, sum_loop
+from ...ir.steps import Access, Contract, dense_strides, sum_loop
 from . import loops
 from .calls import Call, Workspace, shares
 from .machine import host

@@ -15,7 +15,7 @@ from functools import cache
 
 import numpy as np
 
-from ..threads import MOST
+from ...runtime.threads import MOST
 from .code import BOOL, I32, I64, POINTER, Function, Value, Variable
 from .loader import load
 from .machine import host

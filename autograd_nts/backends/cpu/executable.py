@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sysconfig
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from math import prod
 
 import numpy as np
 
-from ..steps import (
+from ...ir.steps import (
     Access,
     Check,
     Contract,
@@ -23,7 +24,7 @@ from ..steps import (
     Step,
     Strips,
 )
-from ..threads import get_num_threads
+from ...runtime.threads import get_num_threads
 from . import contract, loops, routines, strips, transposing
 from .calls import ALIGNMENT, Call, Workspace
 from .driver import launcher, workers
@@ -48,6 +49,7 @@ class _Arena(threading.local):
 
 _arena = _Arena()
 _UNDER_GIL = np.empty(2**16, np.uint8)  # the arena of short runs, which no other thread interrupts
+_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 def _calls(step: Step, workspace: Workspace) -> list[Call]:
@@ -142,7 +144,7 @@ def prepare(schedule: Schedule) -> Callable[..., object]:
         return run
     (only,) = parts
     assert isinstance(only, _Native)
-    if size > (0 if only.releases_gil else len(_UNDER_GIL)):
+    if size > (0 if only.releases_gil or _FREE_THREADED else len(_UNDER_GIL)):
         return run
     direct = partial(launch, only.table, _UNDER_GIL)  # no Python frame in between
     vars(direct)["keeps"] = only

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..steps import COUNTER, Access, Loop, Scalar, identity, merge_axes, total_loop
+from ...ir.steps import COUNTER, Access, Loop, Scalar, identity, merge_axes, total_loop
 from .calls import Call, Kernel, Workspace, element_bytes, shares
 from .code import BOOL, F64, I64, Type, Value, Variable
 from .loader import load

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from ..steps import Check, Routine
+from ...ir.steps import Check, Routine
 from .calls import Call, Kernel, Workspace, shares
 from .code import BYTE, F64, I64, Type, Value, Variable
 from .loader import load

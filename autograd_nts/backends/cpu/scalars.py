@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..steps import Scalar
+from ...ir.steps import Scalar
 from . import maths
 from .code import BOOL, F32, F64, I32, Type, Value
 from .loader import user_symbol

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..steps import Step, Strips
+from ...ir.steps import Step, Strips
 from .calls import Call, Kernel, Workspace, shares
 from .code import I64, POINTER
 from .loader import load

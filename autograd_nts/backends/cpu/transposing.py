@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from math import prod
 
-from ..steps import COUNTER, Loop, merge_axes
+from ...ir.steps import COUNTER, Loop, merge_axes
 from .calls import Call, Kernel, Workspace, shares
 from .code import Type, Value
 from .loader import load

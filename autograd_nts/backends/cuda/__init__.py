@@ -2,6 +2,6 @@
 
 from .executable import prepare
 from .machines import machine as connect
-from .memory import download, empty, upload
+from .memory import allocator, download, upload
 
-__all__ = ["connect", "download", "empty", "prepare", "upload"]
+__all__ = ["allocator", "connect", "download", "prepare", "upload"]

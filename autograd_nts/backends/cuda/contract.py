@@ -11,7 +11,7 @@ from math import isqrt, prod
 
 import numpy as np
 
-from ..steps import Contract, Shape, dense_strides, merge_axes
+from ...ir.steps import Contract, Shape, dense_strides, merge_axes
 from . import loops
 from .launches import Kernel, Launch, Workspace, Writer, pieces
 

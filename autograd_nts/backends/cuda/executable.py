@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from ..steps import (
+from ...ir.steps import (
     Access,
     Check,
     Contract,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..steps import Access, Buffer
+from ...ir.steps import Access, Buffer
 
 FAILED, WITNESS, ARENA, CONSTANTS, ARGUMENTS = range(5)  # places in the frame
 ALIGNMENT = 64

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..steps import (
+from ...ir.steps import (
     COUNTER,
     Access,
     Loop,

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import gc
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from math import prod
 
 import numpy as np
 
-from ..steps import Shape
+from ...ir.steps import Shape
 from .machines import Machine, machine
 
 SMALLEST_BLOCK = 512
@@ -79,14 +80,14 @@ class Array:
         return self.copy()
 
 
-def empty(shape: Shape, dtype: np.dtype) -> Array:
-    """New memory."""
-    return Array(machine(), prod(shape), np.dtype(dtype))
+def allocator(shape: Shape, dtype: np.dtype) -> Callable[[], Array]:
+    """A function that gives new memory."""
+    return lambda: Array(machine(), prod(shape), dtype)
 
 
 def upload(array: np.ndarray) -> Array:
     """A copy of the elements on the device."""
-    result = empty(array.shape, array.dtype)
+    result = Array(machine(), array.size, array.dtype)
     if array.size:
         result.machine.write(result.address, np.ascontiguousarray(array))
     return result

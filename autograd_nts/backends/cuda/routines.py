@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..steps import Access, Check, Routine
+from ...ir.steps import Access, Check, Routine
 from .launches import FAILED, WITNESS, Kernel, Launch, Workspace, Writer, pieces
 from .scalars import accumulate, instruction, literal, loaded, register_type, stored, stored_type
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..steps import Scalar
+from ...ir.steps import Scalar
 from .launches import Writer
 
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)

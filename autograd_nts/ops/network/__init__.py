@@ -1,8 +1,11 @@
 """The functions of neural networks. `nts.nn.functional` has more, under PyTorch's conventions."""
 
-from .activations import floating as floating
-from .activations import gelu, relu, sigmoid, silu, softplus
+from ..elementwise.exponentials import floating as floating
+from ..elementwise.exponentials import sigmoid
+from .activations import gelu, relu, silu, softplus
 from .attention import scaled_dot_product_attention
+from .dropout import dropout
+from .embedding import embedding, one_hot
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -12,8 +15,7 @@ from .losses import (
     mse_loss,
 )
 from .losses import reduce_loss as reduce_loss
-from .normalising import layer_norm, log_softmax, rms_norm, softmax
-from .selecting import dropout, embedding, one_hot
+from .normalisation import layer_norm, log_softmax, rms_norm, softmax
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "dropout",

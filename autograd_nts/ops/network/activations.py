@@ -8,53 +8,21 @@ import numpy as np
 
 from ...core.tensor import Tensor
 from ...names.opcodes import OpCode
-from ..arithmetic import absolute, chain, maximum, where
-from ..creation import astype
-from ..declaring import ArrayLike, also, composite, public
-from ..transcendental import erf, exp, log1p, tanh
+from ..arguments import ArrayLike
+from ..declaration import chain, declare
+from ..elementwise.arithmetic import absolute, maximum, where
+from ..elementwise.exponentials import exp, floating, log1p, sigmoid, sigmoid_slope
+from ..elementwise.special import erf
+from ..publishing import public
 
 
-def floating(x: Tensor) -> Tensor:
-    """Integers as the floats that NumPy's `exp` would make of them."""
-    return x if x.spec.floating else astype(x, np.promote_types(x.dtype, "f2"))
-
-
-@composite("relu", OpCode.FUNC_RECTIFY, rule=lambda x, dy: where(x <= 0, 0, dy), elementwise=True)
+@declare("relu", OpCode.FUNC_RECTIFY, rule=lambda x, dy: where(x <= 0, 0, dy), elementwise=True)
 def relu(x: Tensor) -> Tensor:
     """`max(x, 0)`. Its slope at 0 is 0."""
     return maximum(x, 0)
 
 
-def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The sigmoid of `-abs(x)` and of `abs(x)`. Its slope shares them, so `exp` runs once."""
-    small = exp(-absolute(floating(x)))
-    large = 1 / (1 + small)
-    return small * large, large
-
-
-@composite(
-    "sigmoid_slope",
-    OpCode.MATH_SECH2,
-    rule=lambda x, dy: chain(dy, -tanh(x * 0.5) * _sigmoid_slope(x)),
-    elementwise=True,
-)
-def _sigmoid_slope(x: Tensor) -> Tensor:
-    low, high = _halves(x)
-    return low * high
-
-
-@composite(
-    "sigmoid",
-    OpCode.FUNC_SIGMOID,
-    rule=lambda x, dy: chain(dy, _sigmoid_slope(x)),
-    elementwise=True,
-)
-def sigmoid(x: Tensor) -> Tensor:
-    """`1 / (1 + exp(-x))`, without overflow."""
-    return where(x < 0, *_halves(x))
-
-
-@composite(
+@declare(
     "softplus", OpCode.FUNC_SOFTPLUS, rule=lambda x, dy: chain(dy, sigmoid(x)), elementwise=True
 )
 def softplus(x: Tensor) -> Tensor:
@@ -63,10 +31,10 @@ def softplus(x: Tensor) -> Tensor:
     return maximum(x, 0) + log1p(exp(-absolute(x)))
 
 
-@composite(
+@declare(
     "silu",
     OpCode.FUNC_SILU,
-    rule=lambda x, dy: chain(dy, sigmoid(x) + chain(x, _sigmoid_slope(x))),
+    rule=lambda x, dy: chain(dy, sigmoid(x) + chain(x, sigmoid_slope(x))),
     elementwise=True,
 )
 def silu(x: Tensor) -> Tensor:
@@ -74,17 +42,15 @@ def silu(x: Tensor) -> Tensor:
     return chain(x, sigmoid(x))
 
 
-also(relu, "relu")
-also(sigmoid, "sigmoid")
-also(softplus, "softplus")
-also(silu, "silu")
+for _activation in (relu, sigmoid, softplus, silu):
+    public(_activation)
 
 
 def _normal_density(x: Tensor) -> Tensor:
     return exp(x * x * -0.5) * (2 * math.pi) ** -0.5
 
 
-@composite(
+@declare(
     "normal_cdf",
     OpCode.MATH_NDTR,
     rule=lambda x, dy: chain(dy, _normal_density(x)),
@@ -103,10 +69,10 @@ def _cubic(x: Tensor, times: int = 1) -> Tensor:
 def _gelu_rule(x: Tensor, dy: Tensor, approximate: str) -> Tensor:
     if approximate == "none":
         return chain(dy, _normal_cdf(x) + chain(x, _normal_density(x)))
-    return chain(dy, sigmoid(_cubic(x)) + chain(_cubic(x, 3), _sigmoid_slope(_cubic(x))))
+    return chain(dy, sigmoid(_cubic(x)) + chain(_cubic(x, 3), sigmoid_slope(_cubic(x))))
 
 
-@composite("gelu", OpCode.FUNC_GELU, rule=_gelu_rule, elementwise=True)
+@declare("gelu", OpCode.FUNC_GELU, rule=_gelu_rule, elementwise=True)
 def _gelu(x: Tensor, approximate: str) -> Tensor:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
@@ -120,12 +86,12 @@ def gelu(x: ArrayLike, approximate: str = "none") -> Tensor:
     return _gelu(x, approximate=str(approximate).lower())
 
 
-@composite("leaky_relu", OpCode.FUNC_LEAKYRELU, elementwise=True)
+@declare("leaky_relu", OpCode.FUNC_LEAKYRELU, elementwise=True)
 def leaky_relu(x: Tensor, negative_slope: float) -> Tensor:
     return where(x > 0, x, x * negative_slope)
 
 
-@composite(
+@declare(
     "elu",
     OpCode.FUNC_ELU,
     rule=lambda x, dy, alpha: chain(dy, where(x > 0, 1, alpha * exp(x))),
@@ -136,7 +102,7 @@ def elu(x: Tensor, alpha: float) -> Tensor:
     return where(x > 0, x, alpha * np.expm1(x))
 
 
-@composite(
+@declare(
     "bounded_relu",
     OpCode.FUNC_HARDTANH,
     rule=lambda x, dy, low, high: where((x <= low) | (x >= high), 0, dy),

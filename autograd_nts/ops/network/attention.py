@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from ...core.tensor import Tensor
-from ...lowering.nodes import broadcast_shapes
+from ...ir.nodes import broadcast_shapes
 from ...names.opcodes import OpCode
-from ..arithmetic import where
+from ..arguments import ArrayLike
 from ..creation import astype
-from ..declaring import ArrayLike, composite, public
-from ..generator import fresh_key
+from ..declaration import declare
+from ..elementwise.arithmetic import where
 from ..primitives import broadcast, iota, regroup
-from ..products import matmul_v2
-from .normalising import row_softmax
-from .selecting import drop, probability
+from ..products.matmul import matmul_v2
+from ..publishing import public
+from ..random_state import fresh_key
+from .dropout import drop, probability
+from .normalisation import row_softmax
 
 _HIDDEN = float("-inf")
 
 
-@composite("attention_weights", OpCode.FUNC_ATTENTION)
+@declare("attention_weights", OpCode.FUNC_ATTENTION)
 def attention_weights(
     query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale: float | None
 ) -> Tensor:
@@ -54,7 +56,7 @@ def _for_each_head(x: Tensor, query: Tensor) -> Tensor:
     return regroup(repeated, shape=(*batch, query.shape[-3], length, width))
 
 
-@composite("attention", OpCode.FUNC_ATTENTION)
+@declare("attention", OpCode.FUNC_ATTENTION)
 def _attention(
     query: Tensor,
     key: Tensor,

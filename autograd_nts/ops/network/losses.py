@@ -7,17 +7,19 @@ from typing import Any
 
 from ...core.tensor import Tensor
 from ...names.opcodes import OpCode
-from ..arithmetic import absolute, chain, maximum, square, where
+from ..arguments import ArrayLike, axis_of
+from ..checks import require
 from ..creation import astype
-from ..declaring import ArrayLike, axis_of, composite, public
+from ..declaration import chain, declare
+from ..elementwise.arithmetic import absolute, maximum, square, where
+from ..elementwise.exponentials import exp, floating, log, log1p
 from ..primitives import broadcast, gather, iota, reduce, regroup, surrogate
-from ..reductions import mean, sum
-from ..requiring import require
-from ..shapes import expand_dims, squeeze
-from ..transcendental import exp, log, log1p
-from .activations import floating, softplus
-from .normalising import log_softmax, log_total, row_softmax, shifted, widened
-from .selecting import checked_labels
+from ..publishing import public
+from ..reduce.basic import mean, sum
+from ..shape.reshape import expand_dims, squeeze
+from .activations import softplus
+from .embedding import checked_labels
+from .normalisation import log_softmax, log_total, row_softmax, shifted, widened
 
 FEW_CLASSES = 32  # up to so many, a masked sum, which fuses, is quicker than a gather
 
@@ -56,7 +58,7 @@ def _surprise_rule(logits: Tensor, labels: Tensor, dy: Tensor, axis: int) -> Any
     return chain(expand_dims(dy, axis), slope), None
 
 
-@composite("label_surprise", OpCode.LOSS_NLL, rule=_surprise_rule)
+@declare("label_surprise", OpCode.LOSS_NLL, rule=_surprise_rule)
 def _surprise(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
     """`-log_softmax(logits)` at the labels. Its gradient is one pass over the logits."""
     labels = checked_labels(labels, logits.shape[axis], "classes")
@@ -90,7 +92,7 @@ def _weighted_mean(losses: Tensor, shares: Tensor, reduction: str) -> Tensor:
     return sum(losses) / sum(shares) if is_mean else reduce_loss(losses, reduction)
 
 
-@composite("cross_entropy", OpCode.LOSS_CROSSENTROPY)
+@declare("cross_entropy", OpCode.LOSS_CROSSENTROPY)
 def _cross_entropy(
     logits: Tensor,
     target: Tensor,
@@ -143,7 +145,7 @@ def cross_entropy(
     )
 
 
-@composite("nll_loss", OpCode.LOSS_NLL)
+@declare("nll_loss", OpCode.LOSS_NLL)
 def nll_loss(
     logs: Tensor, target: Tensor, weight: Any, axis: int, reduction: str, ignore_index: int
 ) -> Tensor:
@@ -166,19 +168,19 @@ def _paired(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return x, target if target.spec.floating else astype(target, x.dtype)
 
 
-@composite("mse_loss", OpCode.LOSS_MSE)
+@declare("mse_loss", OpCode.LOSS_MSE)
 def _mse_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     x, target = _paired(x, target)
     return reduce_loss(square(x - target), reduction)
 
 
-@composite("l1_loss", OpCode.LOSS_L1)
+@declare("l1_loss", OpCode.LOSS_L1)
 def _l1_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     x, target = _paired(x, target)
     return reduce_loss(absolute(x - target), reduction)
 
 
-@composite("huber_loss", OpCode.LOSS_HUBER)
+@declare("huber_loss", OpCode.LOSS_HUBER)
 def _huber_loss(x: Tensor, target: Tensor, reduction: str, delta: float) -> Tensor:
     if not delta > 0:
         raise ValueError(f"delta must be positive, not {delta}")
@@ -194,7 +196,7 @@ def _scaled(losses: Tensor, weight: Tensor | None) -> Tensor:
     return chain(losses, broadcast(astype(weight, losses.dtype), losses.shape))
 
 
-@composite("bce_loss", OpCode.LOSS_BCE)
+@declare("bce_loss", OpCode.LOSS_BCE)
 def _bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     x, target = _paired(x, target)
     message = "the input must lie between 0 and 1: for logits, use binary_cross_entropy_with_logits"
@@ -206,7 +208,7 @@ def _bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Te
     return reduce_loss(_scaled(-(target * yes + (1 - target) * no), weight), reduction)
 
 
-@composite("bce_with_logits", OpCode.LOSS_BCEWITHLOGITS)
+@declare("bce_with_logits", OpCode.LOSS_BCEWITHLOGITS)
 def _bce_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: str
 ) -> Tensor:
@@ -215,7 +217,7 @@ def _bce_with_logits(
     return reduce_loss(_scaled(losses, weight), reduction)
 
 
-@composite("kl_div", OpCode.LOSS_KLDIV)
+@declare("kl_div", OpCode.LOSS_KLDIV)
 def kl_div(logs: Tensor, target: Tensor, reduction: str, log_target: bool) -> Tensor:
     logs, target = _paired(logs, target)
     p, log_p = (exp(target), target) if log_target else (target, log(target))

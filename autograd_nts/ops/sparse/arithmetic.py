@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import located
+from ...core.hooks import hooks
 from ...core.operator import Operator
 from ...core.tensor import Tensor, as_tensor
-from ...lowering.nodes import broadcast_shapes
-from ..declaring import Axes, also, axes_of
-from ..shapes import concatenate, moveaxis
+from ...ir.nodes import broadcast_shapes
+from ..arguments import Axes, axes_of
+from ..shape.reshape import concatenate, moveaxis
 from .kernels import segment_sum, sparse_matmul
 from .matrix import SparseTensor, as_sparse, assembled, sampled
 from .pattern import Pattern
@@ -157,4 +158,4 @@ def on_sparse(operator: Operator, operands: Sequence[Any], settings: dict[str, A
         raise located(error, operator.name) from None
 
 
-also(on_sparse, "on_sparse")
+hooks.on_sparse = on_sparse

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...core.tensor import Tensor
 from ...names.opcodes import OpCode
+from ..checks import in_range
 from ..creation import astype, zeros
-from ..declaring import composite
-from ..primitives import Shape, gather, in_range, reduce, regroup, scatter
-from ..shapes import concatenate
+from ..declaration import declare
+from ..primitives import Shape, gather, reduce, regroup, scatter
+from ..shape.reshape import concatenate
 
 # A product goes through the stored values in parts, so that it holds few of their rows at a time.
 SMALLEST_PART, MOST_PARTS = 2**18, 32
@@ -39,7 +40,7 @@ def _matmul_rule(
     return None, dvalues, sparse_matmul(indices, values, dy, rows=len(x), transposed=not transposed)
 
 
-@composite("sparse_matmul", OpCode.MATH_SPARSEMUL, rule=_matmul_rule)
+@declare("sparse_matmul", OpCode.MATH_SPARSEMUL, rule=_matmul_rule)
 def sparse_matmul(
     indices: Tensor, values: Tensor, x: Tensor, rows: int, transposed: bool
 ) -> Tensor:
@@ -58,7 +59,7 @@ def _sampled_rule(indices: Tensor, a: Tensor, b: Tensor, dy: Tensor) -> Any:
     return None, da, sparse_matmul(indices, dy, a, rows=len(b), transposed=True)
 
 
-@composite("sampled_matmul", OpCode.MATH_SPARSEMUL, rule=_sampled_rule)
+@declare("sampled_matmul", OpCode.MATH_SPARSEMUL, rule=_sampled_rule)
 def sampled_matmul(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """The elements of `a @ b.T` at `indices`."""
     sums = [
@@ -68,21 +69,21 @@ def sampled_matmul(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return concatenate(sums)[:, 0]
 
 
-@composite("segment_sum", OpCode.REDUCE_REDUCESUM, linear=True)
+@declare("segment_sum", OpCode.REDUCE_REDUCESUM, linear=True)
 def segment_sum(places: Tensor, values: Tensor, length: int) -> Tensor:
     """For each of `length` places, the sum of the values that name it."""
     total = zeros(length, float if values.spec.floating else values.dtype)
     return astype(scatter(total, _checked(places, length), values, add=True), values.dtype)
 
 
-@composite("sparse_to_dense", OpCode.GETANDSET_TODENSE, linear=True)
+@declare("sparse_to_dense", OpCode.GETANDSET_TODENSE, linear=True)
 def sparse_to_dense(indices: Tensor, values: Tensor, shape: Shape) -> Tensor:
     flat = zeros(shape, values.dtype).flatten()
     places = _checked(indices[0], shape[0]) * shape[1] + _checked(indices[1], shape[1])
     return regroup(scatter(flat, places, values, add=True), shape=shape)
 
 
-@composite("sparse_sample", OpCode.GETANDSET_TOSPARSE, linear=True)
+@declare("sparse_sample", OpCode.GETANDSET_TOSPARSE, linear=True)
 def sample(indices: Tensor, x: Tensor) -> Tensor:
     """The elements of the matrix `x` at `indices`. An axis of length 1 is broadcast."""
     rows, columns = (0 if n == 1 else indices[axis] for axis, n in enumerate(x.shape))

@@ -7,15 +7,16 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ...core.errors import located
-from ...core.tensor import FUNCTIONS, Tensor, as_tensor
+from ...core.hooks import FUNCTIONS, hooks
+from ...core.tensor import Tensor, as_tensor
 from ...core.trace import TracingError
 from ...names.layouts import Layout
-from ..creation import asarray, tensor
-from ..declaring import ArrayLike, also, integers, public
+from ..arguments import ArrayLike, integers
+from ..creation import asarray
 from ..primitives import Shape, broadcast
+from ..publishing import public
 from .kernels import sample, segment_sum, sparse_to_dense
 from .pattern import SPARSE, Pattern
 
@@ -220,21 +221,6 @@ def as_sparse(matrix: Any) -> SparseTensor:
     return assembled(np.array(entries.coords), asarray(entries.data), entries.shape, layout)
 
 
-def sparse_tensor(
-    data: Any,
-    dtype: DTypeLike | None = None,
-    requires_grad: bool = False,
-    device: str = "cpu",
-    layout: Layout | str | None = None,
-    name: str | None = None,
-) -> Any:
-    """`nts.tensor`, for sparse data or a sparse layout."""
-    matrix = as_sparse(data) if hasattr(data, "tocoo") else to_sparse(data, Layout.SPARSE_COO)
-    if layout is not None and not isinstance(matrix := matrix.to_layout(layout), SparseTensor):
-        return tensor(matrix, dtype, requires_grad, device, None, name)
-    return matrix.with_values(tensor(matrix.values, dtype, requires_grad, device, None, name))
-
-
 def to_sparse(x: ArrayLike, layout: Layout) -> SparseTensor:
     """The elements of a dense matrix that are not 0. Only they get a gradient."""
     if (x := as_tensor(x)).ndim != 2:
@@ -249,5 +235,4 @@ def sampled(pattern: Pattern, x: Tensor) -> Tensor:
     return broadcast(sample(pattern.indices, padded), (pattern.count,))
 
 
-for _function in (as_sparse, sparse_tensor, to_sparse):
-    also(_function, _function.__name__)
+hooks.as_sparse = as_sparse

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.spec import Spec
 from ...core.tensor import Tensor
 from ...core.value import Value
+from ...ir.spec import Spec
 from ...names.layouts import Layout
 from ..primitives import Shape
 

@@ -1,0 +1,118 @@
+"""What is known of an operator without running it: its names, its traits and its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from ..ir.spec import Spec, common_device
+from ..kernels import registry
+from ..kernels.registry import Kernel, Key
+from ..names.aliases import FLUID, resolve, with_order
+from ..names.layouts import Layout
+from ..names.opcodes import OpCode, op_name
+
+DECLARED: dict[str, Any] = {}  # the operators, by fluid name
+
+
+@dataclass(eq=False, repr=False)
+class OpDef:
+    """The data of an `Operator`, which is all that programs and the tape need."""
+
+    name: str  # the fluid name
+    code: OpCode | Callable[..., OpCode]  # or a function of the operands' specs
+    body: Kernel | None = None  # computes it from other operators; or else:
+    lower: Callable[..., Any] | None = None  # builds it from nodes, as `lower(builder, *nodes)`
+    rule: Kernel | None = None  # its gradient, as `rule(*inputs, *cotangents)`
+    batch: Callable[..., Any] | None = None  # its form under `vmap`
+    results: int | Callable[..., int] = 1  # how many; a function of the settings gives a tuple
+    linear: bool = False  # its gradient needs only the shapes of its float inputs
+    differentiable: bool = True
+    elementwise: bool = False
+    keeps_weak: bool = False  # on Python scalars it gives one, as Python's arithmetic does
+    squared: Kernel | None = None  # if it takes a square root: its square, computed without one
+    touches_part: str = ""  # it "reads" or "writes" a part of its first input, at that part's cost
+    inline: bool = False  # its rule is the user's Python, and is called as it stands
+    layouts: Mapping[Layout, Kernel] = field(default_factory=dict)  # bodies for single layouts
+    order: int = 0
+    base: Self | None = None  # the operator of order 0, if this is a gradient
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+    @cached_property
+    def forward(self) -> Self:
+        return self.base or self
+
+    @cached_property
+    def several(self) -> bool:
+        """Whether a call gives a tuple."""
+        return self.results != 1
+
+    def counts(self, operands: int, attrs: Mapping[str, Any]) -> list[int]:
+        """The number of inputs at each order up to this one, given that at this one."""
+        results = self.forward.results
+        results = results(**attrs) if callable(results) else results
+        # Each order takes the inputs and results of the one before, so the counts are Fibonacci's.
+        previous, current = 0, 1
+        for _ in range(self.order):
+            previous, current = current, previous + current
+        counts = [results, (operands - previous * results) // current]
+        for _ in range(self.order):
+            counts.append(counts[-1] + counts[-2])
+        if counts[-1] != operands:
+            raise TypeError(f"{self.name} does not take {operands} operands")
+        return counts[1:]
+
+    @cached_property
+    def gradient(self) -> Self:
+        name = with_order(self.forward.name, self.order + 1, FLUID)
+        return type(self)(name, self.code, results=0, order=self.order + 1, base=self.forward)
+
+    def result_count(self, operands: int, attrs: Mapping[str, Any]) -> int:
+        if self.order:
+            return self.counts(operands, attrs)[-2]
+        return self.results(**attrs) if callable(self.results) else self.results
+
+    def code_for(self, specs: Sequence[Spec | None], attrs: Mapping[str, Any]) -> OpCode:
+        """The type code of one application. A gradient keeps its operator's."""
+        if isinstance(self.code, OpCode):
+            return self.code
+        return self.code(*specs[: self.counts(len(specs), attrs)[0]], **attrs)
+
+    def title(self, specs: Sequence[Spec | None], attrs: Mapping[str, Any]) -> str:
+        """How errors name one application."""
+        try:
+            code = self.code_for(specs, attrs)
+        except (TypeError, ValueError):  # the operands are at fault, and the error will say so
+            return self.name
+        return op_name(code) + (
+            f" ({self.name})" if self.order or code == OpCode.FUNC_CUSTOM else ""
+        )
+
+    @cached_property
+    def native(self) -> Self:
+        """The same operator, bypassing the registry. A primitive's own kernel calls this."""
+        twin = replace(self)
+        vars(twin).update(native=twin, gradient=self.gradient)
+        return twin
+
+    def is_native(self) -> bool:
+        """Whether `lower` computes this operator now, with no user's kernel in the way."""
+        return self.lower is not None and (
+            self.native is self or not registry.is_customised(resolve(self.name))
+        )
+
+    def kernel(self, specs: Sequence[Spec | None]) -> Kernel:
+        """Fluid name, alias table, registry: the route by which every kernel is found."""
+        return registry.select(resolve(self.name), *kernel_key(specs))
+
+
+def kernel_key(specs: Sequence[Spec | None]) -> Key:
+    """The key that operands select: the first layout that is not plain, and the first float."""
+    present = [spec for spec in specs if spec]
+    layout = next((spec.layout for spec in present if spec.layout), Layout.ANY)
+    leading = min(present, key=lambda spec: (spec.weak, not spec.floating), default=None)
+    return Key(common_device(present), layout, leading.dtype.name if leading else "float32")

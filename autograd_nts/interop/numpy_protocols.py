@@ -1,0 +1,59 @@
+"""What NumPy's functions do when a tensor is among their arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import located
+from ..core.hooks import FUNCTIONS, hooks
+from ..core.levels import Level
+from ..core.mode import current
+from ..core.tensor import Tensor, as_value
+from ..ops.publishing import delivered
+
+
+@cache
+def _operand_names(name: str) -> list[str]:
+    """The parameters that NumPy's function `name` requires."""
+    try:
+        parameters = signature(operator.attrgetter(name)(np)).parameters.values()
+    except (AttributeError, ValueError):
+        return []
+    return [
+        x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD
+    ]
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether an array can stand for `x`: it has no derivative to lose, and is on the CPU."""
+    if not isinstance(x, Tensor):
+        return True
+    return current().trace is None and x.device == "cpu" and not as_value(x).mask & Level.live
+
+
+def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """What `np.<name>(*args, **kwargs)` gives."""
+    if (function := FUNCTIONS.get(name.removeprefix("lib.stride_tricks."))) is None:
+        message = f"{name} is not supported on tensors: for no gradient, call it on t.numpy()"
+        raise located(TypeError(message))
+    if name in ("atleast_1d", "atleast_2d") and all(map(_is_plain, args)):
+        # With these SciPy's solvers turn what `jac` and `hess` give into arrays for C code.
+        return getattr(np, name)(*map(np.asarray, args))
+    if not kwargs or hasattr(function, "nin"):
+        return function(*args, **kwargs)
+    # NumPy's names for the operands vary (`a`, `m`, `ary`), and ours need not follow them.
+    for each in _operand_names(name)[len(args) :]:
+        args = (*args, kwargs.pop(each))
+    if kwargs.get("where") is True:
+        del kwargs["where"]
+    out = kwargs.pop("out", None)
+    return delivered(function(*args, **kwargs), out[0] if isinstance(out, tuple) else out)
+
+
+hooks.through_numpy = through_numpy

@@ -1,0 +1,1 @@
+"""Functions of single elements: NumPy's ufuncs and SciPy's."""

@@ -1,0 +1,133 @@
+"""Powers and roots."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.tensor import Tensor, as_tensor
+from ...ir.nodes import Builder, Node
+from ...names.opcodes import OpCode as Op
+from ..arguments import ArrayLike
+from ..declaration import chain, declare
+from ..publishing import public
+from .arithmetic import mended, square, where, without_root
+from .exponentials import log, log_slope
+
+__all__ = ["cbrt", "float_power", "pow", "power", "reciprocal", "sqrt"]
+
+
+sqrt: Any = public(
+    declare(
+        "sqrt",
+        Op.MATH_SQRT,
+        like=np.sqrt,
+        slopes=[lambda x: 0.5 * log_slope(sqrt(x))],
+        squared=lambda x: x * 1.0,
+    )
+)
+
+
+def _general_power(builder: Builder, x: Node, y: Node) -> Node:
+    if x.dtype.kind == "f":
+        return builder.map("pow", x, y)
+    zero, one = (builder.full((), n, x.dtype) for n in (0, 1))
+    lowest = builder.reduce("minimum", y, range(len(y.shape)))
+    message = "an integer cannot be raised to the negative power {}: use a float"
+    y = builder.check(y, builder.map("less", lowest, zero), lowest, ValueError, message)
+    result = one
+    for _ in range(8 * x.dtype.itemsize):
+        odd = builder.cast(builder.map("and", y, one), bool)
+        result = builder.map("select", odd, builder.map("mul", result, x), result)
+        x, y = builder.map("mul", x, x), builder.map("right_shift", y, one)
+    return result
+
+
+def _base_slope(x: Tensor, y: Tensor) -> Tensor:
+    overflowed = (x == math.inf) & (y > 0) & (y < 1)  # as in `log_slope`
+    return chain(y, _power(x, y - 1)) * where(overflowed, math.nan, x.dtype.type(1))
+
+
+# At 0 the chain rule's product lets a zero factor win: x⁰ has slope 0, and so has 0ʸ.
+_power: Any = declare(
+    "elementwise_pow",
+    Op.MATH_POWER,
+    like=np.power,
+    slopes=[_base_slope, lambda x, y: chain(_power(x, y), log(where((x == 0) & (y == 0), 1, x)))],
+    lower=_general_power,
+    squared=lambda x, y: _power(x, 2 * y),
+    keeps_weak=True,
+)
+
+
+def _fixed_power_rule(x: Tensor, dy: Tensor, exponent: float) -> Tensor | None:
+    return chain(dy, exponent * _fixed_power(x, exponent=exponent - 1)) if exponent else None
+
+
+@declare("pow", Op.MATH_POWER, rule=_fixed_power_rule, elementwise=True)
+def _fixed_power(x: Tensor, exponent: float) -> Tensor:
+    """`x` to a small whole or half power, by multiplying."""
+    x = x * type(exponent)(1)  # for its dtype
+    if exponent == 0.5:
+        return sqrt(x)
+    if exponent == -1 and x.spec.floating:
+        return 1 / x
+    if exponent not in (0, 1, 2, 3, 4):
+        return _power(x, exponent)
+    powers = [where(True, x.dtype.type(1), x), x, x * x]
+    return powers[int(exponent)] if exponent < 3 else powers[2] * powers[int(exponent) - 2]
+
+
+def _raised(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """`x ** y`. An even power of a root or a norm has the derivatives it has without the root."""
+    number = type(y) in (int, float)
+    if not number or y not in (-1, 0, 0.5, 1, 2, 3, 4):
+        result = _power(x, y)
+    elif y == 0.5:
+        return sqrt(as_tensor(x) * 1.0)
+    else:
+        result = _fixed_power(x, exponent=y)
+    if (number and not _is_even(y)) or (smooth := without_root(x)) is None:
+        return result
+    # Halving a number ends at an odd one. Halving a tensor would never end.
+    y, raised = (y, _raised) if number else (as_tensor(y), _power)
+    return mended(result, (x == 0) & _is_even(y), raised(smooth, y / 2))
+
+
+def _is_even(y: Any) -> Any:
+    return (y > 0) & (y % 2 == 0)
+
+
+power = public(_raised, "power", operands=2)
+
+
+def _reciprocal(builder: Builder, x: Node) -> Node:
+    return builder.map(
+        "div" if x.dtype.kind == "f" else "quotient", builder.full((), 1, x.dtype), x
+    )
+
+
+reciprocal: Any = public(
+    declare(
+        "reciprocal",
+        Op.MATH_RECIPROCAL,
+        like=np.reciprocal,
+        slopes=[lambda x: -square(reciprocal(x))],
+        lower=_reciprocal,
+    )
+)
+cbrt: Any = public(
+    declare("cbrt", Op.MATH_CBRT, like=np.cbrt, slopes=[lambda x: log_slope(3 * square(cbrt(x)))])
+)
+
+
+def _float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """`x ** y`, in float64."""
+    x = as_tensor(x)
+    return power(x if x.dtype == float and not x.spec.weak else x.astype(float), y)
+
+
+float_power = public(_float_power, "float_power", operands=2)
+pow = power

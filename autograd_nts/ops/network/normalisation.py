@@ -1,0 +1,152 @@
+"""Softmax and the norms: functions that rescale each row by its own statistics.
+
+Their gradients are written out, because the derived ones take more passes over memory.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...core.tensor import Tensor
+from ...names.opcodes import OpCode
+from ..arguments import ArrayLike, Axes, axes_of
+from ..creation import astype
+from ..declaration import chain, declare
+from ..elementwise.arithmetic import maximum
+from ..elementwise.exponentials import exp, floating, log
+from ..elementwise.powers import sqrt
+from ..primitives import reduce, stop_gradient
+from ..publishing import public
+from ..reduce.basic import mean, sum
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in float32 at least. Sums and squares soon overflow float16."""
+    return astype(x, np.promote_types(x.dtype, "f4"))
+
+
+def shifted(x: Tensor, axis: Axes, masked: bool = False) -> Tensor:
+    """`x` less its largest element, so that `exp` cannot overflow."""
+    x = widened(x)
+    largest = stop_gradient(reduce(x, combine="maximum", axes=axes_of(axis, x.ndim)))
+    return x - (maximum(largest, float(np.finfo(x.dtype).min)) if masked else largest)
+
+
+def log_total(x: Tensor, axis: Axes) -> Tensor:
+    return log(sum(exp(x), axis, keepdims=True))
+
+
+def _batch_axes(axis: Axes, x: Tensor) -> tuple[int, ...]:
+    return tuple(n + 1 for n in axes_of(axis, x.ndim - 1))
+
+
+def _softmax_rule(x: Tensor, dy: Tensor, axis: Axes, **masked: bool) -> Tensor:
+    y = row_softmax(x, axis=axis, **masked)
+    return chain(y, dy - sum(chain(dy, y), axis, keepdims=True))
+
+
+@declare(
+    "softmax",
+    OpCode.FUNC_SOFTMAX,
+    rule=_softmax_rule,
+    batch=lambda x, axis, **masked: row_softmax(x, axis=_batch_axes(axis, x), **masked),
+)
+def row_softmax(x: Tensor, axis: Axes, masked: bool = False) -> Tensor:
+    """With `masked`, a row that is all −∞ gives zeros in place of NaN."""
+    weights = exp(shifted(x, axis, masked))
+    total = sum(weights, axis, keepdims=True)  # in any other row, one of the weights is 1
+    return astype(weights * (1 / (maximum(total, 1) if masked else total)), floating(x).dtype)
+
+
+def _log_softmax_rule(x: Tensor, dy: Tensor, axis: Axes) -> Tensor:
+    return dy - chain(row_softmax(x, axis=axis), sum(dy, axis, keepdims=True))
+
+
+@declare(
+    "log_softmax",
+    OpCode.FUNC_LOGSOFTMAX,
+    rule=_log_softmax_rule,
+    batch=lambda x, axis: _log_softmax(x, axis=_batch_axes(axis, x)),
+)
+def _log_softmax(x: Tensor, axis: Axes) -> Tensor:
+    scores = shifted(x, axis)
+    return astype(scores - log_total(scores, axis), floating(x).dtype)
+
+
+@public
+def softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
+    """`exp(x)`, scaled to sum to 1 along `axis`."""
+    return row_softmax(x, axis=axis)
+
+
+@public
+def log_softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
+    """The logarithm of `softmax`, without its overflow or underflow."""
+    return _log_softmax(x, axis=axis)
+
+
+def moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+    """The mean and the variance, in two passes: one would cancel where the mean is large."""
+    centre = mean(x, axes, keepdims=True)
+    return centre, mean((x - centre) * (x - centre), axes, keepdims=True)
+
+
+def _standard(x: Tensor, axes: Axes, eps: float, centred: bool) -> tuple[Tensor, Tensor]:
+    """`x` standardised, and the factor that did it."""
+    centre, variance = moments(x, axes) if centred else (None, mean(x * x, axes, keepdims=True))
+    scale = 1 / sqrt(variance + eps)
+    return (x - centre if centred else x) * scale, scale
+
+
+def _standardise_rule(x: Tensor, dy: Tensor, axes: Axes, eps: float, centred: bool) -> Tensor:
+    y, scale = _standard(x, axes, eps, centred)
+    rest = dy - chain(y, mean(chain(dy, y), axes, keepdims=True))
+    return chain(scale, rest - mean(dy, axes, keepdims=True) if centred else rest)
+
+
+@declare("standardise", OpCode.MATH_NORMALIZE, rule=_standardise_rule)
+def standardise(x: Tensor, axes: Axes, eps: float, centred: bool) -> Tensor:
+    return _standard(x, axes, eps, centred)[0]
+
+
+def affine(y: Tensor, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """`y * weight + bias`, in the dtype that the same would have for `x`."""
+    given = [each for each in (weight, bias) if each is not None and not each.spec.weak]
+    y = y if weight is None else y * weight
+    y = y if bias is None else y + bias
+    return astype(y, np.result_type(floating(x).dtype, *(each.dtype for each in given)))
+
+
+def _over_last_axes(x: Tensor, weight: Any, bias: Any, count: int, **settings: Any) -> Tensor:
+    axes = axes_of(range(-count, 0), x.ndim)
+    for name, each in (("weight", weight), ("bias", bias)):
+        if each is not None and each.shape not in ((), x.shape[-count:]):
+            raise ValueError(f"the {name} has shape {each.shape}, not {x.shape[-count:]}")
+    return affine(standardise(widened(x), axes=axes, **settings), x, weight, bias)
+
+
+@declare("layer_norm", OpCode.FUNC_LAYERNORM)
+def last_axes_norm(x: Tensor, weight: Any, bias: Any, eps: float, count: int = 1) -> Tensor:
+    return _over_last_axes(x, weight, bias, count, eps=eps, centred=True)
+
+
+@declare("rms_norm", OpCode.FUNC_RMSNORM)
+def last_axes_rms_norm(x: Tensor, weight: Any, eps: float | None, count: int = 1) -> Tensor:
+    eps = float(np.finfo(widened(x).dtype).eps) if eps is None else eps
+    return _over_last_axes(x, weight, None, count, eps=eps, centred=False)
+
+
+@public
+def layer_norm(
+    x: ArrayLike, weight: ArrayLike = None, bias: ArrayLike = None, eps: float = 1e-5
+) -> Tensor:
+    """`x` with mean 0 and variance 1 over the last axis, times `weight`, plus `bias`."""
+    return last_axes_norm(x, weight, bias, eps=float(eps))
+
+
+@public
+def rms_norm(x: ArrayLike, weight: ArrayLike = None, eps: float | None = None) -> Tensor:
+    """`x` with a mean square of 1 over the last axis, times `weight`. `eps` is the dtype's."""
+    return last_axes_rms_norm(x, weight, eps=eps and float(eps))

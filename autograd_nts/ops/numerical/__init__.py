@@ -1,0 +1,1 @@
+"""Functions known at sample points: differences, integrals, interpolation and polynomials."""

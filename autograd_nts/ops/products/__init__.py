@@ -1,0 +1,1 @@
+"""Sums of products: `matmul`, `einsum` and `convolve`."""

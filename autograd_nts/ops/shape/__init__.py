@@ -1,0 +1,1 @@
+"""The same elements, reshaped, indexed, joined or rearranged."""

@@ -1,0 +1,228 @@
+"""Elements mirrored, rolled, repeated and padded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...core.hooks import FUNCTIONS
+from ...core.tensor import Tensor, as_tensor
+from ...ir.windows import Window
+from ...names.opcodes import OpCode
+from ..arguments import ArrayLike, Axes, axes_of, axis_of, integers
+from ..creation import astype, full, known
+from ..declaration import declare
+from ..primitives import Shape, broadcast, regroup, update, view
+from ..publishing import public
+from .ranges import linspace
+from .reshape import concatenate, flatten, moveaxis, swapaxes, transpose
+from .select import take
+from .views import viewed
+
+__all__ = [
+    "flip", "fliplr", "flipud", "matrix_transpose", "pad", "permute_dims", "repeat", "roll",
+    "rollaxis", "rot90", "sliding_window_view", "tile",
+]  # fmt: skip
+
+permute_dims = public(transpose, "permute_dims")
+
+
+def part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
+    """A slice along one axis."""
+    return x[(slice(None),) * axis_of(axis, x.ndim) + (slice(start, stop),)]
+
+
+@public
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
+    """`x` with its last two axes exchanged."""
+    return swapaxes(x, -2, -1)
+
+
+@public
+def rollaxis(x: ArrayLike, axis: int, start: int = 0) -> Tensor:
+    """`x` with `axis` moved to just before the axis `start`."""
+    x = as_tensor(x)
+    axis, start = axis_of(axis, x.ndim), start if start == x.ndim else axis_of(start, x.ndim)
+    return moveaxis(x, axis, start - (axis < start))
+
+
+@declare("flip", OpCode.MOVEMENT_FLIP, linear=True)
+def _flip(x: Tensor, axis: Axes) -> Tensor:
+    axes = axes_of(axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if n in axes else 1) for n in range(x.ndim))]
+
+
+@public
+def flip(x: ArrayLike, axis: Axes = None) -> Tensor:
+    """`x` in reverse order along `axis`; by default along all."""
+    axis = None if axis is None else integers(axis)
+    result = _flip(x, axis=axis)
+    return viewed(result, x, np.flip, axis) if result.ndim else result
+
+
+@public
+def flipud(x: ArrayLike) -> Tensor:
+    """`flip` along the first axis."""
+    return flip(x, 0)
+
+
+@public
+def fliplr(x: ArrayLike) -> Tensor:
+    """`flip` along the second axis."""
+    return flip(x, 1)
+
+
+@public
+def rot90(x: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Tensor:
+    """`x` turned `k` quarter turns, from the first of `axes` towards the second."""
+    x = as_tensor(x)
+    first, second = axes_of(axes, x.ndim)
+    flipped = flip(x, ((), (second,), (first, second), (first,))[k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+@declare("roll", OpCode.MOVEMENT_ROLL, linear=True)
+def _roll(x: Tensor, shifts: Shape, axes: Shape) -> Tensor:
+    for shift, axis in np.broadcast(shifts, axes):
+        cut = -shift % max(x.shape[axis_of(axis, x.ndim)], 1)
+        x = concatenate([part(x, axis, cut, None), part(x, axis, None, cut)], int(axis))
+    return x
+
+
+@public
+def roll(x: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
+    """`x` moved along `axis`. What leaves at one end comes in at the other."""
+    x = as_tensor(x)
+    if axis is None:
+        return regroup(roll(flatten(x), shift, 0), shape=x.shape)
+    if not isinstance(shift, Tensor):
+        return _roll(x, shifts=integers(shift), axes=integers(axis))
+    axes = integers(axis)  # a tensor of shifts may be traced, so these go by index
+    for n, along in np.broadcast(range(shift.size), axes):
+        places = np.arange(x.shape[axis_of(along, x.ndim)]) - flatten(shift)[n]
+        x = take(x, places, along, mode="wrap")
+    return x
+
+
+def _repeated(x: Tensor, outer: Shape, inner: Shape) -> Tensor:
+    """Along each axis, every element `inner` times, and all of that `outer` times."""
+    if min(*outer, *inner, 0, 0) < 0:
+        raise ValueError("cannot repeat a negative number of times")
+    groups = [*zip(outer, x.shape, inner, strict=True)]
+    # Axes of length 1 are left out, since there may be too many with them.
+    axes = [(n, ((axis, 1),) if i == 1 else ()) for axis, group in enumerate(groups)
+            for i, n in enumerate(group) if n != 1]  # fmt: skip
+    window = Window.of([n for n, _ in axes], [0] * x.ndim, [move for _, move in axes])
+    return regroup(view(x, **window._asdict()), shape=tuple(map(prod, groups)))
+
+
+@declare("tile", OpCode.MOVEMENT_TILE, linear=True)
+def _tile(x: Tensor, reps: Shape) -> Tensor:
+    x = regroup(x, shape=(1,) * (len(reps) - x.ndim) + x.shape)
+    return _repeated(x, (1,) * (x.ndim - len(reps)) + reps, (1,) * x.ndim)
+
+
+@public
+def tile(x: ArrayLike, reps: int | Sequence[int]) -> Tensor:
+    """All of `x`, `reps` times along each of the last axes."""
+    return _tile(x, reps=integers(reps))
+
+
+@declare("repeat", OpCode.MOVEMENT_REPEAT, linear=True)
+def _repeat(x: Tensor, times: int, axis: int) -> Tensor:
+    return _repeated(x, (1,) * x.ndim, tuple(times if n == axis else 1 for n in range(x.ndim)))
+
+
+@public
+def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+    """Each slice along `axis`, `repeats` times. That is one count, or one for each slice."""
+    x = flatten(x) if axis is None else as_tensor(x)
+    axis, counts = axis_of(axis or 0, x.ndim), known(repeats, "give the counts as ints")
+    if counts.size == 1:
+        return _repeat(x, times=integers(counts.item())[0], axis=axis)
+    return take(x, np.repeat(np.arange(x.shape[axis]), integers(counts)), axis)
+
+
+@public
+def sliding_window_view(
+    x: ArrayLike, window_shape: int | Sequence[int], axis: Axes = None
+) -> Tensor:
+    """Every window of `x`, with the windows' own axes last. Only eager mode stores them all."""
+    x, sizes = as_tensor(x), integers(window_shape)
+    axes = range(x.ndim) if axis is None else [axis_of(n, x.ndim) for n in integers(axis)]
+    if len(axes) != len(sizes):
+        raise ValueError(f"windows of shape {sizes} do not fit {len(axes)} axes")
+    shape = list(x.shape)
+    for n, size in zip(axes, sizes, strict=True):
+        if not 0 < size <= shape[n]:
+            raise ValueError(f"windows of shape {sizes} do not fit in shape {x.shape}")
+        shape[n] -= size - 1
+    moves = [((n, 1),) for n in (*range(x.ndim), *axes)]
+    windows = view(x, **Window.of((*shape, *sizes), [0] * x.ndim, moves)._asdict())
+    return viewed(windows, x, np.lib.stride_tricks.sliding_window_view, sizes, tuple(axes))
+
+
+@declare("pad", OpCode.MOVEMENT_PAD, linear=True)
+def _pad(x: Tensor, value: Tensor, widths: tuple[Shape, ...]) -> Tensor:
+    shape = tuple(length + sum(pair) for length, pair in zip(x.shape, widths, strict=True))
+    inside = Window.of(
+        x.shape, [before for before, _ in widths], [((n, 1),) for n in range(x.ndim)]
+    )
+    return update(full(shape, value, x.dtype), x, add=False, **inside._asdict())
+
+
+_COPYING = ("edge", "reflect", "symmetric", "wrap")
+_STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
+_PAD_OPTIONS = {
+    **dict.fromkeys(("empty", *_COPYING)),
+    **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
+    **dict.fromkeys(_STATISTICS, "stat_length"),
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+}
+
+
+def _margin(x: Tensor, axis: int, width: int, mode: str, option: Any) -> Tensor:
+    """What `mode` puts before `x` along `axis`."""
+    if mode == "linear_ramp":
+        return linspace(option, take(x, 0, axis), width, False, dtype=x.dtype, axis=axis)
+    if mode in _STATISTICS:
+        option = FUNCTIONS[_STATISTICS[mode]](part(x, axis, None, option), axis, keepdims=True)
+        option = option.round() if option.spec.floating and not x.spec.floating else option
+    return broadcast(astype(option, x.dtype), (*x.shape[:axis], width, *x.shape[axis + 1 :]))
+
+
+@public
+def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any) -> Tensor:
+    """`x` with a margin before and after each axis. The modes and options are NumPy's."""
+    x = as_tensor(x)
+    if mode not in _PAD_OPTIONS:
+        raise ValueError(f"mode must be one of {', '.join(_PAD_OPTIONS)}, not {mode!r}")
+    option = options.pop(_PAD_OPTIONS[mode] or "", None)
+    if options or (mode in _COPYING and option not in (None, "even")):
+        raise ValueError(f"mode {mode!r} does not support {', '.join(options) or repr(option)}")
+    if isinstance(pad_width, dict):
+        given = {axis_of(axis, x.ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(x.ndim)]
+    pairs = np.broadcast_to(known(pad_width, "give the widths as ints"), (x.ndim, 2))
+    widths = tuple(map(integers, pairs))
+    if (pairs < 0).any():
+        raise ValueError("a width cannot be negative: to crop, take a slice")
+    if mode in _STATISTICS:
+        option = np.broadcast_to(option, (x.ndim, 2))
+    elif mode not in _COPYING:
+        option = as_tensor(0 if option is None else option)
+        if mode != "linear_ramp" and not option.ndim:
+            return _pad(x, option, widths=widths)
+        option = broadcast(option, (x.ndim, 2))
+    for axis in np.flatnonzero(pairs.any(1)).tolist():
+        if mode in _COPYING:
+            x = take(x, np.pad(np.arange(x.shape[axis]), widths[axis], mode), axis)  # type: ignore[call-overload]
+        else:
+            before = _margin(x, axis, widths[axis][0], mode, option[axis, 0])
+            after = _margin(flip(x, axis), axis, widths[axis][1], mode, option[axis, 1])
+            x = concatenate([before, x, flip(after, axis)], axis)
+    return x

@@ -1,0 +1,148 @@
+"""The methods of binary ufuncs: `reduce`, `accumulate`, `outer` and `at`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.hooks import FUNCTIONS
+from ..core.tensor import Tensor, as_tensor
+from .arguments import ArrayLike, Axes, axes_of, axis_of
+from .creation import asarray, full_like
+from .elementwise.arithmetic import only
+from .primitives import arrange, broadcast, regroup
+from .publishing import delivered, public
+from .shape.indexing import setitem
+from .shape.reshape import concatenate
+
+# The ufuncs whose operands may be grouped at will, and the functions that already reduce by them.
+_ASSOCIATIVE = {
+    **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},
+    **{"logical_and": "all", "logical_or": "any"},
+    **dict.fromkeys(("logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"), ""),
+    **dict.fromkeys(("fmax", "fmin", "hypot", "logaddexp", "logaddexp2"), ""),
+}
+_RUNNING = {"add": "cumsum", "multiply": "cumprod"}
+
+
+def _prepared(name: str, array: ArrayLike, dtype: DTypeLike | None) -> Tensor:
+    """The elements, in the dtype that NumPy combines them in."""
+    x = as_tensor(array)
+    dtype = getattr(np, name).reduce(np.zeros(1, x.dtype), dtype=dtype).dtype
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _by_halves(name: str, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    kept = [n for n in range(x.ndim) if n not in axes]
+    shape = tuple(x.shape[n] for n in kept)
+    rows = regroup(arrange(x, [*axes, *kept]), shape=(math.prod(x.shape[n] for n in axes), *shape))
+    if (identity := getattr(np, name).identity) is not None:
+        first = as_tensor(np.array(identity).astype(x.dtype))
+        rows = concatenate([broadcast(first, (1, *shape)), rows])
+    elif not len(rows):
+        raise ValueError("there is no result along an empty axis: give initial=")
+    while len(rows) > 1:
+        half = len(rows) // 2
+        pairs = FUNCTIONS[name](rows[:half], rows[half : 2 * half])
+        rows = concatenate([pairs, rows[-1:]]) if len(rows) % 2 else pairs
+    spaced = tuple(1 if n in axes else length for n, length in enumerate(x.shape))
+    return regroup(rows, shape=spaced if keepdims else shape)
+
+
+def _neutral(name: str, initial: ArrayLike) -> ArrayLike:
+    """What stands for the elements that `where` leaves out."""
+    if (identity := getattr(np, name).identity) is not None:
+        return identity
+    if initial is None:
+        raise ValueError("where= may leave no element: give initial= too")
+    return initial  # of an extreme, which a repeat does not change
+
+
+def _reduce(name: str) -> Callable[..., Any]:
+    def reduce(
+        array: ArrayLike,
+        axis: Axes = 0,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """The elements along `axis`, combined into one."""
+        x = _prepared(name, array, dtype)
+        if where is not True:
+            x = only(x, where, _neutral(name, initial))
+        axes = axes_of(None if not x.ndim and axis in (0, -1) else axis, x.ndim)
+        if initial is not None and 0 in [x.shape[n] for n in axes]:
+            result = full_like(x.sum(axes, keepdims=keepdims), initial, x.dtype)
+            return delivered(result, out)
+        if _ASSOCIATIVE[name]:
+            result = FUNCTIONS[_ASSOCIATIVE[name]](x, axes, keepdims=keepdims)
+        else:
+            result = _by_halves(name, x, axes, keepdims)
+        if initial is not None:
+            result = FUNCTIONS[name](result, as_tensor(initial).astype(x.dtype))
+        return delivered(result if result.dtype == x.dtype else result.astype(x.dtype), out)
+
+    return reduce
+
+
+def _accumulate(name: str) -> Callable[..., Any]:
+    def accumulate(
+        array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+    ) -> Tensor:
+        """Along `axis`, each element combined with those before it."""
+        x = _prepared(name, array, dtype)
+        axis = axis_of(axis, x.ndim)
+        if name in _RUNNING:
+            return delivered(FUNCTIONS[_RUNNING[name]](x, axis, x.dtype), out)
+        rows, reach = x.swapaxes(0, axis), 1
+        while reach < len(rows):  # each round doubles how far back every element has seen
+            later = FUNCTIONS[name](rows[:-reach], rows[reach:])
+            rows, reach = concatenate([rows[:reach], later]), 2 * reach
+        return delivered(rows.swapaxes(0, axis).copy(), out)
+
+    return accumulate
+
+
+def _outer(name: str) -> Callable[..., Any]:
+    def outer(x: ArrayLike, y: ArrayLike, /, **options: Any) -> Tensor:
+        """The function of each element of `x` with each of `y`."""
+        x, y = asarray(x), asarray(y)
+        return FUNCTIONS[name](regroup(x, shape=x.shape + (1,) * y.ndim), y, **options)
+
+    return outer
+
+
+def _at(name: str) -> Callable[..., Any]:
+    def at(x: Any, key: Any, values: ArrayLike, /) -> None:
+        """Change `x[key]` in place, once for each time that an index is repeated."""
+        whole, values = as_tensor(x), as_tensor(values)
+        if values.spec.floating and not whole.spec.floating:
+            raise TypeError(f"cannot {name} {values.dtype} in a tensor of {whole.dtype}")
+        setitem(whole, key, values if name == "add" else -values.astype(whole.dtype), add=True)
+        if whole is not x:
+            delivered(whole, x)
+
+    return at
+
+
+def _attach(name: str, method: Callable[..., Any]) -> None:
+    own = method.__name__
+    method.__name__ = method.__qualname__ = f"{name}.{own}"
+    method.__module__ = "autograd_nts"
+    setattr(FUNCTIONS[name], own, public(method))
+
+
+for _name, _function in list(FUNCTIONS.items()):
+    if getattr(_function, "nin", 1) == 2 and hasattr(np, _name):
+        _attach(_name, _outer(_name))
+for _name in _ASSOCIATIVE:
+    _attach(_name, _reduce(_name))
+    _attach(_name, _accumulate(_name))
+for _name in ("add", "subtract"):
+    _attach(_name, _at(_name))

@@ -1,0 +1,193 @@
+"""`custom_vjp`: a function with a gradient of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import update_wrapper
+from inspect import isfunction, signature, unwrap
+from typing import Any
+
+import numpy as np
+
+from ..core.derive import transposed
+from ..core.dispatch import apply
+from ..core.errors import located
+from ..core.levels import Level
+from ..core.mode import current
+from ..core.program import Attrs
+from ..core.tensor import Tensor, as_tensor, as_value, wrap
+from ..core.trees import Tree, flatten, leaves_like
+from ..names.opcodes import OpCode
+from ..ops.arguments import integers
+from ..ops.declaration import declare
+from ..ops.primitives import broadcast, mixed
+from .vmap import constant, vmap
+
+Tensors = Sequence[Tensor]
+
+
+class _RuleAttrs(Attrs):
+    """Calls share the kernel that passes results on, but programs with two rules are not equal.
+
+    A rule is the user's Python, and may read variables: one call's trace never serves another.
+    """
+
+    def __init__(self, rule: Callable[..., Any], count: int) -> None:
+        self.update(rule=rule, count=count)
+        self.key = ("count", count)
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+def _with_rule(operands: Tensors, count: int, rule: Callable[..., Any]) -> list[Tensor]:
+    """The last `count` operands, whose gradient is now `rule(*operands, *cotangents)`."""
+    if not count:
+        return []
+    return [*map(wrap, apply(_custom, [*map(as_value, operands)], _RuleAttrs(rule, count)))]
+
+
+@mixed
+def _batch(flags: Sequence[bool], *operands: Tensor, rule: Any, count: int) -> Tensors:
+    size = len(operands[flags.index(True)])
+    pairs = zip(operands[-count:], flags[-count:], strict=True)
+    results = [y if flag else broadcast(y, (size, *y.shape)) for y, flag in pairs]
+    axes = [0 if flag else None for flag in flags[:-count]] + [0] * 2 * count
+    return _with_rule([*operands[:-count], *results], count, vmap(rule, tuple(axes)))
+
+
+_custom = declare(
+    "custom_vjp",
+    OpCode.FUNC_CUSTOM,
+    body=lambda *operands, rule, count: operands[-count:],
+    rule=lambda *args, rule, count: rule(*args),
+    batch=_batch,
+    results=lambda rule, count: count,
+    inline=True,
+)
+_inside: ContextVar[tuple[custom_vjp, ...]] = ContextVar("inside", default=())
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, (Tensor, np.ndarray, np.generic, float))
+
+
+def _is_compiled() -> bool:
+    """Whether what runs now goes into a program that `jit` will keep."""
+    trace = current().trace
+    while trace and not trace.live:
+        trace = trace.outer.trace
+    return trace is not None
+
+
+def _tensors_read() -> int:
+    """How many outer tensors have become constants of the kernel that is being traced."""
+    trace = current().trace
+    return len(trace.cells) if trace and trace.kernel else 0
+
+
+class _Call:
+    """One call of a `custom_vjp`. It keeps the structures; the tape keeps the tensors."""
+
+    def __init__(self, function: custom_vjp, fixed: dict[int, Any], arguments: Tree) -> None:
+        self.function, self.fixed, self.arguments = function, fixed, arguments
+        self.compiled = _is_compiled()
+
+    def forward(self, inputs: Tensors, plainly: bool) -> Any:
+        """Call `fwd`. With `plainly`, where it calls this function again, that is only `f`."""
+        args = self.arguments.build(inputs)
+        for position, value in self.fixed.items():
+            args.insert(position, value)
+        token = _inside.set((*_inside.get(), self.function) if plainly else _inside.get())
+        try:
+            pair = self.function.fwd(*args)
+        finally:
+            _inside.reset(token)
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            raise located(TypeError("fwd must return a pair (result, residuals)"), "custom_vjp")
+        return pair
+
+    def run(self, inputs: Tensors, watching: int) -> Any:
+        result, residuals = self.forward([*map(constant, inputs)], plainly=True)
+        (outputs, self.results), (leaves, self.residuals) = flatten(result), flatten(residuals)
+        if any(as_value(y).mask & watching for y in outputs):
+            message = "the function closes over a differentiable tensor: make that an argument"
+            raise located(ValueError(message), "custom_vjp")
+        saved = [leaf for leaf in leaves if _is_array(leaf)]
+        self.kept = [Tensor if _is_array(leaf) else leaf for leaf in leaves]
+        self.inputs, self.saved = len(inputs), len(saved)
+        return self.results.build(_with_rule([*inputs, *saved, *outputs], len(outputs), self.rule))
+
+    def split(self, args: Sequence[Any]) -> tuple[Any, Any, Any]:
+        """A rule's arguments: the function's, the residuals, and the rest."""
+        stop = self.inputs + self.saved
+        return args[: self.inputs], args[self.inputs : stop], args[stop:]
+
+    def rule(self, *args: Any) -> Any:
+        inputs, saved, rest = self.split(args)
+        pairs = zip(rest[: len(rest) // 2], rest[len(rest) // 2 :], strict=True)
+        cotangent = self.results.build([np.zeros_like(y) if dy is None else dy for y, dy in pairs])
+        tensors = iter(_with_rule([*inputs, *saved], len(saved), self.residual_rule))
+        residuals = self.residuals.build(next(tensors) if x is Tensor else x for x in self.kept)
+        read = _tensors_read()
+        found = self.function.bwd(*self.fixed.values(), residuals, cotangent)
+        if self.compiled and _tensors_read() > read:
+            raise ValueError("under jit, bwd may not close over a tensor: make that a residual")
+        if not isinstance(found, (tuple, list)) or len(found) != len(self.arguments.children):
+            raise TypeError("bwd must return a tuple with one gradient for each argument")
+        gradients = leaves_like(self.arguments, tuple(found), spread=True)
+        for x, gradient in zip(inputs, gradients, strict=True):
+            if gradient is not None and (shape := as_tensor(gradient).shape) != x.shape:
+                message = f"bwd gave a gradient of shape {shape} for an argument of shape {x.shape}"
+                raise ValueError(message)
+        return gradients
+
+    def residual_rule(self, *args: Any) -> Any:
+        """Only a derivative of the gradient needs that of the residuals, and runs `fwd` again."""
+
+        def residuals(*inputs: Tensor) -> list[Tensor]:
+            leaves, _ = flatten(self.forward(inputs, plainly=False)[1])
+            return [as_tensor(leaf) for leaf in leaves if _is_array(leaf)]
+
+        inputs, _, cotangents = self.split(args)
+        # As they were saved, the residuals depend only on what `fwd` closes over.
+        return [*transposed(residuals, inputs, cotangents), *cotangents]
+
+
+class custom_vjp:
+    """A function whose gradient `defvjp` defines. Every other derivative follows from that."""
+
+    def __init__(self, f: Callable[..., Any], nondiff_argnums: int | Sequence[int] = ()) -> None:
+        update_wrapper(self, f, updated=())
+        self.f, self.nondiff_argnums = f, integers(nondiff_argnums)
+        self._signature = signature(f) if isfunction(unwrap(f)) else None
+        self.fwd: Any = None
+        self.bwd: Any = None
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """`fwd(*args)` gives `(result, residuals)`; `bwd(residuals, cotangent)` gives a tuple of
+        gradients, one per argument. Arguments at `nondiff_argnums` come first in `bwd`.
+        """
+        self.fwd, self.bwd = fwd, bwd
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.fwd is None:
+            raise located(RuntimeError("call defvjp(fwd, bwd) first"), "custom_vjp")
+        if self._signature:
+            bound = self._signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if kwargs:
+            message = f"{', '.join(kwargs)} must be positional, so that bwd can match it"
+            raise located(TypeError(message), "custom_vjp")
+        fixed = {n: x for n, x in enumerate(args) if n in self.nondiff_argnums}
+        leaves, arguments = flatten([x for n, x in enumerate(args) if n not in fixed])
+        inputs, mode = [*map(as_tensor, leaves)], current()
+        watching = Level.live & ~mode.paused
+        needed = mode.trace or any(as_value(x).mask & watching for x in inputs)
+        if self in _inside.get() or not needed:
+            return self.f(*args)
+        return _Call(self, fixed, arguments).run(inputs, watching)

@@ -1,0 +1,153 @@
+"""Jacobians and Hessians."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from ..core.derive import pulled, transposed, zeros_of
+from ..core.errors import located
+from ..core.instruments import deliver
+from ..core.numbers import standing_for
+from ..core.tensor import Tensor, as_value, wrap
+from ..core.trees import Tree, flatten
+from ..core.value import Value
+from ..ops.creation import astype
+from ..ops.primitives import broadcast, iota, regroup
+from .forward import Forward, jvp
+from .reverse import Argnums, Pullback, cotangent_for, for_argnums, grad, of_arguments, primal
+from .vmap import vmap
+
+Values = Sequence[Value]
+Blocks = list[list[Tensor]]
+
+
+def _units(values: Sequence[Value]) -> list[Tensor]:
+    """The rows of an identity matrix, whose columns are the elements of all the values in turn."""
+    rows, units = iota(length=sum(x.spec.size for x in values)), []
+    for x, start in zip(values, _starts(values), strict=False):
+        columns = regroup(iota(length=x.spec.size), shape=x.spec.shape) + start
+        ones = regroup(rows, shape=(len(rows), *[1] * columns.ndim)) == columns
+        units.append(astype(ones, x.spec.dtype))
+    return units
+
+
+def _starts(values: Sequence[Value]) -> list[int]:
+    return list(accumulate((x.spec.size for x in values), initial=0))
+
+
+def _split(batches: Sequence[Tensor], values: Sequence[Value]) -> Blocks:
+    """`blocks[i][j]` is the part of batch `j` that the units of value `i` gave."""
+    if len(values) == 1:
+        return [[*batches]]
+    return [[x[start:stop] for x in batches] for start, stop in pairwise(_starts(values))]
+
+
+def _on_units(linear: Callable[..., Any], sources: Values, targets: Values) -> Blocks:
+    def whole(*vectors: Tensor) -> list[Tensor]:
+        found = linear(*vectors)
+        return [zeros_of(x) if y is None else y for x, y in zip(targets, found, strict=True)]
+
+    if len(sources) == 1 and sources[0].spec.size == 1:  # a scalar's gradient needs no batch
+        one = Tensor(cotangent_for(sources[0], None, "jacobian"))
+        return [[regroup(each, shape=(1, *each.shape)) for each in whole(one)]]
+    return _split(vmap(whole)(*_units(sources)), sources) if sources else []
+
+
+class _Derivatives(NamedTuple):
+    """The blocks go by argument and then by result if `forward`, or else the other way round."""
+
+    arguments: Tree
+    xs: Values
+    results: Tree
+    ys: Values
+    blocks: Blocks
+    forward: bool
+    aux: Any
+
+    def block(self, i: int, j: int) -> Tensor:
+        y, x = self.ys[i].spec, self.xs[j].spec
+        if not y.floating:
+            raise located(TypeError(f"every result must be a float, not {y.dtype}"), "jacobian")
+        if self.forward:
+            found = regroup(self.blocks[j][i], shape=(x.size, y.size)).T
+        else:
+            found = self.blocks[i][j]
+        found = found if found.dtype == x.dtype else astype(found, x.dtype)
+        return regroup(found, shape=y.shape + x.shape)
+
+
+def _by_tangents(f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> _Derivatives:
+    leaves, arguments = flatten(tuple(primals))
+    xs = [*map(primal, leaves)]
+
+    def call(duals: Values) -> Any:
+        return f(*arguments.build(map(standing_for, leaves, duals)))
+
+    units = [*map(as_value, _units(xs))]
+    results, ys, found, aux = Forward(batched=True).run(call, xs, units, has_aux)
+    batches = [
+        wrap(t) if t else broadcast(zeros_of(y), (_starts(xs)[-1], *y.spec.shape))
+        for y, t in zip(ys, found, strict=True)
+    ]
+    return _Derivatives(arguments, xs, results, ys, _split(batches, xs), True, aux)
+
+
+def _by_tape(pullback: Pullback, may_transpose: bool) -> _Derivatives:
+    xs, ys = pullback.inputs, pullback.results
+
+    def pull(*cotangents: Tensor) -> list[Tensor | None]:
+        seeds = list(zip(ys, map(as_value, cotangents), strict=True))
+        return [x and Tensor(x) for x in pulled(seeds, xs, pullback.bit)]
+
+    def push(*tangents: Tensor) -> Any:
+        return transposed(pull, [*map(zeros_of, ys)], tangents)
+
+    forward = may_transpose and _starts(xs)[-1] < _starts(ys)[-1]
+    blocks = _on_units(push, xs, ys) if forward else _on_units(pull, ys, xs)
+    deliver([*ys, *(as_value(block) for row in blocks for block in row)])
+    structures = pullback.arguments, xs, pullback.structure, ys
+    return _Derivatives(*structures, blocks, forward, pullback.aux)
+
+
+def jacobian(
+    f: Callable[..., Any], argnums: Argnums = 0, mode: str = "auto", has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives all partial derivatives of `f`, in the result's shape + the argument's.
+
+    `f` runs once. `"forward"` mode carries one tangent per input element along with it, and keeps
+    no tape. `"reverse"` mode pulls one cotangent per output element back. `"auto"` keeps a tape,
+    and goes through it in the direction that needs the smaller batch.
+    """
+    if (mode := str(mode).lower()) not in ("auto", "forward", "reverse"):
+        raise located(ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}"))
+
+    @wraps(f, updated=())
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        restricted, primals = of_arguments(f, argnums, args, kwargs)
+        if mode == "forward":
+            found = _by_tangents(restricted, primals, has_aux)
+        else:
+            found = _by_tape(Pullback(restricted, primals, has_aux), mode == "auto")
+        rows = (
+            found.arguments.build(found.block(i, j) for j in range(len(found.xs)))
+            for i in range(len(found.ys))
+        )
+        matrix = found.results.build(for_argnums(row, argnums) for row in rows)
+        return (matrix, found.aux) if has_aux else matrix
+
+    return evaluate
+
+
+def hessian(
+    f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the second derivatives of `f`."""
+    return jacobian(jacobian(f, argnums, "reverse", has_aux), argnums, has_aux=has_aux)
+
+
+def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:
+    """The Hessian of the scalar `f` at `x`, times `v`, without forming it."""
+    return jvp(grad(f), (x,), (v,))[1]
