@@ -22,9 +22,10 @@ from ..ir.spec import Spec
 from ..ops.primitives import stop_gradient
 from ..ops.sparse import SparseTensor
 from . import nodes
+from .base import Port, as_output
 from .costs import cost_of
 from .graph import Graph
-from .nodes import CONSTANT, INPUT, Port, as_output, is_data
+from .nodes import CONSTANT, INPUT, is_data
 
 
 class _Builder:
@@ -49,7 +50,7 @@ class _Builder:
         return port
 
     def constant(self, value: Value, label: str | None = None) -> Port:
-        return self.leaf(CONSTANT, value.spec, label, value=nodes.elements(value))
+        return self.leaf(CONSTANT, value.spec, label, value=nodes.constant_value(value))
 
     def operator(
         self,
@@ -105,21 +106,20 @@ class _Builder:
         return graph
 
 
-def _tidied(staged: Staged) -> Program:
-    """The program without the tracer's own traces: unread numbers, and barriers before state."""
+def _without_scaffolding(staged: Staged) -> Program:
+    """The program without what tracing added: unused numbers, and `stop_gradient` of new state."""
     program, changes = staged.program, staged.changes
-    # No line of the user's asked for these, and no gradient is taken of stored state.
-    behind = {
+    bypassed = {
         each.outputs[0]: each.inputs[0]
         for each in program.instructions
         if each.operator is stop_gradient and each.source is None
     }
-    outputs = (*(behind.get(x, x) for x in program.outputs[:changes]), *program.outputs[changes:])
+    outputs = (*(bypassed.get(x, x) for x in program.outputs[:changes]), *program.outputs[changes:])
     read = {*outputs, *(x for each in program.instructions for x in each.inputs)}
     kept = (
         each
         for each in program.instructions
-        if each.outputs[0] in read or (each.operator and each.outputs[0] not in behind)
+        if each.outputs[0] in read or (each.operator and each.outputs[0] not in bypassed)
     )
     return replace(program, instructions=tuple(kept), outputs=outputs)
 
@@ -181,7 +181,7 @@ def make_graph(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
         args, kwargs = structure.build([next(each) if is_data(x) else x for x in leaves])
         return map_leaves(lambda y: as_tensor(y) if is_data(y) else y, f(*args, **kwargs))
 
-    with entering(paused=0, nested=True):  # as a transform would see `f`: one may take the graph
+    with entering(paused=0, nested=True):  # a transform may later be applied to the graph
         staged = stage("make_graph", function, values)
     builder, variables, ports = _Builder(), iter(staged.program.inputs), {}
     for (leaf, name), value, x in zip(given, values, variables, strict=False):
@@ -190,13 +190,13 @@ def make_graph(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     outer = _outer_names(f)
     for (kind, origin, value), x in zip(staged.captures, variables, strict=True):
         ports[x] = builder.constant(value, _captured_label(kind, origin, outer))
-    builder.program(program := _tidied(staged), ports, staged.labels, merge=False)
+    builder.program(program := _without_scaffolding(staged), ports, staged.labels, merge=False)
     builder.graph.graph["arguments"] = structure.build([... if is_data(x) else x for x in leaves])
     return builder.finish(staged, f, [ports[x] for x in program.outputs])
 
 
-def _through_marks(value: Value) -> Value:
-    """The value itself, behind the records that only say that a transform began to watch it."""
+def _unmarked(value: Value) -> Value:
+    """The value without the records that merely mark it as an input of a transform."""
     while (mark := value.record) and not (mark.operator or mark.owner) and mark.inputs:
         value = mark.inputs[0]  # type: ignore[assignment]
     return value
@@ -204,7 +204,7 @@ def _through_marks(value: Value) -> Value:
 
 def graph_of(tensor: Tensor) -> Graph:
     """How a tensor was computed from those that `requires_grad`, which are the graph's inputs."""
-    result = _through_marks(as_value(tensor))
+    result = _unmarked(as_value(tensor))
     operands: dict[Record, list[Value | None]] = {}
     builder, pending, starts = _Builder(), [result], {}
     while pending:
@@ -212,7 +212,7 @@ def graph_of(tensor: Tensor) -> Graph:
         if (record := value.record) is None or record in operands:
             continue
         if record.operator:
-            operands[record] = [x and _through_marks(x) for x in record.inputs]
+            operands[record] = [x and _unmarked(x) for x in record.inputs]
             pending += filter(None, operands[record])
         elif value.mask & Level.live:
             starts[record] = value.spec
@@ -250,7 +250,7 @@ def graph_of(tensor: Tensor) -> Graph:
 def compiled_graph(entry: Any, leaves: Sequence[Any], f: Any, structure: Tree) -> Graph:
     """The graph of one of `jit`'s traces, without dead or repeated nodes, and with its kernels."""
     staged, builder = entry.staged, _Builder()
-    program, ports, outer = _tidied(staged).pruned(), {}, _outer_names(f)
+    program, ports, outer = _without_scaffolding(staged).pruned(), {}, _outer_names(f)
     names = _argument_names(f, *structure.build(leaves))
     inputs = {
         id(double): builder.input(as_value(leaves[n]).spec, double.name or names[n])

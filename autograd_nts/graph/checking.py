@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -21,10 +21,8 @@ from ..ir.spec import Spec
 from ..names.layouts import Layout
 from ..ops.sparse.pattern import SPARSE, index_tensor
 from . import nodes
-from .nodes import INPUT, LEAVES, Data, Port, as_port, as_source
-
-if TYPE_CHECKING:
-    from .graph import Graph
+from .base import BaseGraph, Port, as_port
+from .nodes import INPUT, LEAVES, Data, as_source
 
 
 class Checked(NamedTuple):
@@ -37,7 +35,7 @@ class Checked(NamedTuple):
     names: Data  # its `code`, `name`, `kernel` and `order`
 
 
-def title(graph: Graph, node: Any) -> str:
+def title(graph: BaseGraph, node: Any) -> str:
     data = graph.nodes[node]
     label = f" {data['label']!r}" if data.get("label") else ""
     return f"node {node} ({data.get('op', 'no op')}{label})"
@@ -47,13 +45,13 @@ def source_of(data: Data) -> Any:
     return as_source(str(data.get("source", "")), str(data.get("module", "")))
 
 
-def fault(graph: Graph, node: Any, problem: object) -> ValueError:
+def fault(graph: BaseGraph, node: Any, problem: object) -> ValueError:
     """The error for a node that cannot run."""
     message = f"{title(graph, node)}: {problem}"
     return located(ValueError(message), source=source_of(graph.nodes[node]))
 
 
-def running_order(graph: Graph) -> list[Any]:
+def running_order(graph: BaseGraph) -> list[Any]:
     """The nodes in the order in which they were added, as far as the edges allow."""
     places = {node: place for place, node in enumerate(graph)}
     if all(places[u] < places[v] for v, sources in graph.pred.items() for u in sources):
@@ -67,7 +65,7 @@ def running_order(graph: Graph) -> list[Any]:
     raise fault(graph, members[0], f"it is on a cycle, among the nodes {listed}")
 
 
-def edges_into(graph: Graph, node: Any) -> list[tuple[Any, Port]]:
+def edges_into(graph: BaseGraph, node: Any) -> list[tuple[Any, Port]]:
     """The position and the origin of each operand that has an edge."""
     return [
         (key, (source, edge.get("output", 0)))
@@ -76,7 +74,7 @@ def edges_into(graph: Graph, node: Any) -> list[tuple[Any, Port]]:
     ]
 
 
-def _operands(graph: Graph, node: Any) -> list[Port | None]:
+def _operands(graph: BaseGraph, node: Any) -> list[Port | None]:
     found: dict[int, Port | None] = dict.fromkeys(graph.nodes[node].get("absent", ()))
     for key, port in edges_into(graph, node):
         if not isinstance(key, (int, np.integer)) or key < 0:
@@ -93,11 +91,11 @@ def _operands(graph: Graph, node: Any) -> list[Port | None]:
     return [found[key] for key in range(len(found))]
 
 
-def setting(value: Any) -> Any:
-    """A setting as operators keep it, however an edit wrote it."""
+def hashable(value: Any) -> Any:
+    """A setting as operators keep it: an edit may have written lists or dicts."""
     if type(value) in (list, tuple):
-        return tuple(map(setting, value))
-    return Attrs({k: setting(v) for k, v in value.items()}) if type(value) is dict else value
+        return tuple(map(hashable, value))
+    return Attrs({k: hashable(v) for k, v in value.items()}) if type(value) is dict else value
 
 
 def _layout(data: Data) -> Layout:
@@ -137,11 +135,11 @@ def _spec_at(port: Port, checked: Mapping[Any, Checked]) -> Spec:
     return spec
 
 
-def _check(graph: Graph, node: Any, checked: Mapping[Any, Checked]) -> Checked:
+def _check(graph: BaseGraph, node: Any, checked: Mapping[Any, Checked]) -> Checked:
     data, operands = graph.nodes[node], _operands(graph, node)
     if not isinstance(data.get("op"), str):
         raise ValueError("set its op to an operator's name")
-    attrs = setting(dict(data.get("attrs") or {}))
+    attrs = hashable(dict(data.get("attrs") or {}))
     if data["op"] in LEAVES:
         if any(operands):
             raise ValueError("it takes no operands, but has edges that lead to it")
@@ -163,7 +161,7 @@ def _check(graph: Graph, node: Any, checked: Mapping[Any, Checked]) -> Checked:
         del operands[-1], specs[-1]  # it was an optional operand of the op that the node had before
 
 
-def check(graph: Graph, order: Sequence[Any], strict: bool = True) -> dict[Any, Checked]:
+def check_nodes(graph: BaseGraph, order: Sequence[Any], strict: bool = True) -> dict[Any, Checked]:
     """These nodes, with their results' specs. Unless `strict`, those at fault are left out."""
     checked: dict[Any, Checked] = {}
     for node in order:
@@ -175,37 +173,44 @@ def check(graph: Graph, order: Sequence[Any], strict: bool = True) -> dict[Any, 
     return checked
 
 
-def check_ends(graph: Graph, checked: Mapping[Any, Checked] | None = None) -> None:
-    """See that `inputs` and `outputs` name the right nodes, and results that they give."""
-    ports = [*map(as_port, graph.outputs)]
-    for name, listed in (("inputs", graph.inputs), ("outputs", [node for node, _ in ports])):
+def _needed(graph: BaseGraph, order: Sequence[Any], ends: Sequence[Any]) -> list[Any]:
+    needed = set(ends)
+    for node in reversed(order):
+        if node in needed:
+            needed.update(graph.pred[node])
+    return [node for node in order if node in needed]
+
+
+def check_graph(graph: BaseGraph, pruned: bool = False) -> dict[Any, Checked]:
+    """Check the nodes, `inputs` and `outputs`. `pruned` skips the nodes that no output needs."""
+    order, ports = running_order(graph), [*map(as_port, graph.outputs)]
+    outputs, listings = [node for node, _ in ports], Counter(graph.inputs)
+    for name, listed in (("inputs", graph.inputs), ("outputs", outputs)):
         for node in listed:
             if node not in graph:
                 raise ValueError(f"node {node} is among the {name}, but is not in the graph")
-    if checked is not None:
-        listings = Counter(graph.inputs)
-        for node in checked:
-            if listings[node] != (graph.nodes[node]["op"] == INPUT):
-                raise fault(graph, node, "g.inputs must list each input once, and no other node")
-        for port in ports:
-            _spec_at(port, checked)
-
-
-def check_all(graph: Graph) -> dict[Any, Checked]:
-    order = running_order(graph)
-    check_ends(graph)
-    checked = check(graph, order)
-    check_ends(graph, checked)
+    checked = check_nodes(graph, _needed(graph, order, [*listings, *outputs]) if pruned else order)
+    for node in checked:
+        if listings[node] != (graph.nodes[node]["op"] == INPUT):
+            raise fault(graph, node, "g.inputs must list each input once, and no other node")
+    for port in ports:
+        _spec_at(port, checked)
     return checked
 
 
-def derived(graph: Graph, checked: Mapping[Any, Checked]) -> dict[Any, Data]:
+def check(graph: BaseGraph, /) -> None:
+    """Raise if a node cannot run; else bring `shape`, `kernel` and the like up to date."""
+    for node, data in derived(graph, check_graph(graph)).items():
+        graph.nodes[node].update(data)
+
+
+def derived(graph: BaseGraph, checked: Mapping[Any, Checked]) -> dict[Any, Data]:
     """For each node, the attributes that follow from its `op`, `attrs` and operands."""
     read = {*map(as_port, graph.outputs), *(x for each in checked.values() for x in each.operands)}
     found = {}
     for node, (operator, _, _, results, names) in checked.items():
         data = graph.nodes[node]
-        if operator and type(data.get("dtype")) is tuple:  # a gradient never asked for stays out
+        if operator and type(data.get("dtype")) is tuple:  # skip unrequested gradients
             unasked = {i for i, dtype in enumerate(data["dtype"]) if dtype is None}
             results = tuple(
                 None if i in unasked and (node, i) not in read else x for i, x in enumerate(results)

@@ -10,14 +10,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..runtime.files import FilePath, write_whole
+from .base import BaseGraph
+from .listing import summary
 from .page import to_html
 from .picture import KINDS, LEAF_KINDS, Arrow, Box, Picture, caption, picture_of, rows_of
-
-if TYPE_CHECKING:
-    from .graph import Graph
 
 MOST_DRAWN = 2000  # boxes; Graphviz takes minutes for more, and nobody could read the picture
 MOST_SECONDS = 120
@@ -68,51 +67,52 @@ def _dot_box(box: Box) -> str:
     cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
     label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
     tooltip = "&#10;".join(_dot_text(f"{key}: {text}") for key, text in box.details.items())
-    looks = f'fillcolor="{box.fill}", color="{KINDS[box.kind][1]}"'
-    looks += ", penwidth=2.2" * box.returned + ", fontsize=9, margin=0.03" * (box.kind == "number")
-    looks += f", width={_LEAST_WIDTH[box.kind]}" if box.kind in _LEAST_WIDTH else ""
-    return f'{box.id} [label=<{label}>, {looks}, tooltip="{tooltip}"];'
+    style = f'fillcolor="{box.fill}", color="{KINDS[box.kind][1]}"'
+    style += ", penwidth=2.2" * box.returned + ", fontsize=9, margin=0.03" * (box.kind == "number")
+    style += f", width={_LEAST_WIDTH[box.kind]}" if box.kind in _LEAST_WIDTH else ""
+    return f'{box.id} [label=<{label}>, {style}, tooltip="{tooltip}"];'
 
 
-def _spine(picture: Picture) -> dict[Arrow, int]:
+def _straight_arrows(picture: Picture) -> dict[Arrow, int]:
     """The arrows to keep straight, with weights: each joins a result and its nearest use."""
     places = {box.id: place for place, box in enumerate(picture.boxes)}
-    seated = {box.id for box in picture.boxes if box.beside and box.kind in LEAF_KINDS}
-    drawn = [x for x in picture.arrows if x.kind in KINDS and x.tail not in seated]
+    in_a_row = {box.id for box in picture.boxes if box.beside and box.kind in LEAF_KINDS}
+    drawn = [x for x in picture.arrows if x.kind in KINDS and x.tail not in in_a_row]
     drawn.sort(key=lambda x: places[x.tail] - places[x.head])
-    spine = {*{x.tail: x for x in drawn}.values()} & {*{x.head: x for x in drawn}.values()}
+    straight = {*{x.tail: x for x in drawn}.values()} & {*{x.head: x for x in drawn}.values()}
     # Graphviz narrows clusters with a weight of 128. Only at a fork should that bend an arrow.
     tails, heads = Counter(x.tail for x in drawn), Counter(x.head for x in drawn)
-    return {x: 250 if tails[x.tail] == heads[x.head] == 1 else 100 for x in spine}
+    return {x: 250 if tails[x.tail] == heads[x.head] == 1 else 100 for x in straight}
 
 
-def _seated(picture: Picture) -> list[list[Box]]:
+def _shared_rows(picture: Picture) -> list[list[Box]]:
     """The rows. Each has room for one parameter, and any others go above it."""
     rows = rows_of(picture.boxes)
-    spare = (sum(box.kind in LEAF_KINDS and bool(box.beside) for box in row) - 1 for row in rows)
-    return [row[max(count, 0) :] for row, count in zip(rows, spare, strict=True) if len(row) > 1]
+    leaves = [sum(box.kind in LEAF_KINDS and bool(box.beside) for box in row) for row in rows]
+    return [row[max(n - 1, 0) :] for row, n in zip(rows, leaves, strict=True) if len(row) > 1]
 
 
 def _dot_edges(picture: Picture, rows: list[list[Box]]) -> Iterator[str]:
     """Ranks follow arrows, so one that runs up or to the left is written backwards."""
-    seats = {box.id: (n, place) for n, row in enumerate(rows) for place, box in enumerate(row)}
-    spine, crowded = _spine(picture), {x.beside for x in picture.boxes if x.id not in seats}
+    places = {box.id: (n, place) for n, row in enumerate(rows) for place, box in enumerate(row)}
+    straight = _straight_arrows(picture)
+    crowded = {box.beside for box in picture.boxes if box.id not in places}
     for arrow in picture.arrows:
         tail, head, kind, backwards = arrow
         if kind in _QUIET_ARROWS:
             yield f"  {tail} -> {head} [{_QUIET_ARROWS[kind]}];"
             continue
-        looks = f'color="{KINDS[kind][1]}"'
-        if tail in seats and head in seats and seats[tail][0] == seats[head][0]:
-            backwards = seats[tail] > seats[head]
-        elif arrow in spine:
-            looks += f", weight={spine[arrow]}" + ", minlen=2" * (head in crowded)
+        style = f'color="{KINDS[kind][1]}"'
+        if tail in places and head in places and places[tail][0] == places[head][0]:
+            backwards = places[tail] > places[head]
+        elif arrow in straight:
+            style += f", weight={straight[arrow]}" + ", minlen=2" * (head in crowded)
         ends = f"{head} -> {tail}" if backwards else f"{tail} -> {head}"
-        yield f"  {ends} [{looks}{', dir=back' * backwards}];"
+        yield f"  {ends} [{style}{', dir=back' * backwards}];"
 
 
 def _dot(picture: Picture, across: bool, in_rows: bool = True) -> str:
-    rows = _seated(picture) if in_rows else []
+    rows = _shared_rows(picture) if in_rows else []
     # A box with no arrow to another row would drift away: an unseen cluster holds it in its own.
     tied = (row for row in rows if row[0].beside and len({box.module for box in row}) == 1)
     mates = {row[0].id: "; ".join(box.id for box in row) for row in tied}
@@ -120,8 +120,8 @@ def _dot(picture: Picture, across: bool, in_rows: bool = True) -> str:
     def line(box: Box) -> str:
         if box.id not in mates:
             return _dot_box(box)
-        looks = f'label=""; tooltip=""; style=invis; margin=0; {mates[box.id]};'
-        return f"{_dot_box(box)} subgraph cluster_{box.id} {{ {looks} }}"
+        style = f'label=""; tooltip=""; style=invis; margin=0; {mates[box.id]};'
+        return f"{_dot_box(box)} subgraph cluster_{box.id} {{ {style} }}"
 
     def opening(number: int, name: str) -> str:
         text = _dot_text(name)
@@ -144,7 +144,8 @@ def _dot(picture: Picture, across: bool, in_rows: bool = True) -> str:
     return "\n".join([*lines, "}\n"])
 
 
-def to_dot(graph: Graph, across: bool = False, **options: Any) -> str:
+def to_dot(graph: BaseGraph, /, *, across: bool = False, **options: Any) -> str:
+    """The drawing in Graphviz's language. The options are those of `draw`."""
     return _dot(picture_of(graph, **options), across)
 
 
@@ -155,12 +156,13 @@ def _mermaid_text(text: str) -> str:
     )
 
 
-def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
+def to_mermaid(graph: BaseGraph, /, *, across: bool = False, **options: Any) -> str:
+    """The drawing as a Mermaid flowchart. The options are those of `draw`."""
     picture = picture_of(graph, **options)
-    looks = [f"  classDef {k} fill:{x[0]},stroke:{x[1]},color:{_INK}" for k, x in KINDS.items()]
+    style = [f"  classDef {k} fill:{x[0]},stroke:{x[1]},color:{_INK}" for k, x in KINDS.items()]
 
     def opening(number: int, name: str) -> str:
-        looks.append(f"  style s{number} fill:{_PAPER},stroke:{_FRAME},color:{_FAINT}")
+        style.append(f"  style s{number} fill:{_PAPER},stroke:{_FRAME},color:{_FAINT}")
         return f'subgraph s{number} ["{_mermaid_text(name)}"]'
 
     def line(box: Box) -> str:
@@ -176,14 +178,14 @@ def to_mermaid(graph: Graph, across: bool = False, **options: Any) -> str:
             for x in picture.arrows
             if x.kind != "link"
         ),
-        *looks,
+        *style,
         *(f"  style {x.id} fill:{x.fill}" for x in picture.boxes if x.fill != KINDS[x.kind][0]),
         *(f"  style {x.id} stroke-width:3px" for x in picture.boxes if x.returned),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _image(graph: Graph, kind: str, across: bool = False, **options: Any) -> bytes:
+def _image(graph: BaseGraph, kind: str, across: bool = False, **options: Any) -> bytes:
     way_out = 'draw("graph.html") needs only a browser'
     if (program := shutil.which("dot")) is None:
         raise RuntimeError(
@@ -212,7 +214,21 @@ def _image(graph: Graph, kind: str, across: bool = False, **options: Any) -> byt
     return done.stdout
 
 
-def draw(graph: Graph, path: FilePath, **options: Any) -> None:
+def draw(
+    graph: BaseGraph,
+    /,
+    path: FilePath,
+    *,
+    fold: int | None = None,
+    profile: Any = None,
+    across: bool = False,
+) -> None:
+    """Write a picture: `.svg`, `.png` or `.pdf` through Graphviz, `.html`, `.dot` or `.mmd`.
+
+    With `fold`, only that many levels of modules stay open. With a `profile`, nodes are coloured by
+    their time. `across` makes the forward pass run from left to right.
+    """
+    options = {"fold": fold, "profile": profile, "across": across}
     kind = Path(path).suffix.lower().removeprefix(".")
     texts: dict[str, Callable[..., str]] = {"html": to_html, "dot": to_dot, "mmd": to_mermaid}
     if kind in texts:
@@ -225,15 +241,15 @@ def draw(graph: Graph, path: FilePath, **options: Any) -> None:
         )
 
 
-def for_notebook(graph: Graph) -> dict[str, str]:
+def for_notebook(graph: BaseGraph, /, **_: Any) -> dict[str, str]:
     """A small graph shows as a picture, a larger one as the page, and a huge one as a summary."""
-    shown = {"text/plain": str(graph) if len(graph) <= MOST_IN_CELL else graph.summary()}
+    shown = {"text/plain": str(graph) if len(graph) <= MOST_IN_CELL else summary(graph)}
     if len(graph) <= MOST_IN_CELL and shutil.which("dot"):
         shown["image/svg+xml"] = _image(graph, "svg").decode()
     elif len(graph) <= MOST_IN_NOTEBOOK:
-        looks = f"width:100%;height:560px;border:1px solid {_FRAME}"
+        style = f"width:100%;height:560px;border:1px solid {_FRAME}"
         page = html.escape(to_html(graph))
         shown["text/html"] = (
-            f'<iframe sandbox="allow-scripts" style="{looks}" srcdoc="{page}"></iframe>'
+            f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
         )
     return shown

@@ -7,15 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .checking import check, derived, edges_into, running_order
-from .nodes import CONSTANT, LEAVES, Data, as_port, results_in, short_source
-
-if TYPE_CHECKING:
-    from .graph import Graph
+from .base import BaseGraph, as_port
+from .checking import check_nodes, derived, edges_into, running_order
+from .nodes import CONSTANT, LEAVES, Data, results_in, short_source
 
 MOST_LISTED = 1000  # nodes; a larger graph prints as a summary
 MOST_ROWS = 25  # of a table in the summary
@@ -24,8 +22,8 @@ _ROLES = ("forward", "grad", "double grad", "triple grad")
 _DEFAULTS = {"op": "?", "name": "?", "kernel": "", "order": 0, "source": "", "module": ""}
 
 
-def described(graph: Graph) -> dict[Any, Data]:
-    """Copies of the nodes' attributes in running order, true to any edits, with their `operands`.
+def described(graph: BaseGraph) -> dict[Any, Data]:
+    """Copies of the nodes' attributes in running order, updated after edits, with their `operands`.
 
     A graph that cannot run can still be shown: where an edit broke it, the old shapes stand.
     `saved` is how many of a gradient's operands are not cotangents.
@@ -34,7 +32,7 @@ def described(graph: Graph) -> dict[Any, Data]:
         order = running_order(graph)
     except ValueError:
         order = list(graph)
-    checked = check(graph, order, strict=False)
+    checked = check_nodes(graph, order, strict=False)
     fresh = derived(graph, checked)
     found = {node: {**_DEFAULTS, **graph.nodes[node], **fresh.get(node, {})} for node in order}
     for node, data in found.items():
@@ -61,7 +59,7 @@ def shared_module(modules: Iterable[str]) -> str:
     return ".".join(names[0] for names in takewhile(lambda x: len(set(x)) == 1, levels))
 
 
-def plain(text: object) -> str:
+def escaped(text: object) -> str:
     """The text on one line, with no character that a terminal or a file format would act on."""
     text = str(text)
     if text.isprintable():
@@ -110,7 +108,7 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}" if seconds < 999 else f"{seconds:,.0f} s"
 
 
-def few(items: Sequence[str]) -> str:
+def abridged(items: Sequence[str]) -> str:
     if len(items) <= MOST_NEIGHBOURS + 1:
         return " ".join(items)
     return f"{' '.join(items[:MOST_NEIGHBOURS])} +{len(items) - MOST_NEIGHBOURS}"
@@ -127,7 +125,7 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], right: Sequenc
     """Aligned columns, without the empty ones. Those at `right` are aligned on the right."""
     columns = []
     for number, (head, *cells) in enumerate(zip(heads, *rows, strict=True)):
-        texts = [*map(plain, (head, *cells))]
+        texts = [*map(escaped, (head, *cells))]
         if any(texts[1:]):
             widths = [*map(_width, texts)]
             most = min(max(widths), 60)  # one long cell must not widen every line
@@ -137,8 +135,8 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], right: Sequenc
     return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
 
 
-def headline(graph: Graph) -> str:
-    name = f" {plain(graph.name)}" if graph.name else ""
+def headline(graph: BaseGraph) -> str:
+    name = f" {escaped(graph.name)}" if graph.name else ""
     sizes = [counted(len(graph), "node")]
     sizes += [counted(len(graph.inputs), "input"), counted(len(graph.outputs), "output")]
     if "kernels" in graph.graph:
@@ -146,7 +144,8 @@ def headline(graph: Graph) -> str:
     return f"Graph{name}: {', '.join(sizes)}"
 
 
-def listing(graph: Graph) -> str:
+def listing(graph: BaseGraph, /) -> str:
+    """One line for each node, in running order, however many there are."""
     found, returned = described(graph), {}  # type: ignore[var-annotated]
     for place, (node, _) in enumerate(map(as_port, graph.outputs)):
         returned.setdefault(node, []).append(f"out{place}")
@@ -154,9 +153,8 @@ def listing(graph: Graph) -> str:
     def operand(port: Any) -> str:
         if port is None:
             return "-"
-        return (
-            f"{port[0]}.{port[1]}" if type(found[port[0]].get("dtype")) is tuple else f"{port[0]}"
-        )
+        has_several = type(found[port[0]].get("dtype")) is tuple
+        return f"{port[0]}.{port[1]}" if has_several else f"{port[0]}"
 
     def row(node: Any, data: Data) -> tuple[object, ...]:
         operands = {**dict.fromkeys(data.get("absent", ())), **data["operands"]}
@@ -167,11 +165,11 @@ def listing(graph: Graph) -> str:
         notes = [data.get("label"), number and f"= {number}"]
         notes += [f"-> {target}" for target in data.get("updates", ())]
         return (
-            *(node, data["name"], data["kernel"], few(types(data))),
-            few([*map(operand, ports)]),
-            few([*returned.get(node, ()), *map(str, graph.succ[node])]),
+            *(node, data["name"], data["kernel"], abridged(types(data))),
+            abridged([*map(operand, ports)]),
+            abridged([*returned.get(node, ()), *map(str, graph.succ[node])]),
             role(data),
-            few([f"k{number}" for number in data.get("fused", ())]),
+            abridged([f"k{number}" for number in data.get("fused", ())]),
             " ".join(map(str, filter(None, notes))),
             "" if data["op"] in LEAVES else data["module"],
             short_source(data),
@@ -183,7 +181,7 @@ def listing(graph: Graph) -> str:
     return f"{text}\n\n{_kernels(graph, found)}".strip()
 
 
-def _kernels(graph: Graph, found: dict[Any, Data]) -> str:
+def _kernels(graph: BaseGraph, found: dict[Any, Data]) -> str:
     """A compiled graph's kernels in running order, each with the nodes that it computes."""
     rows = [
         (
@@ -209,9 +207,14 @@ def _tally(head: str, keyed: Iterable[tuple[str, int]]) -> str:
     return table((head, "nodes", "forward", "grad", "higher"), rows, range(1, 5)) + rest
 
 
-def summary(graph: Graph) -> str:
+def summary(graph: BaseGraph, /) -> str:
+    """The number of nodes by operator and by module."""
     found = described(graph).values()
     parts = [headline(graph), _tally("operator", ((x["name"], x["order"]) for x in found))]
     if any(data["module"] for data in found):
         parts.append(_tally("module", ((x["module"] or "(none)", x["order"]) for x in found)))
     return "\n\n".join([*parts, "print(g.listing()) shows every node."])
+
+
+def printed(graph: BaseGraph, /) -> str:
+    return listing(graph) if len(graph) <= MOST_LISTED else summary(graph)

@@ -18,32 +18,9 @@ from ..names.aliases import resolve
 from ..names.opcodes import op_name
 
 Data = dict[str, Any]  # a node's attributes
-Port = tuple[Any, int]  # a node, and which of its results
 INPUT, CONSTANT = LEAVES = ("input", "constant")
 
 kernel_name = lru_cache(1024)(resolve)
-
-
-class Result(int):
-    """In `Graph.outputs`: a node's number, which also knows which of its results is meant."""
-
-    output: int
-
-
-def as_output(port: Port) -> Any:
-    node, output = port
-    if not output or type(node) is not int:
-        return port if output else node
-    result = Result(node)
-    result.output = output
-    return result
-
-
-def as_port(output: Any) -> Port:
-    """An item of `Graph.outputs`, which users may also write as `(node, result)`."""
-    if isinstance(output, Result):
-        return int(output), output.output
-    return output if isinstance(output, tuple) and len(output) == 2 else (output, 0)
 
 
 def of_results(specs: Sequence[Spec | None]) -> Data:
@@ -92,7 +69,7 @@ def as_source(source: str, module: str) -> Source | None:
     return file, int(line), tuple(module.split(".")) if module else ()
 
 
-def elements(value: Value) -> Any:
+def constant_value(value: Value) -> Any:
     """A constant's `value`: a copy of the array, or a Python number if it promotes as one."""
     return value.array().item() if value.spec.weak else value.array().copy()
 
@@ -100,25 +77,3 @@ def elements(value: Value) -> Any:
 def is_data(leaf: Any) -> bool:
     """Whether an argument is a run-time value, by the rule of `jit`."""
     return isinstance(leaf, (Tensor, float, np.generic)) or hasattr(type(leaf), "__array__")
-
-
-def follow_renaming(table: Mapping[Any, Data], notes: Data) -> None:
-    """Bring the ids in a graph's notes and attributes up to date, from each `known_as`."""
-    moved = {data["known_as"]: n for n, data in table.items() if data.get("known_as", n) != n}
-    for node in table:  # a node whose attributes were only copied to another has not moved
-        if table[node].get("known_as", node) == node:
-            moved.pop(node, None)
-        table[node]["known_as"] = node
-    if not moved:
-        return
-
-    def new(node: Any) -> Any:
-        return moved.get(node, node)
-
-    notes["inputs"] = [*map(new, notes.get("inputs", ()))]
-    notes["outputs"] = [as_output((new(n), i)) for n, i in map(as_port, notes.get("outputs", ()))]
-    if "kernels" in notes:
-        notes["kernels"] = [{**x, "nodes": (*map(new, x["nodes"]),)} for x in notes["kernels"]]
-    for data in table.values():
-        if "gradient_of" in data:
-            data["gradient_of"] = new(data["gradient_of"])

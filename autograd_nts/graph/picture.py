@@ -9,23 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from .listing import (
-    counted,
-    described,
-    duration,
-    few,
-    plain,
-    role,
-    scalar,
-    shared_module,
-    types,
-)
-from .nodes import CONSTANT, INPUT, LEAVES, Data, as_port, short_source
-
-if TYPE_CHECKING:
-    from .graph import Graph
+from . import listing
+from .base import BaseGraph, as_port
+from .listing import escaped, scalar, types
+from .nodes import CONSTANT, INPUT, LEAVES, Data, short_source
 
 MOST_CHARACTERS = 48  # on a line of a box; details show the rest
 MOST_LEVELS = 16  # of modules within modules
@@ -63,7 +52,7 @@ class Arrow(NamedTuple):
 
     saved    brings a gradient an operand of the node that it differentiates
     link     joins a node and its derivatives, which stand in one row
-    implied  says no more than such a link, brings only a shape, or brings what its head updates
+    implied  is not drawn: it repeats a link, or carries only a shape or the state being updated
     """
 
     tail: str
@@ -79,7 +68,7 @@ class Picture(NamedTuple):
 
 
 def _short(text: object) -> str:
-    line = plain(text)
+    line = escaped(text)
     return line if len(line) <= MOST_CHARACTERS else line[: MOST_CHARACTERS - 1] + "…"
 
 
@@ -106,7 +95,7 @@ def _lines(data: Data, kind: str, module: str) -> list[str]:
     label = str(data.get("label") or "")
     if kind in LEAVES:
         return [label.removeprefix(f"{module}.") or kind, scalar(data) or result]
-    kernels = few([f"k{number}" for number in data.get("fused", ())])
+    kernels = listing.abridged([f"k{number}" for number in data.get("fused", ())])
     stored = (str(x).removeprefix(f"{module}.") for x in data.get("updates", ()))
     notes = [label and f"“{label}”", *(f"→ {x}" for x in stored)]
     return [data["kernel"].removesuffix("_raw"), result, *filter(None, [*notes, kernels])]
@@ -116,7 +105,7 @@ def _details(node: Any, data: Data) -> dict[str, str]:
     settings = dict(data.get("attrs") or {})
     details = {
         **{"node": node, "operator": data["name"], "op": data["op"], "kernel": data["kernel"]},
-        "role": role(data),
+        "role": listing.role(data),
         "result": " ".join(types(data)),
         "settings": ", ".join(f"{key}={value!r}" for key, value in settings.items()),
         "value": scalar(data),
@@ -125,7 +114,7 @@ def _details(node: Any, data: Data) -> dict[str, str]:
         "fused in": " ".join(f"k{number}" for number in data.get("fused", ())),
         **{"module": data["module"], "source": short_source(data)},
     }
-    return {key: plain(value)[:1000] for key, value in details.items() if value not in (None, "")}
+    return {key: escaped(value)[:1000] for key, value in details.items() if value not in (None, "")}
 
 
 def _rows(found: dict[Any, Data]) -> tuple[dict[Any, float], dict[Any, Any], set[Any]]:
@@ -169,7 +158,7 @@ def _heated(boxes: list[Box]) -> list[Box]:
 
     def heated(box: Box) -> Box:
         fill = "#" + "".join(f"{round(255 + (c - 255) * box.seconds / most):02X}" for c in _HOT)
-        time = {"time": duration(box.seconds)} if box.seconds else {}
+        time = {"time": listing.duration(box.seconds)} if box.seconds else {}
         return box._replace(
             fill=fill, lines=[*box.lines, *time.values()], details=box.details | time
         )
@@ -187,7 +176,10 @@ def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box
             groups.setdefault((box.module[: depth + 1], kind), []).append(box)
     homes = {box.id: f"m{i}" for i, members in enumerate(groups.values()) for box in members}
     for (path, kind), members in groups.items():
-        size, forward = counted(len(members), "node"), groups.get((path, "forward"), members)
+        size, forward = (
+            listing.counted(len(members), "node"),
+            groups.get((path, "forward"), members),
+        )
         kept.append(
             Box(
                 *(homes[members[0].id], kind, [_short(caption(path)), size], path[:-1]),
@@ -208,11 +200,11 @@ def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box
     return sorted(kept, key=lambda box: order[box.id]), list(joined.values())
 
 
-class _Sketch:
+class _PictureBuilder:
     """Works out the boxes and arrows of each node."""
 
-    def __init__(self, graph: Graph, profile: Any) -> None:
-        self.found = found = described(graph)
+    def __init__(self, graph: BaseGraph, profile: Any) -> None:
+        self.found = found = listing.described(graph)
         self.ids = {
             node: f"n{node}" if type(node) is int and node >= 0 else f"x{place}"
             for place, node in enumerate(found)
@@ -229,9 +221,9 @@ class _Sketch:
         }
         self.numbers: set[str] = set()
         self.arrows = [x for node, data in found.items() for x in self.arrows_into(node, data)]
-        self.seat_leaves()
+        self.place_leaves()
 
-    def seat_leaves(self) -> None:
+    def place_leaves(self) -> None:
         """A parameter joins from the side, on its user's row, so that modules stack straight."""
         drawn = [arrow for arrow in self.arrows if arrow.kind in KINDS]
         uses = Counter(arrow.tail for arrow in drawn)
@@ -249,12 +241,12 @@ class _Sketch:
     def box(self, node: Any, data: Data) -> Box:
         kind, module = _kind(data), "" if data["op"] == INPUT else data["module"]
         if not data["order"] and (of := data.get("gradient_of")) in self.found:
-            module = shared_module([module, self.found[of]["module"]])
+            module = listing.shared_module([module, self.found[of]["module"]])
         return Box(
             id=self.ids[node],
             kind=kind,
             lines=[*map(_short, _lines(data, kind, module))],
-            module=tuple(map(plain, module.split(".", MOST_LEVELS - 1))) if module else (),
+            module=tuple(map(escaped, module.split(".", MOST_LEVELS - 1))) if module else (),
             details=_details(node, data),
             fill=KINDS[kind][0],
             beside=self.ids.get(self.beside.get(node)),
@@ -277,26 +269,21 @@ class _Sketch:
         linked = bool(saved) and of in self.found and self.found[of]["operands"] == saved
         for key, (source, _) in operands.items():
             tail = self.boxes[self.ids[source]]
-            name, upward = (
-                tail.id,
-                self.heights[source] + (node in self.rising) / 8 > self.heights[node],
-            )
+            name = tail.id
+            upward = self.heights[source] + (node in self.rising) / 8 > self.heights[node]
             updated = self.found[source].get("label") in data.get("updates", ())
             if (key in saved and linked) or updated or (data["op"], key) == ("fill_any_like", 0):
                 yield Arrow(name, head.id, "implied", upward)
                 continue
             if tail.kind == "number":
                 name, upward = self.number_for(tail, head), node in self.rising
-            kind = next(
-                (x.kind for x in (tail, head) if x.kind in ("gradient", "higher")), "forward"
-            )
-            yield Arrow(
-                name, head.id, "saved" if key in saved else kind, upward or source in self.low
-            )
+            gradients = (x.kind for x in (tail, head) if x.kind in ("gradient", "higher"))
+            kind = "saved" if key in saved else next(gradients, "forward")
+            yield Arrow(name, head.id, kind, upward or source in self.low)
 
 
 def rows_of(boxes: list[Box]) -> list[list[Box]]:
-    """The boxes that stand abreast, from left to right: parameters, a node, its derivatives."""
+    """The boxes that share a row, from left to right: parameters, a node, its derivatives."""
     rows: dict[str, list[Box]] = {}
     leaves = {box.id: box for box in boxes if box.kind in LEAF_KINDS}
     for box in sorted(boxes, key=lambda x: bool(x.sums) - bool(x.beside and x.id in leaves)):
@@ -312,11 +299,11 @@ def _links(boxes: list[Box]) -> Iterator[Arrow]:
         yield from (Arrow(tail, head, "link") for tail, head in pairs)
 
 
-def picture_of(graph: Graph, fold: int | None = None, profile: Any = None) -> Picture:
+def picture_of(graph: BaseGraph, fold: int | None = None, profile: Any = None) -> Picture:
     if fold is not None and (type(fold) is not int or fold < 0):
         raise ValueError(f"fold is how many levels of modules stay open, such as 0, not {fold!r}")
-    sketch = _Sketch(graph, profile)
-    boxes, arrows = list(sketch.boxes.values()), sketch.arrows
+    builder = _PictureBuilder(graph, profile)
+    boxes, arrows = list(builder.boxes.values()), builder.arrows
     if fold is not None:
         boxes, arrows = _folded(boxes, arrows, fold)
-    return Picture(plain(graph.name), _heated(boxes), [*arrows, *_links(boxes)])
+    return Picture(escaped(graph.name), _heated(boxes), [*arrows, *_links(boxes)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import is_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,24 +19,12 @@ from ..core.trees import flatten, leaves_like
 from ..core.value import Value, value_of
 from ..ir.spec import Spec
 from ..ops.sparse import SparseTensor
-from .checking import (
-    check,
-    check_ends,
-    constant,
-    edges_into,
-    fault,
-    running_order,
-    setting,
-    source_of,
-    title,
-)
-from .nodes import CONSTANT, as_port, is_data, short_source
-
-if TYPE_CHECKING:
-    from .graph import Graph
+from .base import BaseGraph, as_port
+from .checking import check_graph, constant, edges_into, fault, hashable, source_of, title
+from .nodes import CONSTANT, is_data, short_source
 
 
-def _arguments(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+def _arguments(graph: BaseGraph, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
     """One argument per input: from those of the traced function, or else as they are given."""
     count = len(graph.inputs)
     template, structure = flatten(graph.graph.get("arguments"))
@@ -64,7 +52,7 @@ def _arguments(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Seq
     return args
 
 
-def _input(graph: Graph, node: Any, spec: Spec, argument: Any) -> Value:
+def _input(graph: BaseGraph, node: Any, spec: Spec, argument: Any) -> Value:
     """The argument in the input's dtype. Settings hold shapes, so another shape is refused."""
     value = as_value(argument)
     own = value.spec
@@ -78,12 +66,12 @@ def _input(graph: Graph, node: Any, spec: Spec, argument: Any) -> Value:
     return value
 
 
-def _unedited(graph: Graph) -> Callable[[], bool]:
+def _unedited(graph: BaseGraph) -> Callable[[], bool]:
     """Tells whether the graph still computes what it does now. `jit` asks before each call."""
 
     def wiring() -> list[Any]:
         each = graph._node.items()
-        ops = [(n, x.get("op"), setting(x.get("attrs")), edges_into(graph, n)) for n, x in each]
+        ops = [(n, x.get("op"), hashable(x.get("attrs")), edges_into(graph, n)) for n, x in each]
         return [ops, [*graph.inputs], [*map(as_port, graph.outputs)]]
 
     def values() -> list[Any]:
@@ -96,17 +84,9 @@ def _unedited(graph: Graph) -> Callable[[], bool]:
     )
 
 
-def run(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Apply the operators that the outputs need, one by one."""
-    order = running_order(graph)
-    check_ends(graph)
-    ends = [*map(as_port, graph.outputs)]
-    needed = {*graph.inputs, *(node for node, _ in ends)}
-    for node in reversed(order):
-        if node in needed:
-            needed.update(graph.pred[node])
-    checked = check(graph, [node for node in order if node in needed])
-    check_ends(graph, checked)
+def run(graph: BaseGraph, /, *args: Any, **kwargs: Any) -> Any:
+    """Run the graph as it is now, on arguments like those that it was made with."""
+    checked, ends = check_graph(graph, pruned=True), [*map(as_port, graph.outputs)]
     last_reader = {port: node for node, each in checked.items() for port in each.operands}
     last_reader.update(dict.fromkeys(ends))
     given = dict(zip(graph.inputs, _arguments(graph, args, kwargs), strict=True))
@@ -135,7 +115,7 @@ def run(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return _result(graph, [wrap(values[port]) for port in ends])
 
 
-def _result(graph: Graph, tensors: list[Tensor]) -> Any:
+def _result(graph: BaseGraph, tensors: list[Tensor]) -> Any:
     """The outputs in the containers that the function gave, unless their number has changed."""
     template, structure = flatten(graph.graph.get("results", ...))
     if sum(leaf is ... for leaf in template) != len(tensors):

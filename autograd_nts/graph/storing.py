@@ -6,7 +6,7 @@ import json
 import os
 import stat
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -17,11 +17,9 @@ from ..ir.spec import Spec
 from ..names.opcodes import OpCode
 from ..runtime.files import FilePath, write_whole
 from . import checking, nodes
-from .nodes import CONSTANT, INPUT, LEAVES, Data, as_output, as_port
-from .settings import decode, encode, expect, operator_from, spec_from, spec_parts
-
-if TYPE_CHECKING:
-    from .graph import Graph
+from .base import BaseGraph, Port, as_output, as_port
+from .encoding import decode, encode, expect, operator_from, spec_from, spec_parts
+from .nodes import CONSTANT, INPUT, LEAVES, Data
 
 FORMAT, VERSION = "autograd_nts.graph", 1
 MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
@@ -47,7 +45,7 @@ def _plain_containers(tree: Tree) -> Tree:
     return Tree(kind, tree.keys, tuple(map(_plain_containers, tree.children)))
 
 
-def _graph_notes(graph: Graph) -> Data:
+def _graph_notes(graph: BaseGraph) -> Data:
     notes = {key: value for key, value in graph.graph.items() if key not in ("inputs", "outputs")}
     for key in ("arguments", "results"):
         if key in notes:
@@ -58,6 +56,12 @@ def _graph_notes(graph: Graph) -> Data:
             except ValueError:  # an object was passed or returned: the tensors go by position
                 del notes[key]
     return {key: encode(value) for key, value in notes.items()}
+
+
+def _checked_notes(data: Data) -> Data:
+    """A node's attributes that the file holds as they are."""
+    own = ((key, value) for key, value in data.items() if key not in _IMPLIED)
+    return {key: expect(x, f"the note {key!r}", *_NOTES.get(key, [type(x)])) for key, x in own}
 
 
 def _entry(node: Any, data: Data, checked: checking.Checked, derived: Data) -> Data:
@@ -73,16 +77,13 @@ def _entry(node: Any, data: Data, checked: checking.Checked, derived: Data) -> D
             spec_parts(spec) if spec and is_given else None
             for spec, is_given in zip(checked.results, given, strict=True)
         ],
-        "notes": {
-            key: encode(expect(value, key, *_NOTES.get(key, [type(value)])))
-            for key, value in data.items()
-            if key not in _IMPLIED
-        },
+        "notes": {key: encode(value) for key, value in _checked_notes(data).items()},
     }
 
 
-def save(graph: Graph, path: FilePath) -> None:
-    checked = checking.check_all(graph)
+def save(graph: BaseGraph, /, path: FilePath) -> None:
+    """Write the graph and its constants to one file. A failed save leaves the old file."""
+    checked = checking.check_graph(graph)
     derived, entries, arrays = checking.derived(graph, checked), [], {}
     for place, node in enumerate(checked):
         data = graph.nodes[node]
@@ -125,7 +126,7 @@ def _decoded(entry: Any, key: str) -> Data:
     return {name: decode(value) for name, value in _field(entry, key, dict).items()}
 
 
-def _port(graph: Graph, pair: Any) -> nodes.Port:
+def _port(graph: BaseGraph, pair: Any) -> Port:
     node, output = expect(pair, "an operand", list)
     if expect(node, "a node's id", *_NODE) not in graph:
         raise ValueError(f"node {node} is used before it is defined: it is missing, or on a cycle")
@@ -141,30 +142,23 @@ def _constant(file: Any, key: str, spec: Spec) -> Any:
     return array.item() if spec.weak else array
 
 
-def _add_node(graph: Graph, entry: Any, file: Any) -> list[Spec | None]:
+def _add_node(graph: BaseGraph, entry: Any, file: Any) -> list[Spec | None]:
     """Add one node, and give the specs that the file claims for its results."""
     node, op, notes = entry["id"], _field(entry, "op", str), _decoded(entry, "notes")
     if node in graph:
         raise ValueError("it is defined twice")
-    for key, value in notes.items():
-        expect(
-            value,
-            f"the note {key!r}",
-            *([_NONE] if key in _IMPLIED else _NOTES.get(key, [type(value)])),
-        )
     specs = [None if x is None else spec_from(decode(x)) for x in _field(entry, "results", list)]
     ports = [None if x is None else _port(graph, x) for x in _field(entry, "operands", list)]
-    data = {key: value for key, value in notes.items() if key not in _IMPLIED}
+    data = _checked_notes(notes)
     data |= {"op": op, "attrs": _decoded(entry, "attrs"), **nodes.of_results(specs)}
     if op in LEAVES:
         if len(specs) != 1 or not (spec := specs[0]) or spec.hollow or (spec.weak and spec.shape):
             raise ValueError("an input or a constant has exactly one plain result")
         data["device"] = spec.device
-        data |= (
-            {"weak": spec.weak}
-            if op == INPUT
-            else {"value": _constant(file, str(len(graph)), spec)}
-        )
+        if op == INPUT:
+            data["weak"] = spec.weak
+        else:
+            data["value"] = _constant(file, str(len(graph)), spec)
     else:
         operator_from(op)
         data["absent"] = tuple([key for key, port in enumerate(ports) if port is None])
@@ -187,7 +181,7 @@ def _document(metadata: Mapping[str, str]) -> Any:
     return json.loads(metadata.get("graph", ""))
 
 
-def _read(graph: Graph, file: Any) -> None:
+def _read(graph: BaseGraph, file: Any) -> None:
     document, claimed = _document(file.metadata() or {}), {}
     for entry in _field(document, "nodes", list):
         node = _field(entry, "id", *_NODE)
@@ -204,20 +198,17 @@ def _read(graph: Graph, file: Any) -> None:
     graph.inputs = [_port(graph, [node, 0])[0] for node in _field(document, "inputs", list)]
     ends = [_port(graph, pair) for pair in _field(document, "outputs", list)]
     graph.outputs = [*map(as_output, ends)]
-    checked = checking.check_all(graph)
+    checked = checking.check_graph(graph)
     for node, specs in claimed.items():
         found = checked[node].results
-        if len(specs) != len(found) or any(
-            a and a is not b for a, b in zip(specs, found, strict=True)
-        ):
-            raise checking.fault(
-                graph, node, f"the file gives it the shapes {specs}, but it has {list(found)}"
-            )
+        if len(specs) != len(found) or any(x and x is not found[i] for i, x in enumerate(specs)):
+            problem = f"the file gives it the shapes {specs}, but it has {list(found)}"
+            raise checking.fault(graph, node, problem)
     for node, data in checking.derived(graph, checked).items():
         graph.nodes[node].update(data)
 
 
-def load(graph: Graph, path: FilePath) -> None:
+def load(graph: BaseGraph, path: FilePath) -> None:
     """Fill an empty graph from a file."""
     name = os.path.expanduser(path)
     status = os.stat(name)

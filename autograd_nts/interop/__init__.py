@@ -1,1 +1,1 @@
-"""Data to and from other programs: files, DLPack and ONNX."""
+"""Data to and from other programs: NumPy's protocols, DLPack and checkpoint files."""

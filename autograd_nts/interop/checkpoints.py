@@ -10,6 +10,8 @@ import os
 import stat
 import zlib
 from collections.abc import Mapping
+from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ from ..ir.spec import supported
 from ..names.layouts import Layout
 from ..ops import tensor
 from ..runtime.files import FilePath, write_whole
+from .json_codec import Keys, Tagged, decode, encode
 
 KEY, CHECKSUM_KEY, VERSION = "autograd_nts.checkpoint", "autograd_nts.crc32", 1
 MOST_DEPTH = 100
@@ -42,7 +45,7 @@ _PICKLED = (
 def save(state: Any, path: FilePath) -> None:
     """Write a `state_dict`, or nested dicts, lists and tuples of tensors, numbers and strings.
 
-    A model, an optimiser or a scheduler stands for its `state_dict()`. If the save fails or is
+    A model, an optimiser or a scheduler is saved as its `state_dict()`. If the save fails or is
     killed, an older file stays whole.
     """
     if not isinstance(path, (str, os.PathLike)):
@@ -51,7 +54,8 @@ def save(state: Any, path: FilePath) -> None:
         )
     arrays: dict[str, np.ndarray] = {}
     try:
-        header = json.dumps({"version": VERSION, "state": _encoded(state, (), arrays)})
+        encoded = encode(state, list, partial(_simplified, arrays))
+        header = json.dumps({"version": VERSION, "state": encoded})
         # Hugging Face's loaders refuse metadata that does not name the tensors' conventions.
         metadata = {"format": "pt", KEY: header, CHECKSUM_KEY: _checksum(header, arrays)}
         content = safetensors.numpy.save(arrays, metadata)
@@ -70,22 +74,23 @@ def _checksum(description: str, buffers: Mapping[str, Any]) -> str:
     return str(total)
 
 
-def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> Any:
-    """The JSON for a part of the state. Its arrays are added to `arrays`."""
+def _simplified(arrays: dict[str, np.ndarray], value: Any, path: Keys) -> Any:
+    """A part of the state, as the codec takes it. An array is added to `arrays`."""
     if len(path) > MOST_DEPTH:
         raise ValueError(f"the state contains itself, or has more than {MOST_DEPTH} levels")
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if isinstance(value, _PLAIN):
-        return {"float": str(value)} if isinstance(value, float) and value - value else value
+        return Tagged("float", str(value)) if value in (inf, -inf) or value != value else value
     if hasattr(value, "state_dict"):
         value = value.state_dict()
     if isinstance(value, Mapping):
-        pairs = [[_key(key), _encoded(x, (*path, key), arrays)] for key, x in value.items()]
-        return {"dict": pairs}
+        for key in value:
+            if not isinstance(key.item() if isinstance(key, np.generic) else key, _PLAIN):
+                raise TypeError(f"a dict's keys must be strings or numbers, not {key!r}")
+        return dict(value)
     if isinstance(value, (list, tuple)):
-        items = [_encoded(x, (*path, n), arrays) for n, x in enumerate(value)]
-        return items if isinstance(value, list) else {"tuple": items}
+        return list(value) if isinstance(value, list) else tuple(value)
     name = ".".join(map(str, path)).encode(errors="replace").decode()
     if not isinstance(value, (Tensor, np.ndarray)) or isinstance(value, np.ma.MaskedArray):
         kinds = "dense tensors, arrays, numbers, strings and None, in dicts, lists and tuples"
@@ -95,14 +100,7 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -
     array = as_value(value).array() if isinstance(value, Tensor) else value
     arrays[name] = np.asarray(array, supported(array.dtype), order="C")
     layout = value.layout if isinstance(value, Tensor) else Layout.ANY
-    return {"tensor": [name, str(layout)] if layout else [name]}
-
-
-def _key(key: Any) -> Any:
-    key = key.item() if isinstance(key, np.generic) else key
-    if not isinstance(key, _PLAIN):
-        raise TypeError(f"a dict's keys must be strings or numbers, not {key!r}")
-    return _encoded(key, (), {})
+    return Tagged("tensor", [name, str(layout)] if layout else [name])
 
 
 def load(path: FilePath, device: str = "cpu") -> Any:
@@ -113,7 +111,7 @@ def load(path: FilePath, device: str = "cpu") -> Any:
     file = Path(path).expanduser()
     try:
         state = _read(file)
-    except (ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         reason = str(error).splitlines()[0]
         raise located(ValueError(f"cannot load {os.fspath(path)}: {reason}")) from None
     return state if device == "cpu" else map_leaves(lambda x: _moved(x, device), state)
@@ -144,7 +142,9 @@ def _read(file: Path) -> Any:
     while stored:  # each array's bytes are freed as it is made
         name, entry = stored.popitem()
         tensors[name] = tensor(_array(name, **entry))
-    return _decoded(description["state"], tensors) if description else dict(sorted(tensors.items()))
+    if not description:
+        return dict(sorted(tensors.items()))
+    return decode(description["state"], list, {"float": float, "tensor": partial(_taken, tensors)})
 
 
 def _description(metadata: dict[str, str], stored: dict[str, Any]) -> dict[str, Any] | None:
@@ -169,19 +169,8 @@ def _array(name: str, dtype: str, shape: list[int], data: bytes) -> np.ndarray:
     return array.view(np.uint8) != 0 if dtype == "BOOL" else array  # kernels assume 0 or 1
 
 
-def _decoded(data: Any, tensors: dict[str, Tensor]) -> Any:
-    match data:
-        case None | bool() | int() | float() | str():
-            return data
-        case list():
-            return [_decoded(each, tensors) for each in data]
-        case {"tuple": list(items)}:
-            return tuple(_decoded(items, tensors))
-        case {"dict": list(pairs)}:
-            return dict(_decoded(pairs, tensors))
-        case {"float": "inf" | "-inf" | "nan" as text}:
-            return float(text)
-        case {"tensor": [str(name), *layout]} if name in tensors:
-            found = tensors.pop(name)
-            return tensor(found, layout=layout[0]) if layout else found
-    raise ValueError(f"its description of the state is damaged at {json.dumps(data)[:80]}")
+def _taken(tensors: dict[str, Tensor], reference: Any) -> Tensor:
+    match reference:
+        case [str(name), *layout] if name in tensors:
+            return tensor(tensors.pop(name), layout=layout[0]) if layout else tensors.pop(name)
+    raise ValueError(f"its description of the state is damaged at {str(reference)[:80]}")

@@ -31,7 +31,7 @@ def _operand_names(name: str) -> list[str]:
 
 
 def _is_plain(x: Any) -> bool:
-    """Whether an array can stand for `x`: it has no derivative to lose, and is on the CPU."""
+    """Whether `x` can become a NumPy array: it has no derivative to lose, and is on the CPU."""
     if not isinstance(x, Tensor):
         return True
     return current().trace is None and x.device == "cpu" and not as_value(x).mask & Level.live
@@ -43,7 +43,7 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         message = f"{name} is not supported on tensors: for no gradient, call it on t.numpy()"
         raise located(TypeError(message))
     if name in ("atleast_1d", "atleast_2d") and all(map(_is_plain, args)):
-        # With these SciPy's solvers turn what `jac` and `hess` give into arrays for C code.
+        # SciPy's solvers call these on what `jac` and `hess` give, and pass the result to C.
         return getattr(np, name)(*map(np.asarray, args))
     if not kwargs or hasattr(function, "nin"):
         return function(*args, **kwargs)

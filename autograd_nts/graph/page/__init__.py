@@ -6,13 +6,11 @@ import html
 import json
 from importlib.resources import files
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..base import BaseGraph
 from ..listing import headline
 from ..picture import KINDS, picture_of
-
-if TYPE_CHECKING:
-    from ..graph import Graph
 
 
 def _asset(name: str) -> str:
@@ -20,7 +18,7 @@ def _asset(name: str) -> str:
 
 
 def to_html(
-    graph: Graph, fold: int | None = None, profile: Any = None, across: bool = False
+    graph: BaseGraph, fold: int | None = None, profile: Any = None, across: bool = False
 ) -> str:
     picture = picture_of(graph, profile=profile)
     data = {

@@ -1,12 +1,10 @@
-"""Settings and other Python values as JSON, exactly. Reading them builds data, and calls nothing.
-
-A tuple is a JSON array. Any other value that JSON lacks is an object with one key, its tag.
-"""
+"""The values that a graph file can hold: operators' settings, and notes."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from functools import partial
 from math import isfinite
 from typing import Any
 
@@ -14,38 +12,29 @@ import numpy as np
 
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs, Instruction, Program
+from ..interop import json_codec
+from ..interop.json_codec import Keys, Tagged
 from ..ir.spec import Spec, supported
 from ..kernels.registry import BACKENDS, DTYPES
 from ..names.aliases import FLUID, split_order
 from ..names.layouts import Layout
 from .nodes import as_source
 
+_F8 = struct.Struct(">d")
 MOST_DERIVATIVES = 12  # in one operator's name; the work to check it grows exponentially with them
 
 
-def encode(value: Any) -> Any:
-    """`value` as JSON's types, or a `ValueError` if it is not plain data."""
+def _simplified(value: Any, _: Keys) -> Any:
     kind = type(value)
-    if value is None or kind in (bool, int, str):
+    if value is None or kind in (bool, int, str, tuple) or (kind is float and isfinite(value)):
         return value
-    if kind is float:
-        return value if isfinite(value) else {"float": struct.pack(">d", value).hex()}
-    if kind in (tuple, Instruction):
-        return [*map(encode, value)]
-    for tag, (kinds, parts, _) in _TAGS.items():
+    for tag, (kinds, content, _reader) in _TAGS.items():
         if isinstance(value, kinds):
-            return {tag: encode(parts(value))}
+            return Tagged(tag, content(value))
+    for base in (dict, list):
+        if isinstance(value, base):
+            return base(value)
     raise ValueError(f"a file cannot hold {kind.__name__}, only data: loading runs no code")
-
-
-def decode(value: Any) -> Any:
-    if type(value) is list:
-        return tuple(map(decode, value))
-    if type(value) is not dict:
-        return value
-    if len(value) != 1 or (tag := next(iter(value))) not in _TAGS:
-        raise ValueError(f"unknown kind of value, with the keys {list(value)[:3]}")
-    return _TAGS[tag][2](decode(value[tag]))
 
 
 def expect(value: Any, what: str, *kinds: type) -> Any:
@@ -98,7 +87,7 @@ def spec_parts(spec: Spec) -> tuple[Any, ...]:
 
 
 def _program(parts: Any) -> Program:
-    """Its operators are checked, and its specs worked out anew, when its node is."""
+    """Only types are checked here. Checking the node that holds it works its specs out anew."""
     specs, inputs, listed, outputs = parts
     instructions = [Instruction(*each) for each in listed]
     for i, each in enumerate(instructions):
@@ -118,22 +107,22 @@ def _scalar(parts: Any) -> np.generic:
     return number
 
 
-def _pairs(mapping: Any) -> tuple[Any, ...]:
-    return tuple(mapping.items())
+def _program_parts(p: Program) -> tuple[Any, ...]:
+    return p.specs, p.inputs, tuple(map(tuple, p.instructions)), p.outputs
 
 
-# Each tag's types, a value's parts, and the value for such parts.
+# For each tag: its types, a value's content in the file, and the value for such content.
 _TAGS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "float": ((), float, lambda digits: struct.unpack(">d", bytes.fromhex(digits))[0]),
+    "scalar": ((np.number, np.bool_), lambda x: (x.dtype.name, x.tobytes()), _scalar),
+    "float": (float, lambda x: _F8.pack(x).hex(), lambda x: _F8.unpack(bytes.fromhex(x))[0]),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "list": (list, tuple, list),
-    "attrs": (Attrs, _pairs, lambda pairs: Attrs(dict(pairs))),
-    "dict": (dict, _pairs, dict),
+    "attrs": (Attrs, lambda attrs: tuple(attrs.items()), lambda pairs: Attrs(dict(pairs))),
     "tensor": (type(...), lambda _: None, lambda _: ...),
     "layout": (Layout, lambda layout: layout.name, Layout.parse),
     "dtype": (np.dtype, lambda dtype: supported(dtype).name, dtype_named),
-    "scalar": ((np.number, np.bool_), lambda x: (x.dtype.name, x.tobytes()), _scalar),
     "operator": (Operator, lambda operator: operator.name, operator_from),
     "spec": (Spec, spec_parts, spec_from),
-    "program": (Program, lambda p: (p.specs, p.inputs, p.instructions, p.outputs), _program),
+    "program": (Program, _program_parts, _program),
 }
+encode = partial(json_codec.encode, array=tuple, simplify=_simplified)
+decode = partial(json_codec.decode, array=tuple, readers={k: x[2] for k, x in _TAGS.items()})
