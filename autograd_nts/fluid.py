@@ -15,6 +15,7 @@ from .core.operator import Operator, operator_named
 from .core.tensor import Tensor, as_tensor
 from .names.aliases import ALIASES, FLUID, resolve, split_order
 from .ops.arguments import ArrayLike, Axes, integers
+from .ops.wrapping import renamed
 
 __all__ = [
     "elementwise_add", "elementwise_div", "elementwise_mul", "elementwise_sub", "fill_any_like",
@@ -26,24 +27,18 @@ Operands = Sequence[Tensor | None]
 Settings = dict[str, Any]
 
 
-def elementwise_add(x: ArrayLike, y: ArrayLike, axis: int = -1) -> Tensor:
-    """`x + y`. The operand of lower rank starts at `axis`; −1 aligns the ends."""
-    return run("elementwise_add", x, y, axis=axis)
+def _elementwise_function(name: str, sign: str) -> Callable[..., Tensor]:
+    def function(x: ArrayLike, y: ArrayLike, axis: int = -1) -> Tensor:
+        return run(name, x, y, axis=axis)
+
+    doc = f"`x {sign} y`. The operand of lower rank starts at `axis`; −1 aligns the ends."
+    return renamed(function, name, doc)
 
 
-def elementwise_sub(x: ArrayLike, y: ArrayLike, axis: int = -1) -> Tensor:
-    """`x - y`. The operand of lower rank starts at `axis`; −1 aligns the ends."""
-    return run("elementwise_sub", x, y, axis=axis)
-
-
-def elementwise_mul(x: ArrayLike, y: ArrayLike, axis: int = -1) -> Tensor:
-    """`x * y`. The operand of lower rank starts at `axis`; −1 aligns the ends."""
-    return run("elementwise_mul", x, y, axis=axis)
-
-
-def elementwise_div(x: ArrayLike, y: ArrayLike, axis: int = -1) -> Tensor:
-    """`x / y`. The operand of lower rank starts at `axis`; −1 aligns the ends."""
-    return run("elementwise_div", x, y, axis=axis)
+elementwise_add = _elementwise_function("elementwise_add", "+")
+elementwise_sub = _elementwise_function("elementwise_sub", "-")
+elementwise_mul = _elementwise_function("elementwise_mul", "*")
+elementwise_div = _elementwise_function("elementwise_div", "/")
 
 
 def fill_constant(shape: int | Sequence[int], dtype: DTypeLike, value: ArrayLike) -> Tensor:
@@ -181,7 +176,7 @@ def run(fluid_name: str, /, *inputs: ArrayLike, **attrs: Any) -> Any:
             known = ", ".join(sorted({*_CONVENTIONS, *_FILLS}))
             raise LookupError(f"not in the alias table: choose from {known}, or a gradient of one")
         operator, (count, convention) = operator_named(fluid_name), _CONVENTIONS[forward]
-        count_given = len(inputs) if operator.order else count  # then attributes may follow
+        count_given = len(inputs) if operator.order else count  # attributes may follow these
         operands: Operands = [None if x is None else as_tensor(x) for x in inputs[:count_given]]
         if not operands:
             raise TypeError("give the operands by position")
@@ -200,7 +195,7 @@ def run(fluid_name: str, /, *inputs: ArrayLike, **attrs: Any) -> Any:
 
 
 class DeprecatedName(AttributeError, LookupError):
-    """A fluid name that has given way to another. `hasattr` finds it absent."""
+    """The error for a deprecated name. As an `AttributeError`, it makes `hasattr` false."""
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

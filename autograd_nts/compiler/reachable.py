@@ -203,6 +203,7 @@ class Reachable:
         elif callable(value):  # a layer, or a library's wrapper: it runs the functions in it
             forwards = (x for key, x in inherited if key == "forward" and inspect.isfunction(x))
             named = set().union(*(reads_of(each.__code__).attributes for each in forwards))
+            named.update(*(x for key, x in inherited if key == "_forward_settings"))
             inner = (key for key, x in own.items() if any(map(callable, members(x))))
             self._watch_attributes(name, value, unwatched, {*named, *inner})
 

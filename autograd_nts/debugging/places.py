@@ -32,7 +32,7 @@ def is_eager(plan: Plan) -> bool:
 
 
 def current_place() -> Place:
-    """Where the running kernel was asked for.
+    """The place of the call that is running a kernel.
 
     Eager kernels are shared by all lines. To pass the line along would cost every call, so it is
     read from the stack, as a debugger would.

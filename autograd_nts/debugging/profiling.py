@@ -38,7 +38,7 @@ class Site(NamedTuple):
 
     parts: tuple[Part, ...]
     cost: Cost
-    first: bool  # a kernel may take several steps, and is called once
+    first: bool  # a kernel may take several steps, and only its first counts as a call
 
     @property
     def name(self) -> str:
@@ -63,8 +63,8 @@ def _part(origin: Origin, place: Place) -> Part:
     return Part(kernel_name(operator.name), **of_source(place.of(origin.instruction).source))
 
 
-class _Timed:
-    """A plan's own steps, with a look at the clock between each two."""
+class _TimedPlan:
+    """A plan's own steps, with a reading of the clock after each."""
 
     def __init__(self, plan: Plan) -> None:
         self.steps = plan.schedule.steps
@@ -99,6 +99,10 @@ def _scaled(number: float, unit: str = "") -> str:
     return f"{number / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}".strip() if number else "0"
 
 
+def _total(column: str, doc: str) -> Any:
+    return property(lambda self: sum(getattr(row, column) for row in self.rows()), doc=doc)
+
+
 class profile(Instrument):
     """A block whose kernels are timed. Print it afterwards, or export it as a Chrome trace."""
 
@@ -108,7 +112,7 @@ class profile(Instrument):
         self._calls: Counter[Site] = Counter()
         self._time: Counter[Site] = Counter()
         self._events: list[tuple[Site, int, int, int]] = []
-        self._timed: dict[tuple[Plan, int], _Timed] = {}
+        self._timed: dict[tuple[Plan, int], _TimedPlan] = {}
         self._blocks: list[tuple[Any, int]] = []
         self._wall = 0
 
@@ -128,7 +132,7 @@ class profile(Instrument):
     def execute(self, plan: Plan, arrays: Sequence[Any], rest: Sequence[Instrument]) -> None:
         thread = threading.get_ident()
         if (timed := self._timed.get((plan, thread))) is None:
-            timed = self._timed[plan, thread] = _Timed(plan)
+            timed = self._timed[plan, thread] = _TimedPlan(plan)
         spans = timed.run(arrays, current_place())
         for each in (self, *rest):
             assert isinstance(each, profile)
@@ -138,25 +142,10 @@ class profile(Instrument):
                 if len(each._events) < MOST_EVENTS:
                     each._events.append((site, start, length, thread))
 
-    @property
-    def seconds(self) -> float:
-        """The time that all kernels took."""
-        return self._time.total() / 1e9
-
-    @property
-    def calls(self) -> int:
-        """How many kernels ran."""
-        return sum(count for site, count in self._calls.items() if site.first)
-
-    @property
-    def flops(self) -> int:
-        """The floating-point operations of all kernels. A function such as `exp` counts as one."""
-        return sum(count * site.cost.flops for site, count in self._calls.items())
-
-    @property
-    def bytes(self) -> int:
-        """The bytes that all kernels read and wrote."""
-        return sum(count * site.cost.bytes for site, count in self._calls.items())
+    seconds = _total("seconds", "The time that all kernels took.")
+    calls = _total("calls", "How many kernels ran.")
+    flops = _total("flops", "All floating-point operations. A call such as `exp` counts as one.")
+    bytes = _total("bytes", "The bytes that all kernels read and wrote.")
 
     def rows(self, by: str = "kernel") -> list[Row]:
         """The totals by `"kernel"`, `"source"` line or `"module"`, the slowest first.

@@ -35,7 +35,7 @@ def _sum_on_host(detail: str, array: np.ndarray) -> tuple[np.ndarray]:
     differentiable=False,
 )
 def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:
-    """The sum of every rank's `x`. `detail` says what it holds, and all must give the same."""
+    """The sum of every rank's `x`. `detail` describes it, and must be equal on all ranks."""
     return builder.host(partial(_sum_on_host, detail), [x], (x.shape, x.dtype))[0]
 
 

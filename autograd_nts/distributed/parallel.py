@@ -56,7 +56,7 @@ class DataParallel:
             return
         parameters = self._parameters()
         used = np.array([x.grad is not None for x in parameters], np.int32)
-        if current().trace is None:  # ranks trace at different times, so they cannot ask then
+        if current().trace is None:  # ranks trace at different times, and so cannot exchange then
             used = joined.sum(used)
         gradients = {
             place: ops.zeros_like(x) if x.grad is None else x.grad

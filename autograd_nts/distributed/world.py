@@ -28,7 +28,7 @@ class World:
     def __init__(self, mpi: Any) -> None:
         self.mpi, self.communicator = mpi, mpi.COMM_WORLD.Dup()
         self.rank, self.size = self.communicator.rank, self.communicator.size
-        self._deserted, self._process = False, os.getpid()
+        self._rank_has_left, self._process = False, os.getpid()
         self._share_cores()
         atexit.register(self._leave)
 
@@ -37,13 +37,13 @@ class World:
         pinned = hasattr(os, "sched_getaffinity")
         cores = os.sched_getaffinity(0) if pinned else set(range(os.cpu_count() or 1))
         machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
-        rivals = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
+        sharing = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
         machine.Free()
         if not os.environ.get("NTS_NUM_THREADS", "").strip():
-            set_num_threads(min(get_num_threads(), max(1, len(cores) // rivals)))
+            set_num_threads(min(get_num_threads(), max(1, len(cores) // sharing)))
 
     def _leave(self) -> None:
-        if not (self._deserted or self.mpi.Is_finalized()) and os.getpid() == self._process:
+        if not (self._rank_has_left or self.mpi.Is_finalized()) and os.getpid() == self._process:
             self._announce(_LEAVING)
 
     def _announce(self, checksum: int) -> tuple[int, int]:
@@ -56,14 +56,14 @@ class World:
         return bounds[0], -bounds[1]
 
     def _agree(self, subject: str, array: np.ndarray, detail: str) -> None:
-        if not self._deserted:
+        if not self._rank_has_left:
             least, greatest = self._announce(zlib.crc32(f"{subject}{array.dtype}{detail}".encode()))
             if least == greatest:
                 return
-            self._deserted = least == _LEAVING
+            self._rank_has_left = least == _LEAVING
         cause = (
             "another rank has ended: all must take the same number of steps"
-            if self._deserted
+            if self._rank_has_left
             else "the ranks differ: all must exchange tensors of the same shapes and dtypes, in "
             "the same order, and in a compiled step the same parameters must have gradients"
         )
@@ -85,7 +85,7 @@ class World:
 
 
 def _end_job(print_exception: Callable[..., Any], *exception: Any) -> None:
-    """A launcher lets the others wait for a rank that exits, but not for one that is killed."""
+    """Kill this rank. If it merely exited, the launcher would let the others wait for it."""
     try:
         print_exception(*exception)
         print("A rank has failed, so the whole job ends.", file=sys.stderr, flush=True)
@@ -102,7 +102,7 @@ if _LAUNCHED:  # a rank may fail before it joins
 
 @cache
 def world() -> World | None:
-    """Joins the job on the first call. A process on its own has no world."""
+    """Joins the job on the first call. It is `None` for a single process."""
     if not _LAUNCHED and "mpi4py.MPI" not in sys.modules:
         return None
     try:

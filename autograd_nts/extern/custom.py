@@ -1,4 +1,4 @@
-"""The operator that stands for a registered function."""
+"""The operator of a function that a user has registered."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from ..names.aliases import ALIASES, FLUID, split_order
 from ..names.opcodes import OpCode
 from ..ops.creation import astype
 from ..ops.declaration import chain, declare
+from ..ops.wrapping import bound
 from .scalar import Function, Scalar, parameters_of
 
 Derivative = Callable[..., Any] | Sequence[Callable[..., Any]] | None
@@ -45,12 +46,7 @@ class Definition:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         if kwargs or len(args) != self.arity:
-            try:
-                bound = self.signature.bind(*args, **kwargs)
-            except TypeError as error:
-                raise located(error, f"{self.name}{self.signature}") from None
-            bound.apply_defaults()
-            args = bound.args
+            args = bound(self.signature, args, kwargs, f"{self.name}{self.signature}").values()
         return self.operator(*args, **self.settings)
 
     def gradients(self, inputs: Sequence[Tensor], cotangent: Tensor) -> list[Tensor]:
@@ -104,6 +100,5 @@ def _operator(name: str) -> tuple[Operator, list[Definition]]:
     fluid_name = name
     while not _is_free(fluid_name):
         fluid_name += "_extern"
-    return declare(fluid_name, OpCode.FUNC_CUSTOM, primitive=True, rule=rule, elementwise=True)(
-        lower
-    ), revisions
+    operator = declare(fluid_name, OpCode.FUNC_CUSTOM, lower=lower, rule=rule, elementwise=True)
+    return operator, revisions

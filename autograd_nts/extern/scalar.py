@@ -68,9 +68,9 @@ class Scalar:
         if self.fails is None:
             return result
         failed = builder.cast(builder.map("user", *args, detail=self.fails), bool)
-        culprits = builder.map("select", failed, args[0], builder.full((), -inf, result.dtype))
+        failing = builder.map("select", failed, args[0], builder.full((), -inf, result.dtype))
         axes = range(len(result.shape))
         anywhere = builder.reduce("add", failed, axes)
         message = f"the function {name} raised an exception where its first argument is {{}}"
-        witness = builder.reduce("maximum", culprits, axes)
-        return builder.check(result, anywhere, witness, ValueError, message)
+        example = builder.reduce("maximum", failing, axes)
+        return builder.check(result, anywhere, example, ValueError, message)

@@ -114,11 +114,9 @@ def load(path: FilePath, device: str = "cpu") -> Any:
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         reason = str(error).splitlines()[0]
         raise located(ValueError(f"cannot load {os.fspath(path)}: {reason}")) from None
-    return state if device == "cpu" else map_leaves(lambda x: _moved(x, device), state)
-
-
-def _moved(leaf: Any, device: str) -> Any:
-    return leaf.to(device) if isinstance(leaf, Tensor) else leaf
+    if device == "cpu":
+        return state
+    return map_leaves(lambda x: x.to(device) if isinstance(x, Tensor) else x, state)
 
 
 def _read(file: Path) -> Any:

@@ -14,7 +14,8 @@ from ..ops.arguments import ArrayLike, axis_of
 from ..ops.checks import in_range
 from ..ops.declaration import declare
 from ..ops.primitives import iota
-from .declaring import node, number, require_equal_shapes
+from .declaration import niutrans_operator
+from .shapes import number, require_equal_shapes
 
 __all__ = [
     "concatenate", "convert_data_type", "copy_indexed", "copy_values", "dropout_with_index",
@@ -44,13 +45,13 @@ def _integers(index: Tensor) -> Tensor:
     return index if index.size else ops.astype(index, "i8")
 
 
-@node(Op.GETANDSET_SELECT, "dim", linear=True)
+@niutrans_operator(Op.GETANDSET_SELECT, linear=True)
 def select(a: ArrayLike, index: ArrayLike, dim: int) -> Tensor:
     """The slices of `a` at `index` along `dim`."""
     return a[_at(dim, a, _integers(index))]
 
 
-@node(Op.GETANDSET_SELECT, "dim", "low", "high", linear=True)
+@niutrans_operator(Op.GETANDSET_SELECT, linear=True)
 def select_range(a: ArrayLike, dim: int, low: int, high: int) -> Tensor:
     """The slices of `a` along `dim`, from `low` up to but without `high`."""
     if not 0 <= low <= high <= a.shape[axis_of(dim, a.ndim)]:
@@ -65,7 +66,7 @@ def _runs(starts: Tensor, count: int, length: int, name: str) -> Tensor:
     return ops.flatten(starts[:, None] + iota(length=count))
 
 
-@node(Op.MOVEMENT_COPYINDEXED, "dim", "copy_num", linear=True)
+@niutrans_operator(Op.MOVEMENT_COPYINDEXED, linear=True)
 def copy_indexed(
     s: ArrayLike, dim: int, src_index: ArrayLike, tgt_index: ArrayLike, copy_num: int = 1
 ) -> Tensor:
@@ -85,7 +86,7 @@ def copy_indexed(
     return result
 
 
-@node(Op.MOVEMENT_GATHER, linear=True)
+@niutrans_operator(Op.MOVEMENT_GATHER, linear=True)
 def gather(s: ArrayLike, index: ArrayLike) -> Tensor:
     """The rows of the table `s` at `index`, in the shape `index.shape + (columns,)`."""
     if s.ndim != 2:
@@ -93,7 +94,7 @@ def gather(s: ArrayLike, index: ArrayLike) -> Tensor:
     return s[_integers(index)]
 
 
-@node(Op.MOVEMENT_DROPOUTWITHINDEX)
+@niutrans_operator(Op.MOVEMENT_DROPOUTWITHINDEX)
 def dropout_with_index(x: ArrayLike, mask_index: ArrayLike, scale: ArrayLike) -> Tensor:
     """0 at the flat positions `mask_index`, and `x * scale` elsewhere."""
     kept = ops.ones(x.size, bool)
@@ -125,7 +126,7 @@ def merge_list(tensors: Sequence[ArrayLike], where_to_merge: int) -> Tensor:
     return _merge_list(*parts, where_to_merge=where_to_merge)
 
 
-@node(Op.SHAPE_MERGE, "where_to_merge", "leading_dim", linear=True)
+@niutrans_operator(Op.SHAPE_MERGE, linear=True)
 def merge(s: ArrayLike, where_to_merge: int, leading_dim: int = 0) -> Tensor:
     """Joins the slices along `leading_dim` along another axis: (3,M,N) at 2 gives (M,3N)."""
     target, leading = axis_of(where_to_merge, s.ndim), axis_of(leading_dim, s.ndim)
@@ -143,19 +144,14 @@ def _parts(s: Tensor, where_to_split: int, split_num: int) -> Tensor:
     return ops.moveaxis(ops.reshape(s, shape), dim, 0)
 
 
-@node(Op.SHAPE_SPLIT, "where_to_split", "split_num", linear=True)
+@niutrans_operator(Op.SHAPE_SPLIT, linear=True)
 def split(s: ArrayLike, where_to_split: int, split_num: int) -> Tensor:
     """Equal parts of an axis, along a new first axis: (M,N) at 1 into 3 gives (3,M,N/3)."""
     return _parts(s, where_to_split, split_num)
 
 
-@node(
-    Op.SHAPE_SPLIT_LIST,
-    *("where_to_split", "split_num"),
-    linear=True,
-    results=lambda split_num, **_: split_num,
-)
-def _split_list(s: Tensor, where_to_split: int, split_num: int) -> list[Tensor]:
+@niutrans_operator(Op.SHAPE_SPLIT_LIST, linear=True, results=lambda split_num, **_: split_num)
+def _split_list(s: ArrayLike, where_to_split: int, split_num: int) -> list[Tensor]:
     return list(_parts(s, where_to_split, split_num))
 
 
@@ -164,32 +160,32 @@ def split_list(s: ArrayLike, where_to_split: int, split_num: int) -> list[Tensor
     return list(_split_list(s, where_to_split, split_num))
 
 
-@node(Op.SHAPE_PERMUTE, "order", linear=True)
+@niutrans_operator(Op.SHAPE_PERMUTE, linear=True)
 def permute(a: ArrayLike, order: Sequence[int]) -> Tensor:
     """`a` with its axes in this order."""
     return ops.transpose(a, order)
 
 
-@node(Op.SHAPE_TRANSPOSE, "i", "j", linear=True)
+@niutrans_operator(Op.SHAPE_TRANSPOSE, linear=True)
 def transpose(a: ArrayLike, i: int, j: int) -> Tensor:
     """`a` with two axes exchanged."""
     return ops.swapaxes(a, i, j)
 
 
 # NumPy's give views. NiuTensor's results never share memory with an operand.
-@node(Op.SHAPE_RESHAPE, "shape", linear=True)
+@niutrans_operator(Op.SHAPE_RESHAPE, linear=True)
 def reshape(a: ArrayLike, shape: int | Sequence[int]) -> Tensor:
     """The same elements in another shape. One length may be −1."""
     return ops.reshape(a, shape)
 
 
-@node(Op.SHAPE_SQUEEZE, "dim", linear=True)
+@niutrans_operator(Op.SHAPE_SQUEEZE, linear=True)
 def squeeze(a: ArrayLike, dim: int | None = None) -> Tensor:
     """`a` without the axis `dim` of length 1; by default without all such."""
     return ops.squeeze(a, dim)
 
 
-@node(Op.SHAPE_UNSQUEEZE, "dim", "size", linear=True)
+@niutrans_operator(Op.SHAPE_UNSQUEEZE, linear=True)
 def unsqueeze(a: ArrayLike, dim: int, size: int) -> Tensor:
     """`a`, repeated `size` times along a new axis `dim`."""
     dim = axis_of(dim, a.ndim + 1)
@@ -206,13 +202,13 @@ def _largest(a: Tensor, dim: int, count: int) -> tuple[Tensor, Tensor]:
     return ops.take_along_axis(a, indices, dim), indices
 
 
-@node(Op.SORT_SORT, "dim", results=2)
+@niutrans_operator(Op.SORT_SORT, results=2)
 def sort(a: ArrayLike, dim: int) -> tuple[Tensor, Tensor]:
     """The values in descending order along `dim`, and their indices. Ties keep their order."""
     return _largest(a, dim, a.shape[axis_of(dim, a.ndim)])
 
 
-@node(Op.SORT_TOPK, "dim", "k", results=2)
+@niutrans_operator(Op.SORT_TOPK, results=2)
 def top_k(a: ArrayLike, dim: int, k: int) -> tuple[Tensor, Tensor]:
     """The first `k` values and indices that `sort` gives."""
     if not 0 <= k <= a.shape[axis_of(dim, a.ndim)]:

@@ -11,7 +11,8 @@ from ..names.opcodes import OpCode as Op
 from ..ops.arguments import ArrayLike, axis_of
 from ..ops.declaration import chain
 from ..ops.random_state import fresh_key, uniform_random
-from .declaring import across, along, node, number, require_equal_shapes
+from .declaration import niutrans_operator, with_dim
+from .shapes import across, along, number, require_equal_shapes
 
 __all__ = [
     "cross_entropy", "dropout", "hard_tanh", "identity", "log_softmax", "rectify", "sigmoid",
@@ -19,32 +20,24 @@ __all__ = [
 ]  # fmt: skip
 
 rectify, sigmoid = ops.relu, ops.sigmoid
+softmax = with_dim("softmax", ops.softmax, "`exp(x)`, scaled to sum to 1 along `dim`.")
+log_softmax = with_dim("log_softmax", ops.log_softmax, "`log(softmax(x, dim))`, without overflow.")
 
 
-@node(Op.FUNC_IDENTITY, linear=True)
+@niutrans_operator(Op.FUNC_IDENTITY, linear=True)
 def identity(a: ArrayLike) -> Tensor:
     """`a`."""
     return a
 
 
-@node(Op.FUNC_HARDTANH)
+@niutrans_operator(Op.FUNC_HARDTANH)
 def hard_tanh(x: ArrayLike) -> Tensor:
     """`x`, kept between −1 and 1."""
     return ops.clip(x, -1, 1)
 
 
-def softmax(x: ArrayLike, dim: int) -> Tensor:
-    """`exp(x)`, scaled to sum to 1 along `dim`."""
-    return ops.softmax(x, dim)
-
-
-def log_softmax(x: ArrayLike, dim: int) -> Tensor:
-    """The logarithm of `softmax`, without its overflow or underflow."""
-    return ops.log_softmax(x, dim)
-
-
-@node(Op.FUNC_DROPOUT, "dims")
-def _dropout(x: Tensor, p: Tensor, key: Tensor, dims: tuple[int, ...]) -> Tensor:
+@niutrans_operator(Op.FUNC_DROPOUT)
+def _dropout(x: ArrayLike, p: ArrayLike, key: ArrayLike, dims: tuple[int, ...]) -> Tensor:
     varying = [axis_of(dim, x.ndim) for dim in dims] or range(x.ndim)
     shape = tuple(length if dim in varying else 1 for dim, length in enumerate(x.shape))
     kept = uniform_random(key, shape=shape, dtype="float32") >= number(p, "p")
@@ -64,7 +57,7 @@ def dropout(
     return _dropout(x, p, fresh_key(), dims)
 
 
-@node(Op.LOSS_CROSSENTROPY, "leading_dim")
+@niutrans_operator(Op.LOSS_CROSSENTROPY)
 def cross_entropy(
     output: ArrayLike,
     gold: ArrayLike,

@@ -1,48 +1,19 @@
 """Layers, with PyTorch's names, arguments, `state_dict` keys and weight shapes."""
 
-from . import (
-    activations,
-    convolution,
-    functional,
-    init,
-    linear,
-    losses,
-    normalisation,
-    pooling,
-    recurrent,
-    transformer,
-    utils,
-)
-from .activations import *
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from . import functional, init, utils
 from .attention import MultiheadAttention
 from .containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from .convolution import *
-from .linear import *
-from .losses import *
+from .convolution import Conv1d, Conv2d
+from .function_layers import *
+from .linear import Dropout, Dropout2d, Embedding, Flatten, Identity, Linear, PReLU, Unflatten
 from .module import Module, Parameter
-from .normalisation import *
-from .pooling import *
-from .recurrent import *
+from .normalisation import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from .stateless import functional_call
 from .transformer import *
 
-__all__ = [
-    *(
-        "Module",
-        "MultiheadAttention",
-        "Parameter",
-        "functional",
-        "functional_call",
-        "init",
-        "utils",
-    ),
-    *("ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"),
-]
-__all__ += activations.__all__
-__all__ += convolution.__all__
-__all__ += linear.__all__
-__all__ += losses.__all__
-__all__ += normalisation.__all__
-__all__ += pooling.__all__
-__all__ += recurrent.__all__
-__all__ += transformer.__all__
+if not _TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
+    __all__ = [name for name in globals() if name[0].isupper()]
+    __all__ += ["functional", "functional_call", "init", "utils"]

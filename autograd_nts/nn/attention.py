@@ -1,4 +1,4 @@
-"""Multi-head attention. Here, as in PyTorch's layers, a bool mask is true where it hides."""
+"""Multi-head attention. Here, as in PyTorch's layers, true in a bool mask hides a key."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from ..ops.network.attention import attention_weights
 from ..ops.network.dropout import probability
 from . import init
 from .convolution import pad
-from .layer import Layer, like, parameter
+from .layer import Layer, cast_input, parameter
 from .linear import Linear, linear
 
 
-def _penalties(mask: ArrayLike, name: str, shapes: dict[Any, Any], dtype: DTypeLike) -> Tensor:
+def _additive_mask(mask: ArrayLike, name: str, shapes: dict[Any, Any], dtype: DTypeLike) -> Tensor:
     """What a mask adds to the scores. `shapes` gives each shape allowed, and its 4-axis form."""
     mask = as_tensor(mask)
     if mask.dtype.kind not in "bf":
@@ -81,7 +81,7 @@ class MultiheadAttention(Layer):
             init.zeros_(self.out_proj.bias)
 
     def _projected(self, query: ArrayLike, key: ArrayLike, value: ArrayLike) -> list[Tensor]:
-        q, k, v = inputs = [like(each, self.out_proj.weight) for each in (query, key, value)]
+        q, k, v = inputs = [cast_input(each, self.out_proj.weight) for each in (query, key, value)]
         widths, batch = (self.embed_dim, self.kdim, self.vdim), int(not self.batch_first)
         if (
             {each.ndim for each in inputs} not in ({2}, {3})
@@ -123,10 +123,10 @@ class MultiheadAttention(Layer):
         if attn_mask is not None:
             pair = (queries, keys)
             shapes = {pair: pair, (batch * heads, *pair): (batch, heads, *pair)}
-            mask = _penalties(attn_mask, "attn_mask", shapes, q.dtype)
+            mask = _additive_mask(attn_mask, "attn_mask", shapes, q.dtype)
         if padding is not None:
             shapes = {(batch, keys) if batched else (keys,): (batch, 1, 1, keys)}
-            padded = _penalties(padding, "key_padding_mask", shapes, q.dtype)
+            padded = _additive_mask(padding, "key_padding_mask", shapes, q.dtype)
             mask = padded if mask is None else mask + padded
         return mask
 

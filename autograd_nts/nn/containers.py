@@ -138,7 +138,7 @@ class Sequential(_List):
 
 
 class ModuleList(_List):
-    """A list of modules whose parameters the model sees, as it does not those of a plain list."""
+    """A list of modules. Unlike a plain list, it makes their parameters part of the model."""
 
 
 class ModuleDict(_Dict):

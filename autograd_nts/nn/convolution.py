@@ -13,11 +13,9 @@ from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
 from ..names.layouts import Layout
 from ..ops.arguments import ArrayLike, integers
-from .layer import Layer, like, parameter
-from .linear import reset_by_fan_in
-from .module import Parameter
-
-__all__ = ["Conv1d", "Conv2d"]
+from ..ops.wrapping import renamed
+from .layer import cast_input
+from .linear import AffineLayer
 
 Size = int | Sequence[int]
 _PADDINGS = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -35,6 +33,7 @@ def for_one_row(value: Any, across: int, what: str) -> Any:
 
 
 def on_images(function: Callable[..., Tensor], input: ArrayLike, rank: int, *args: Any) -> Tensor:
+    """Apply a function of (N, C, H, W) to an input that may lack N, or with `rank` 1 also H."""
     x = as_tensor(input)
     if x.ndim - rank not in (1, 2):
         axes = "L" if rank == 1 else "H, W"
@@ -70,40 +69,31 @@ def pad_image(x: Tensor, amounts: Sequence[int], **how: Any) -> Tensor:
     return ops.to_layout(pad(ops.to_layout(x, Layout.ANY), amounts, **how), x.layout)
 
 
-def conv1d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike = None,
-    stride: Size = 1,
-    padding: Size | str = 0,
-    dilation: Size = 1,
-    groups: int = 1,
-) -> Tensor:
-    """The cross-correlation of (N, C, L) with a weight of (out channels, C / groups, length)."""
-    steps = (
-        for_one_row(stride, 1, "stride"),
-        for_one_row(padding, 0, "padding"),
-        for_one_row(dilation, 1, "dilation"),
-    )
-    return on_images(ops.conv2d, input, 1, ops.expand_dims(weight, 2), bias, *steps, groups)
+def _convolution(rank: int, doc: str) -> Callable[..., Tensor]:
+    def convolve(
+        input: ArrayLike,
+        weight: ArrayLike,
+        bias: ArrayLike = None,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        if rank == 1:
+            weight, stride = ops.expand_dims(weight, 2), for_one_row(stride, 1, "stride")
+            padding = for_one_row(padding, 0, "padding")
+            dilation = for_one_row(dilation, 1, "dilation")
+        return on_images(ops.conv2d, input, rank, weight, bias, stride, padding, dilation, groups)
+
+    return renamed(convolve, f"conv{rank}d", doc)
 
 
-def conv2d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike = None,
-    stride: Size = 1,
-    padding: Size | str = 0,
-    dilation: Size = 1,
-    groups: int = 1,
-) -> Tensor:
-    """`nts.conv2d`, also on a single image."""
-    return on_images(ops.conv2d, input, 2, weight, bias, stride, padding, dilation, groups)
+conv1d = _convolution(1, "Cross-correlates (N, C, L) with a weight of (out, C / groups, length).")
+conv2d = _convolution(2, "`nts.conv2d`, also on a single image.")
 
 
-class _Convolution(Layer):
+class _Convolution(AffineLayer):
     _rank: int
-    bias: Parameter | None
 
     def __init__(
         self,
@@ -131,15 +121,10 @@ class _Convolution(Layer):
         self.kernel_size = per_axis(kernel_size, self._rank, "kernel_size")
         self.stride, self.padding, self.dilation = stride, padding, dilation
         shape = (out_channels, in_channels // groups, *self.kernel_size)
-        self.weight = parameter(shape, device, dtype)
-        self.register_parameter("bias", parameter(shape[:1], device, dtype) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        reset_by_fan_in(self.weight, self.bias)
+        self._add_parameters(shape, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        convolve, x = conv1d if self._rank == 1 else conv2d, like(input, self.weight)
+        convolve, x = conv1d if self._rank == 1 else conv2d, cast_input(input, self.weight)
         padding = self.padding
         if self.padding_mode != "zeros":
             x, padding = pad_image(x, self._margins(), mode=self.padding_mode), 0

@@ -16,14 +16,14 @@ from ..ops import asarray
 from ..ops.arguments import integers
 from ..ops.primitives import regroup
 from .module import Module, Parameter
-from .state import lasting
+from .state import new_state
 
 
 class Layer(Module):
     """A module that keeps its constructor's arguments as attributes of the same names."""
 
     def __init__(self) -> None:
-        pass  # or any arguments would be accepted, as `Module.__new__` must
+        pass  # without this, `Module.__new__` would accept any arguments
 
     def extra_repr(self) -> str:
         built_in = next(x for x in type(self).__mro__ if x.__module__.startswith(__package__))
@@ -47,7 +47,7 @@ def parameter(
         values = np.full(integers(shape), fill, np.float32 if dtype is None else dtype)
     except (TypeError, ValueError) as error:
         raise located(error, f"a parameter of shape {shape}") from None
-    return Parameter(lasting(values, device=device))
+    return Parameter(new_state(values, device=device))
 
 
 def channel_axis(x: Tensor) -> int:
@@ -66,7 +66,7 @@ def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
     return [None if each is None else regroup(each, shape=shape) for each in vectors]
 
 
-def like(x: Any, weight: Tensor | None) -> Tensor:
+def cast_input(x: Any, weight: Tensor | None) -> Tensor:
     """A layer's input, in the dtype of its weights."""
     if isinstance(x, Tensor) and (weight is None or x.dtype == weight.dtype):
         return x

@@ -1,4 +1,4 @@
-"""Dense layers, embeddings, and the layers that only reshape or drop elements."""
+"""Dense layers, embeddings, `PReLU`, and the layers that only reshape or drop elements."""
 
 from __future__ import annotations
 
@@ -15,11 +15,9 @@ from ..ops.network.dropout import drop, probability
 from ..ops.products.matmul import matmul_v2
 from ..ops.random_state import fresh_key
 from . import init
-from .layer import Layer, channel_axis, like, parameter
+from .layer import Layer, cast_input, channel_axis, parameter, per_channel
 from .module import Parameter
 from .state import converted, replace
-
-__all__ = ["Dropout", "Dropout2d", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
 
 
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Tensor:
@@ -44,11 +42,21 @@ def dropout2d(
     return drop(x, fresh_key(), p=p, shape=shape) if training and p else x
 
 
-def reset_by_fan_in(weight: Tensor, bias: Tensor | None) -> None:
-    """PyTorch's default: uniform, up to one over the root of the number of a unit's inputs."""
-    bound = (weight.size // len(weight)) ** -0.5 if weight.size else 0.0
-    for each in (weight,) if bias is None else (weight, bias):
-        init.uniform_(each, -bound, bound)
+class AffineLayer(Layer):
+    """A layer with a weight whose first axis is its outputs, and an optional bias for each."""
+
+    bias: Parameter | None
+
+    def _add_parameters(self, shape: Sequence[int], bias: bool, *where: Any) -> None:
+        self.weight = parameter(shape, *where)
+        self.register_parameter("bias", parameter(shape[:1], *where) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """PyTorch's default: uniform within ±1 / sqrt(fan_in)."""
+        bound = (self.weight.size // len(self.weight)) ** -0.5 if self.weight.size else 0.0
+        for each in (self.weight,) if self.bias is None else (self.weight, self.bias):
+            init.uniform_(each, -bound, bound)
 
 
 class Identity(Layer):
@@ -61,10 +69,8 @@ class Identity(Layer):
         return input
 
 
-class Linear(Layer):
+class Linear(AffineLayer):
     """`input @ weight.T + bias`. The weight is (out_features, in_features)."""
-
-    bias: Parameter | None
 
     def __init__(
         self,
@@ -75,15 +81,10 @@ class Linear(Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self.weight = parameter((out_features, in_features), device, dtype)
-        self.register_parameter("bias", parameter((out_features,), device, dtype) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        reset_by_fan_in(self.weight, self.bias)
+        self._add_parameters((out_features, in_features), bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return linear(like(input, self.weight), self.weight, self.bias)
+        return linear(cast_input(input, self.weight), self.weight, self.bias)
 
 
 class Embedding(Layer):
@@ -128,6 +129,25 @@ class Embedding(Layer):
 
     def forward(self, input: ArrayLike) -> Tensor:
         return ops.embedding(input, self.weight, self.padding_idx)
+
+
+class PReLU(Layer):
+    """`LeakyReLU` with a trained slope: one in all, or one for each channel, along axis 1."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.num_parameters = num_parameters
+        self.weight = parameter((num_parameters,), device, dtype, init)
+
+    def forward(self, input: ArrayLike) -> Tensor:
+        x = cast_input(input, self.weight)
+        slope = per_channel(x, self.weight)[0] if self.num_parameters > 1 else self.weight[0]
+        return ops.where(x > 0, x, x * slope)
 
 
 class Flatten(Layer):

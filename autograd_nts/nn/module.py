@@ -17,7 +17,7 @@ from ..core.mode import current
 from ..core.tensor import Tensor, as_value, rebind
 from ..ops import astype
 from .state import IncompatibleKeys, clear_gradients, converted, load_into, snapshot
-from .training import Training
+from .training_flag import TrainingFlag
 
 # The ids of the modules whose `train` or `apply` is running: a layer may refer to its model.
 _visiting: ContextVar[frozenset[int]] = ContextVar("visiting", default=frozenset())
@@ -51,7 +51,7 @@ class Module:
     Members are ordinary attributes. `_kinds` says, in order, which are part of the state.
     """
 
-    training = Training()
+    training = TrainingFlag()
     _kinds: dict[str, str]  # "parameter", "buffer", "transient" (an unsaved buffer) or "module"
     _scope: str  # the name under which a parent holds it
     _version: object  # replaced on each change, which makes compiled functions trace again
@@ -104,7 +104,7 @@ class Module:
             raise located(TypeError(message))
 
     def _set(self, name: str, value: Any) -> None:
-        # What a traced `forward` assigns is a side effect, and must not undo other traces.
+        # An assignment in a traced `forward` is a side effect: it must not invalidate other traces.
         changed = getattr(self, name, value) is not value and name != "training"
         object.__setattr__(self, name, value)
         if changed and current().trace is None:

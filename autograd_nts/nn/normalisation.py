@@ -11,26 +11,20 @@ from numpy.typing import DTypeLike
 from ..core.errors import located
 from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor
+from ..linalg import vector_norm
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
-from ..ops import astype, sqrt, stop_gradient, to_layout
+from ..ops import astype, broadcast_arrays, maximum, sqrt, stop_gradient, to_layout
 from ..ops.arguments import ArrayLike, integers
 from ..ops.declaration import declare
-from ..ops.network.normalisation import (
-    affine,
-    last_axes_norm,
-    last_axes_rms_norm,
-    moments,
-    standardise,
-    widened,
-)
+from ..ops.network import normalisation as norm
 from ..ops.primitives import regroup
 from . import init
-from .layer import Layer, channel_axis, like, parameter, per_channel
+from .layer import Layer, cast_input, channel_axis, parameter, per_channel
 from .module import Parameter
-from .state import lasting, replace
+from .state import new_state, replace
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
 
 Shape = int | Sequence[int]
 
@@ -51,15 +45,15 @@ def layer_norm(
 ) -> Tensor:
     """`nts.layer_norm` over the last axes, which have `normalized_shape`."""
     x = as_tensor(input)
-    return last_axes_norm(x, weight, bias, eps=float(eps), **_trailing(x, normalized_shape))
+    return norm.last_axes_norm(x, weight, bias, eps=float(eps), **_trailing(x, normalized_shape))
 
 
 def rms_norm(
     input: ArrayLike, normalized_shape: Shape, weight: ArrayLike = None, eps: float | None = None
 ) -> Tensor:
     """`nts.rms_norm` over the last axes, which have `normalized_shape`."""
-    x = as_tensor(input)
-    return last_axes_rms_norm(x, weight, eps=eps and float(eps), **_trailing(x, normalized_shape))
+    x, eps = as_tensor(input), eps and float(eps)
+    return norm.last_axes_rms_norm(x, weight, eps=eps, **_trailing(x, normalized_shape))
 
 
 @declare("batch_norm", OpCode.FUNC_BATCHNORM, results=3)
@@ -67,15 +61,16 @@ def _batch_norm(
     x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, eps: float
 ) -> tuple[Tensor, ...]:
     """The result, and the mean and unbiased variance: the batch's, unless they are given."""
-    axis, wide = channel_axis(x), widened(x)
+    axis, wide = channel_axis(x), norm.widened(x)
     centre, spread, weight, bias = per_channel(x, mean, variance, weight, bias)
     if mean is not None:
-        return affine((wide - centre) * (1 / sqrt(spread + eps)), x, weight, bias), mean, variance
+        y = (wide - centre) * (1 / sqrt(spread + eps))
+        return norm.affine(y, x, weight, bias), mean, variance
     if (count := x.size // max(x.shape[axis], 1)) < 2:
         raise ValueError("training needs two values or more for each channel: use a larger batch")
     axes = tuple(n for n in range(x.ndim) if n != axis)
-    mean, variance = (regroup(each, shape=(x.shape[axis],)) for each in moments(wide, axes))
-    y = affine(standardise(wide, axes=axes, eps=eps, centred=True), x, weight, bias)
+    mean, variance = (regroup(each, shape=(x.shape[axis],)) for each in norm.moments(wide, axes))
+    y = norm.affine(norm.standardise(wide, axes=axes, eps=eps, centred=True), x, weight, bias)
     return y, stop_gradient(mean), stop_gradient(variance * (count / (count - 1)))
 
 
@@ -111,9 +106,9 @@ def _group_norm(x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> T
     plain = to_layout(x, Layout.ANY) if x.layout else x
     if groups < 1 or plain.shape[channel_axis(plain)] % groups:
         raise ValueError(f"{plain.shape[1]} channels do not make {groups} equal groups")
-    grouped = regroup(widened(plain), shape=(len(x), groups, x.size // max(len(x) * groups, 1)))
-    y = regroup(standardise(grouped, axes=(2,), eps=eps, centred=True), shape=plain.shape)
-    y = affine(y, plain, *per_channel(plain, weight, bias))
+    grouped = regroup(norm.widened(plain), shape=(len(x), groups, x.size // (len(x) * groups or 1)))
+    y = norm.standardise(grouped, axes=(2,), eps=eps, centred=True)
+    y = norm.affine(regroup(y, shape=plain.shape), plain, *per_channel(plain, weight, bias))
     return to_layout(y, x.layout) if x.layout else y
 
 
@@ -126,6 +121,18 @@ def group_norm(
 ) -> Tensor:
     """Standardise each sample's groups of channels."""
     return _group_norm(input, weight, bias, groups=num_groups, eps=float(eps))
+
+
+def normalize(input: ArrayLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
+    x = as_tensor(input)
+    return x / maximum(vector_norm(x, axis=dim, keepdims=True, ord=p), eps)
+
+
+def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along `dim`."""
+    x, y = (normalize(each, 2, dim, eps) for each in broadcast_arrays(x1, x2))
+    return (x * y).sum(dim)
 
 
 class _Norm(Layer):
@@ -158,7 +165,7 @@ class LayerNorm(_Norm):
         self._add_parameters(normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        x = like(input, self.weight)
+        x = cast_input(input, self.weight)
         return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
@@ -178,7 +185,9 @@ class RMSNorm(_Norm):
         self._add_parameters(normalized_shape, elementwise_affine, False, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return rms_norm(like(input, self.weight), self.normalized_shape, self.weight, self.eps)
+        return rms_norm(
+            cast_input(input, self.weight), self.normalized_shape, self.weight, self.eps
+        )
 
 
 class GroupNorm(_Norm):
@@ -201,7 +210,7 @@ class GroupNorm(_Norm):
         self._add_parameters(num_channels, affine, True, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        x = like(input, self.weight)
+        x = cast_input(input, self.weight)
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
 
@@ -227,7 +236,7 @@ class _BatchNorm(_Norm):
         zeros = np.zeros(num_features, np.float32 if dtype is None else dtype)
         start = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
         for name, value in start.items():
-            tensor = lasting(value, device=device)
+            tensor = new_state(value, device=device)
             self.register_buffer(name, tensor if track_running_stats else None)
 
     def reset_running_stats(self) -> None:
@@ -239,7 +248,7 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
 
     def forward(self, input: ArrayLike) -> Tensor:
-        x = like(input, self.running_mean if self.weight is None else self.weight)
+        x = cast_input(input, self.running_mean if self.weight is None else self.weight)
         if x.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             message = f"the input needs {ranks} axes, not shape {x.shape}"
@@ -256,12 +265,12 @@ class _BatchNorm(_Norm):
 
 
 class BatchNorm1d(_BatchNorm):
-    """Standardises each channel of (N, C) or (N, C, L): by the batch, or in `eval` by history."""
+    """Standardises each channel of (N, C) or (N, C, L). After `eval` it uses running statistics."""
 
     _ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    """Standardises each channel of images: by the batch, or after `eval` by history."""
+    """Standardises each channel of images. After `eval` it uses running statistics."""
 
     _ranks = (4,)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.layouts import Layout
 from ..ops.arguments import ArrayLike
+from ..ops.wrapping import renamed
 from .convolution import Size, for_one_row, on_images, pad, pad_image, per_axis
-from .layer import Layer
 
 __all__ = [
-    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d", "max_pool1d",
+    "max_pool2d",
 ]  # fmt: skip
+
 
 Window = tuple[int, int, int]  # along one axis: the size, the stride and the padding
 
@@ -25,9 +27,8 @@ Window = tuple[int, int, int]  # along one axis: the size, the stride and the pa
 def _windows(rank: int, kernel_size: Size, stride: Size | None, padding: Size) -> list[Window]:
     stride = kernel_size if stride is None else stride
     settings = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
-    windows: list[Any] = [
-        *zip(*(per_axis(x, rank, name) for name, x in settings.items()), strict=True)
-    ]
+    columns = (per_axis(x, rank, name) for name, x in settings.items())
+    windows: list[Any] = [*zip(*columns, strict=True)]
     if any(size < 1 or step < 1 for size, step, _ in windows):
         raise located(ValueError("kernel_size and stride must be at least 1"))
     return [(1, 1, 0), *windows][-2:]
@@ -38,7 +39,7 @@ def _pixels(x: Tensor) -> tuple[int, ...]:
 
 
 def _overhang(length: int, window: Window) -> int:
-    """How far a partial last window juts out, unless it would begin in the padding."""
+    """How far a partial last window reaches past the end; 0 if it would begin in the padding."""
     size, stride, padding = window
     extra = (size - length - 2 * padding) % stride
     return extra if padding + extra < size else 0
@@ -65,8 +66,8 @@ def _largest(x: Tensor, windows: list[Window], gaps: Sequence[int], ceil_mode: b
     return ops.to_layout(seen.max((4, 5)), x.layout)
 
 
-def _counted(length: int, count: int, window: Window, with_padding: bool) -> np.ndarray:
-    """The share of each window along an axis that its mean is over."""
+def _coverage(length: int, count: int, window: Window, with_padding: bool) -> np.ndarray:
+    """For each window along an axis, the fraction of it that counts towards its mean."""
     size, stride, padding = window
     starts, margin = np.arange(count) * stride - padding, padding * with_padding
     return (np.minimum(starts + size, length + margin) - np.maximum(starts, -margin)) / size
@@ -76,61 +77,46 @@ def _mean(x: Tensor, windows: list[Window], ceil_mode: bool, with_padding: bool)
     y = ops.avg_pool2d(_extended(x, windows, ceil_mode, 0), *zip(*windows, strict=True))
     if with_padding and not ceil_mode:
         return y
-    shares = np.outer(*map(_counted, _pixels(x), _pixels(y), windows, [with_padding] * 2))
+    shares = np.outer(*map(_coverage, _pixels(x), _pixels(y), windows, [with_padding] * 2))
     shares = shares[..., None] if y.layout is Layout.NHWC else shares
     return y / ops.tensor(shares, y.dtype, device=y.device)
 
 
-def max_pool1d(
-    input: ArrayLike,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    """The largest element of each window of a sequence. `ceil_mode` keeps partial windows."""
-    windows = _windows(1, kernel_size, stride, padding)
-    return on_images(_largest, input, 1, windows, for_one_row(dilation, 1, "dilation"), ceil_mode)
+def _max_pool(rank: int, what: str) -> Callable[..., Tensor]:
+    def pool(
+        input: ArrayLike,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        windows = _windows(rank, kernel_size, stride, padding)
+        gaps = (1, *per_axis(dilation, rank, "dilation"))[-2:]
+        return on_images(_largest, input, rank, windows, gaps, ceil_mode)
+
+    doc = f"The largest element of each window of {what}. `ceil_mode` keeps partial windows."
+    return renamed(pool, f"max_pool{rank}d", doc)
 
 
-def max_pool2d(
-    input: ArrayLike,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    """The largest element of each window of an image. `ceil_mode` keeps partial windows."""
-    windows = _windows(2, kernel_size, stride, padding)
-    return on_images(_largest, input, 2, windows, per_axis(dilation, 2, "dilation"), ceil_mode)
+def _avg_pool(rank: int, what: str) -> Callable[..., Tensor]:
+    def pool(
+        input: ArrayLike,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> Tensor:
+        windows = _windows(rank, kernel_size, stride, padding)
+        return on_images(_mean, input, rank, windows, ceil_mode, bool(count_include_pad))
+
+    doc = f"The mean of each window of {what}. `ceil_mode` keeps partial windows."
+    return renamed(pool, f"avg_pool{rank}d", doc)
 
 
-def avg_pool1d(
-    input: ArrayLike,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    """The mean of each window of a sequence. `ceil_mode` keeps partial windows."""
-    windows = _windows(1, kernel_size, stride, padding)
-    return on_images(_mean, input, 1, windows, ceil_mode, bool(count_include_pad))
-
-
-def avg_pool2d(
-    input: ArrayLike,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    """The mean of each window of an image. `ceil_mode` keeps partial windows."""
-    windows = _windows(2, kernel_size, stride, padding)
-    return on_images(_mean, input, 2, windows, ceil_mode, bool(count_include_pad))
+max_pool1d, max_pool2d = _max_pool(1, "a sequence"), _max_pool(2, "an image")
+avg_pool1d, avg_pool2d = _avg_pool(1, "a sequence"), _avg_pool(2, "an image")
 
 
 def _averaging(length: int, parts: int, like: Tensor) -> Tensor:
@@ -161,85 +147,3 @@ def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Tensor:
     """The means of parts of each image, `output_size` along each axis. `None` keeps an axis."""
     sizes = output_size if isinstance(output_size, Sequence) else (output_size,) * 2
     return on_images(_adaptive_average, input, 2, sizes)
-
-
-class _MaxPool(Layer):
-    _pool: Any
-
-    def __init__(
-        self,
-        kernel_size: Size,
-        stride: Size | None = None,
-        padding: Size = 0,
-        dilation: Size = 1,
-        *,
-        ceil_mode: bool = False,
-    ) -> None:
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        window = self.kernel_size, self.stride, self.padding
-        return self._pool(input, *window, self.dilation, self.ceil_mode)
-
-
-class MaxPool1d(_MaxPool):
-    """The largest element of each window of a sequence."""
-
-    _pool = staticmethod(max_pool1d)
-
-
-class MaxPool2d(_MaxPool):
-    """The largest element of each window of an image."""
-
-    _pool = staticmethod(max_pool2d)
-
-
-class _AvgPool(Layer):
-    _pool: Any
-
-    def __init__(
-        self,
-        kernel_size: Size,
-        stride: Size | None = None,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-    ) -> None:
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        window = self.kernel_size, self.stride, self.padding
-        return self._pool(input, *window, self.ceil_mode, self.count_include_pad)
-
-
-class AvgPool1d(_AvgPool):
-    """The mean of each window of a sequence."""
-
-    _pool = staticmethod(avg_pool1d)
-
-
-class AvgPool2d(_AvgPool):
-    """The mean of each window of an image."""
-
-    _pool = staticmethod(avg_pool2d)
-
-
-class _AdaptivePool(Layer):
-    def __init__(self, output_size: Any) -> None:
-        self.output_size = output_size
-
-
-class AdaptiveAvgPool1d(_AdaptivePool):
-    """Averages sequences of any length down to `output_size`."""
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        return adaptive_avg_pool1d(input, self.output_size)
-
-
-class AdaptiveAvgPool2d(_AdaptivePool):
-    """Averages images of any size down to `output_size`."""
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        return adaptive_avg_pool2d(input, self.output_size)

@@ -16,10 +16,8 @@ from ..ops.arguments import ArrayLike
 from ..ops.declaration import declare
 from ..ops.network.dropout import probability
 from . import init
-from .layer import Layer, like, parameter
+from .layer import Layer, cast_input, parameter
 from .linear import linear
-
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
 State = tuple[Tensor, ...]  # `h`, and for an LSTM `c`
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -27,17 +25,17 @@ _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 @declare("lstm_unit", OpCode.FUNC_LSTM, results=2)
 def _lstm_unit(from_input: Tensor, from_state: Tensor, c: Tensor) -> State:
-    admit, keep, news, show = ops.split(from_input + from_state, 4, -1)
-    c = ops.sigmoid(keep) * c + ops.sigmoid(admit) * ops.tanh(news)
-    return ops.sigmoid(show) * ops.tanh(c), c
+    input_gate, forget_gate, candidate, output_gate = ops.split(from_input + from_state, 4, -1)
+    c = ops.sigmoid(forget_gate) * c + ops.sigmoid(input_gate) * ops.tanh(candidate)
+    return ops.sigmoid(output_gate) * ops.tanh(c), c
 
 
 @declare("gru_unit", OpCode.FUNC_GRU)
 def _gru_unit(from_input: Tensor, from_state: Tensor, h: Tensor) -> Tensor:
     x, s = ops.split(from_input, 3, -1), ops.split(from_state, 3, -1)
-    reset, keep = ops.sigmoid(x[0] + s[0]), ops.sigmoid(x[1] + s[1])
-    news = ops.tanh(x[2] + reset * s[2])
-    return news + keep * (h - news)
+    reset, update = ops.sigmoid(x[0] + s[0]), ops.sigmoid(x[1] + s[1])
+    candidate = ops.tanh(x[2] + reset * s[2])
+    return candidate + update * (h - candidate)
 
 
 class _Recurrent(Layer):
@@ -54,7 +52,7 @@ class _Recurrent(Layer):
         for name, shape in zip(_WEIGHTS, shapes, strict=False):
             self.register_parameter(name + suffix, parameter(shape, *where))
 
-    def _choose(self, nonlinearity: str) -> None:
+    def _set_nonlinearity(self, nonlinearity: str) -> None:
         if str(nonlinearity).lower() not in ("tanh", "relu"):
             raise located(ValueError(f"nonlinearity is 'tanh' or 'relu', not {nonlinearity!r}"))
         self._kind = self.nonlinearity = nonlinearity.lower()
@@ -65,7 +63,7 @@ class _Recurrent(Layer):
             init.uniform_(each, -bound, bound)
 
     def _input(self, input: ArrayLike, weight: Tensor, ranks: Sequence[int]) -> Tensor:
-        x = like(input, weight)
+        x = cast_input(input, weight)
         if x.ndim not in ranks or x.shape[-1] != self.input_size:
             message = (
                 f"the input needs {ranks[0]} or {ranks[1]} axes, the last of length "
@@ -74,13 +72,13 @@ class _Recurrent(Layer):
             raise located(ValueError(message), type(self).__name__)
         return x
 
-    def _start(self, hx: Any, x: Tensor, leading: tuple[int, ...], outputs: int) -> State:
+    def _initial_state(self, hx: Any, x: Tensor, leading: tuple[int, ...], outputs: int) -> State:
         """The given state, checked, or else zeros."""
         shapes = [(*leading, outputs), (*leading, self.hidden_size)][: 1 + (self._kind == "lstm")]
         if hx is None:
             return tuple(ops.zeros(shape, x.dtype, device=x.device) for shape in shapes)
         paired = len(shapes) == 2 and isinstance(hx, (tuple, list))
-        state = tuple(like(each, x) for each in (hx if paired else [hx]))
+        state = tuple(cast_input(each, x) for each in (hx if paired else [hx]))
         if (given := [each.shape for each in state]) != shapes:
             wanted = shapes[0] if len(shapes) == 1 else f"a pair (h, c) of {shapes[0]}, {shapes[1]}"
             message = f"the state must be {wanted}, not {', '.join(map(str, given))}"
@@ -125,7 +123,7 @@ class _Cell(_Recurrent):
 
     def forward(self, input: ArrayLike, hx: Any = None) -> Any:
         x = self._input(input, self.weight_ih, (1, 2))
-        state = self._start(hx, x, x.shape[:-1], self.hidden_size)
+        state = self._initial_state(hx, x, x.shape[:-1], self.hidden_size)
         _, state = self._run(x[None], state, "", backwards=False)
         return state if len(state) == 2 else state[0]
 
@@ -142,7 +140,7 @@ class RNNCell(_Cell):
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._choose(nonlinearity)
+        self._set_nonlinearity(nonlinearity)
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
@@ -203,7 +201,7 @@ class _Stack(_Recurrent):
         if not len(x):
             raise located(ValueError("the sequence is empty"), type(self).__name__)
         leading = (self.num_layers * len(self._directions()), *x.shape[1:-1])
-        starts = self._start(hx, x, leading, self.proj_size or self.hidden_size)
+        starts = self._initial_state(hx, x, leading, self.proj_size or self.hidden_size)
         ends: list[State] = []
         for layer in range(self.num_layers):
             x, passes = ops.dropout(x, self.dropout, self.training and layer > 0), []
@@ -236,7 +234,7 @@ class RNN(_Stack):
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._choose(nonlinearity)
+        self._set_nonlinearity(nonlinearity)
         settings = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *settings, device=device, dtype=dtype)
 

@@ -42,13 +42,13 @@ def converted(data: Any, dtype: DTypeLike | None = None, device: str | None = No
     return x if x.device == device else x.to(device)
 
 
-def lasting(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+def new_state(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """A new tensor of state, which outlives any trace that is running."""
     with entering(Mode()):
         return converted(data, dtype, device)
 
 
-def fitted(data: Any, like: Tensor) -> Tensor:
+def converted_like(data: Any, like: Tensor) -> Tensor:
     """`data` as the next value of `like`."""
     x = converted(data, like.dtype, like.device)
     if x.shape != like.shape:
@@ -82,7 +82,7 @@ def load_into(
     loaded = []
     for path in filter(state_dict.__contains__, own):
         try:
-            loaded.append((own[path], fitted(state_dict[path], own[path])))
+            loaded.append((own[path], converted_like(state_dict[path], own[path])))
         except (TypeError, ValueError) as error:
             faults.append(f"{path}: {str(error).splitlines()[0]}")
     if faults:

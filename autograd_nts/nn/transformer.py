@@ -17,7 +17,7 @@ from ..ops.arguments import ArrayLike
 from . import init
 from .attention import MultiheadAttention
 from .containers import ModuleList
-from .layer import like
+from .layer import cast_input
 from .linear import Dropout, Linear
 from .module import Module
 from .normalisation import LayerNorm
@@ -70,8 +70,8 @@ class _Block(Module):
         self.norm_first = norm_first
         self.activation: Any = activation
 
-    def _through(self, input: ArrayLike, *attentions: Function) -> Tensor:
-        x = like(input, self.linear1.weight)
+    def _run(self, input: ArrayLike, *attentions: Function) -> Tensor:
+        x = cast_input(input, self.linear1.weight)
         for number, part in enumerate((*attentions, self._feed_forward), 1):
             norm, dropout = getattr(self, f"norm{number}"), getattr(self, f"dropout{number}")
             x = x + dropout(part(norm(x))) if self.norm_first else norm(x + dropout(part(x)))
@@ -100,7 +100,7 @@ class TransformerEncoderLayer(_Block):
         is_causal: bool = False,
     ) -> Tensor:
         own = self.self_attn, None, src_mask, src_key_padding_mask, is_causal
-        return self._through(src, partial(_attend, *own))
+        return self._run(src, partial(_attend, *own))
 
 
 class TransformerDecoderLayer(_Block):
@@ -121,9 +121,9 @@ class TransformerDecoderLayer(_Block):
         memory_is_causal: bool = False,
     ) -> Tensor:
         own = self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal
-        memory = like(memory, self.linear1.weight)
+        memory = cast_input(memory, self.linear1.weight)
         other = self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal
-        return self._through(tgt, partial(_attend, *own), partial(_attend, *other))
+        return self._run(tgt, partial(_attend, *own), partial(_attend, *other))
 
 
 class _Stack(Module):
@@ -131,7 +131,7 @@ class _Stack(Module):
         self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
 
-    def _through(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+    def _run(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
         for layer in self.layers:
             x = layer(x, *args, **kwargs)
         return x if self.norm is None else self.norm(x)
@@ -157,7 +157,7 @@ class TransformerEncoder(_Stack):
         src_key_padding_mask: ArrayLike = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        return self._through(
+        return self._run(
             src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
         )
 
@@ -169,7 +169,7 @@ class TransformerDecoder(_Stack):
         super().__init__(decoder_layer, num_layers, norm)
 
     def forward(self, tgt: ArrayLike, memory: ArrayLike, *masks: Any, **named: Any) -> Tensor:
-        return self._through(tgt, memory, *masks, **named)
+        return self._run(tgt, memory, *masks, **named)
 
 
 class Transformer(Module):

@@ -1,4 +1,4 @@
-"""SGD, Adam and RMSprop. A number that is `None` among an update's operands is a term left out."""
+"""SGD, Adam and RMSprop. An operand that is `None` leaves its term out of the update."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
 from ..ops import absolute, astype, maximum, sqrt, where
 from ..ops.declaration import declare
-from .fused import FusedOptimizer, Update, fraction
-from .optimizer import Group, Parameters
+from .fused import FusedOptimizer
+from .optimizer import Group, Parameters, require
 
 
 def _results(moments: int, **_: Any) -> int:
@@ -21,17 +20,17 @@ def _results(moments: int, **_: Any) -> int:
 
 
 def _flushed(moment: Tensor) -> Tensor:
-    """A moment that decays would spend many steps as a denormal, on which arithmetic is slow."""
+    """0 in place of denormals: a decaying moment would stay among them, and they are slow."""
     return where(absolute(moment) < float(np.finfo(moment.dtype).tiny), 0, moment)
 
 
-def _descent(parameter: Tensor, gradient: Tensor, decay: Any, maximize: bool) -> Tensor:
+def _adjusted_gradient(parameter: Tensor, gradient: Tensor, decay: Any, maximize: bool) -> Tensor:
     gradient = astype(gradient, np.promote_types(parameter.dtype, "f4"))
     gradient = -gradient if maximize else gradient
     return gradient if decay is None else gradient + decay * astype(parameter, gradient.dtype)
 
 
-def _term(number: Any) -> float | None:
+def _or_none(number: Any) -> float | None:
     return float(number) or None
 
 
@@ -49,7 +48,7 @@ def _sgd(
     nesterov: bool,
     maximize: bool,
 ) -> tuple[Tensor, ...]:
-    step = _descent(parameter, gradient, decay, maximize)
+    step = _adjusted_gradient(parameter, gradient, decay, maximize)
     if buffer:
         damped = step if dampening is None else where(count == 0, step, (1 - dampening) * step)
         buffer = (_flushed(momentum * buffer[0] + damped),)
@@ -59,6 +58,8 @@ def _sgd(
 
 class SGD(FusedOptimizer):
     """Gradient descent, with momentum if asked."""
+
+    _operator, _flags = _sgd, ("nesterov", "maximize")
 
     def __init__(
         self,
@@ -76,8 +77,8 @@ class SGD(FusedOptimizer):
 
     def _check(self, group: Group) -> None:
         super()._check(group)
-        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
-            raise located(ValueError("nesterov needs a momentum, and no dampening"))
+        undamped = group["momentum"] and not group["dampening"]
+        require(undamped or not group["nesterov"], "nesterov needs a momentum, and no dampening")
 
     def _moments(self, group: Group) -> Sequence[str]:
         return ["momentum_buffer"] if group["momentum"] else []
@@ -85,20 +86,16 @@ class SGD(FusedOptimizer):
     def _counts(self, group: Group) -> bool:
         return bool(group["momentum"] and group["dampening"])  # the first step is not dampened
 
-    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
+    def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
         momentum = self._momentum(group) if group["momentum"] else None
-        terms = _term(group["weight_decay"]), momentum, _term(group["dampening"])
-        switches = {name: bool(group[name]) for name in ("nesterov", "maximize")}
-        return Update(
-            _sgd, [rate, *terms, count], {"moments": len(self._moments(group)), **switches}
-        )
+        return rate, _or_none(group["weight_decay"]), momentum, _or_none(group["dampening"]), count
 
 
 @declare("adam_corrections", OpCode.FUNC_ADAM, results=2, differentiable=False)
 def _corrections(
     count: Tensor, rate: Tensor, beta1: Tensor, beta2: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The factors of the two moments, which undo their start at 0."""
+    """Adam's two bias corrections. The first includes the learning rate."""
     return rate / (1 - beta1 ** (count + 1)), 1 / sqrt(1 - beta2 ** (count + 1))
 
 
@@ -119,7 +116,7 @@ def _adam(
     moments: int,
     maximize: bool,
 ) -> tuple[Tensor, ...]:
-    gradient = _descent(parameter, gradient, decay, maximize)
+    gradient = _adjusted_gradient(parameter, gradient, decay, maximize)
     mean = _flushed(beta1 * mean + (1 - beta1) * gradient)
     square = _flushed(beta2 * square + (1 - beta2) * gradient * gradient)
     largest = tuple(maximum(each, square) for each in largest)
@@ -130,7 +127,9 @@ def _adam(
 
 
 class Adam(FusedOptimizer):
-    """Steps by the running mean of the gradient, over the root of that of its square."""
+    """Steps by the gradient's running mean, divided by its running root mean square."""
+
+    _operator, _flags = _adam, ("maximize",)
 
     def __init__(
         self,
@@ -145,30 +144,24 @@ class Adam(FusedOptimizer):
         decoupled_weight_decay: bool = False,
     ) -> None:
         numbers = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
-        switches = {"amsgrad": amsgrad, "maximize": maximize}
-        super().__init__(
-            params, {**numbers, **switches, "decoupled_weight_decay": decoupled_weight_decay}
-        )
+        flags = {"maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
+        super().__init__(params, {**numbers, "amsgrad": amsgrad, **flags})
 
     def _check(self, group: Group) -> None:
         super()._check(group)
-        if len(group["betas"]) != 2:
-            raise located(ValueError(f"betas must be two numbers, not {group['betas']}"))
+        require(len(group["betas"]) == 2, f"betas must be two numbers, not {group['betas']}")
         for beta in group["betas"]:
-            fraction("each of betas", beta)
+            require(0 <= beta < 1, f"each of betas must be at least 0 and below 1, not {beta}")
 
     def _moments(self, group: Group) -> Sequence[str]:
         return ["exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(group["amsgrad"])]
 
-    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
+    def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
         betas = self._momentum(group), float(group["betas"][1])
-        decay = _term(group["weight_decay"])
-        decays = (
-            (None, rate * decay) if decay and group["decoupled_weight_decay"] else (decay, None)
-        )
-        numbers = [*_corrections(count, rate, *betas), *betas, float(group["eps"]), *decays]
-        settings = {"moments": len(self._moments(group)), "maximize": bool(group["maximize"])}
-        return Update(_adam, numbers, settings)
+        decay = _or_none(group["weight_decay"])
+        shrinks = decay and group["decoupled_weight_decay"]
+        decays = (None, rate * decay) if shrinks else (decay, None)
+        return *_corrections(count, rate, *betas), *betas, float(group["eps"]), *decays
 
 
 class AdamW(Adam):
@@ -203,7 +196,7 @@ def _rmsprop(
     centered: bool,
     maximize: bool,
 ) -> tuple[Tensor, ...]:
-    gradient = _descent(parameter, gradient, decay, maximize)
+    gradient = _adjusted_gradient(parameter, gradient, decay, maximize)
     new = [variance := _flushed(alpha * old[0] + (1 - alpha) * gradient * gradient)]
     if centered:
         new.append(mean := _flushed(alpha * old[1] + (1 - alpha) * gradient))
@@ -215,7 +208,9 @@ def _rmsprop(
 
 
 class RMSprop(FusedOptimizer):
-    """Steps by the gradient, over the root of the running mean of its square."""
+    """Steps by the gradient, divided by its running root mean square."""
+
+    _operator, _flags = _rmsprop, ("centered", "maximize")
 
     def __init__(
         self,
@@ -236,9 +231,7 @@ class RMSprop(FusedOptimizer):
         optional = {"grad_avg": group["centered"], "momentum_buffer": group["momentum"]}
         return ["square_avg", *(name for name, wanted in optional.items() if wanted)]
 
-    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
-        numbers = [rate, float(group["alpha"]), float(group["eps"])]
-        terms = _term(group["weight_decay"]), self._momentum(group) if group["momentum"] else None
-        switches = {name: bool(group[name]) for name in ("centered", "maximize")}
-        settings = {"moments": len(self._moments(group)), **switches}
-        return Update(_rmsprop, [*numbers, *terms], settings)
+    def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
+        momentum = self._momentum(group) if group["momentum"] else None
+        decay = _or_none(group["weight_decay"])
+        return rate, float(group["alpha"]), float(group["eps"]), decay, momentum

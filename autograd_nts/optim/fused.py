@@ -4,27 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core.dispatch import apply
-from ..core.errors import located, scope
+from ..core.errors import scope
 from ..core.mode import current, no_grad
 from ..core.operator import Operator
 from ..core.program import Attrs
 from ..core.tensor import Tensor, as_value, overwrite, rebind
 from ..core.value import Value
-from ..nn.state import converted, lasting
+from ..nn.state import converted, new_state
 from .optimizer import Group, Optimizer, refuse_trace
-
-
-class Update(NamedTuple):
-    """`operator(parameter, gradient, *numbers, *moments)` gives the new parameter and moments."""
-
-    operator: Operator
-    numbers: Sequence[Any]
-    settings: dict[str, Any]
 
 
 def _moment_dtype(parameter: Tensor) -> np.dtype:
@@ -37,6 +29,10 @@ class FusedOptimizer(Optimizer):
     So a compiled step has one count, and one bias correction, for each group.
     """
 
+    # `_operator(parameter, gradient, *numbers, *moments)` gives the new parameter and moments.
+    _operator: Operator
+    _flags: tuple[str, ...]  # the settings of a group that the operator takes as its own
+
     def _moments(self, group: Group) -> Sequence[str]:
         """The names of the tensors kept for each parameter."""
         raise NotImplementedError
@@ -45,8 +41,8 @@ class FusedOptimizer(Optimizer):
         """Whether steps are counted."""
         return True
 
-    def _update(self, group: Group, rate: Tensor, count: Any) -> Update:
-        """What to do in the step that follows `count` others."""
+    def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
+        """The operands that all parameters share, in the step that follows `count` others."""
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -60,24 +56,24 @@ class FusedOptimizer(Optimizer):
         return loss
 
     def _step(self, group: Group, count: Tensor | None, parameters: Sequence[Tensor]) -> None:
-        operator, numbers, settings = self._update(group, Tensor(self._rate(group)), count)
-        shared, attrs = [x if x is None else as_value(x) for x in numbers], Attrs(settings)
-        names = self._moments(group)
+        names, rate = self._moments(group), Tensor(self._rate(group))
+        shared = [x if x is None else as_value(x) for x in self._numbers(group, rate, count)]
+        attrs = Attrs({"moments": len(names), **{x: bool(group[x]) for x in self._flags}})
         for parameter in parameters:
             gradient: Any = parameter.grad
             moments = [self._moment(parameter, name) for name in names]
             inputs: list[Value | None] = [as_value(parameter), as_value(gradient), *shared]
-            new, *kept = apply(operator, [*inputs, *map(as_value, moments)], attrs)
+            new, *kept = apply(self._operator, [*inputs, *map(as_value, moments)], attrs)
             overwrite(parameter, new)
             for moment, value in zip(moments, kept, strict=True):
                 rebind(moment, value)
         if count is not None:
             rebind(count, as_value(count + 1))
 
-    def _new_state(self, start: Any, dtype: Any, parameter: Tensor) -> Tensor:
-        """It outlives a trace, unless the optimiser is made anew by each call of the program."""
+    def _state_tensor(self, start: Any, dtype: Any, parameter: Tensor) -> Tensor:
+        """New state. It outlives a trace, unless the traced function made the optimiser too."""
         if (trace := self._made_in) is None or not trace.open:
-            return lasting(start, dtype, parameter.device)
+            return new_state(start, dtype, parameter.device)
         if not trace.owns(parameter._value):  # there is no telling whether it is meant to be kept
             refuse_trace("making an optimiser for parameters from outside")
         return Tensor(trace.lift(as_value(converted(start, dtype, parameter.device))))
@@ -87,7 +83,7 @@ class FusedOptimizer(Optimizer):
         moment = state.get(name)
         if moment is None or moment.dtype != dtype or moment.device != parameter.device:
             start = np.zeros(parameter.shape, dtype) if moment is None else moment
-            state[name] = self._new_state(start, dtype, parameter)
+            state[name] = self._state_tensor(start, dtype, parameter)
         if (trace := current().trace) is not None:  # users reset or move state by replacing it
             trace.guard(("the optimiser's state", id(state)), partial(self.state.get, parameter))
             trace.guard((f"the optimiser's {name}", id(state)), partial(state.get, name))
@@ -110,7 +106,7 @@ class FusedOptimizer(Optimizer):
         alone = sum(x is old for x in counts) == len(cohort)
         if old is not None and old.device == device and alone:
             return old
-        count = self._new_state(0.0 if old is None else old, float, cohort[0])
+        count = self._state_tensor(0.0 if old is None else old, float, cohort[0])
         for each in cohort:
             self.state[each]["step"] = count
         if old is not None:
@@ -123,22 +119,22 @@ class FusedOptimizer(Optimizer):
 
     def _has_begun(self, state: dict[str, Any]) -> bool:
         # A trace makes the state before any step has run, and that step may fail.
-        signs = [state["step"]] if "step" in state else state.values()
-        return any(x.numpy().any() for x in signs)
+        evidence = [state["step"]] if "step" in state else state.values()
+        return any(x.numpy().any() for x in evidence)
 
     def _restored(self, parameter: Tensor, state: Mapping[str, Any], group: Group) -> Any:
         name, restored = parameter.name or f"of shape {parameter.shape}", {}
         needed = self._moments({**group, "momentum": 0, "amsgrad": False, "centered": False})
         for key in self._moments(group):
             if state.get(key) is not None:
-                moment = restored[key] = lasting(state[key], _moment_dtype(parameter))
+                moment = restored[key] = new_state(state[key], _moment_dtype(parameter))
                 if moment.shape != parameter.shape:
                     raise ValueError(f"{key} has shape {moment.shape} for the parameter {name}")
             elif key in needed:
                 raise ValueError(f"the parameter {name} lacks {key}")
         if self._counts(group):
             # PyTorch's SGD has no count: a buffer shows that the first step is past.
-            restored["step"] = lasting(state.get("step", len(restored)), float)
+            restored["step"] = new_state(state.get("step", len(restored)), float)
             if not restored["step"].item() >= 0:
                 raise ValueError(f"the parameter {name} has taken {restored['step']:g} steps")
         return restored
@@ -150,8 +146,3 @@ class FusedOptimizer(Optimizer):
             for state in (self.state.get(each, {}) for each in group["params"]):
                 if "step" in state:
                     state["step"] = shared.setdefault(state["step"].item(), state["step"])
-
-
-def fraction(name: str, value: float) -> None:
-    if not 0 <= value < 1:
-        raise located(ValueError(f"{name} must be at least 0 and below 1, not {value}"))

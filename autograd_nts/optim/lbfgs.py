@@ -16,10 +16,10 @@ import numpy as np
 from ..core.errors import located
 from ..core.mode import current
 from ..core.tensor import Tensor, as_tensor
-from ..nn.state import fitted, replace
-from .optimizer import Group, Optimizer, Parameters
+from ..nn.state import converted_like, replace
+from .optimizer import Group, Optimizer, Parameters, require
 
-DECREASE, FLATTENING = 1e-4, 0.9  # the constants of Wolfe's two conditions
+DECREASE, CURVATURE = 1e-4, 0.9  # the constants of Wolfe's two conditions
 _VECTORS, _HISTORIES = ("d", "prev_flat_grad"), ("old_dirs", "old_stps")
 
 
@@ -52,7 +52,7 @@ def _wolfe_search(
         return point.loss <= start.loss + DECREASE * point.t * start.slope
 
     def is_flat(point: Point) -> bool:
-        return abs(point.slope) <= -FLATTENING * start.slope
+        return abs(point.slope) <= -CURVATURE * start.slope
 
     best, point = start, at(t)
     # Go further until a minimum must lie between the last two points.
@@ -107,6 +107,11 @@ def _remember(gradient: np.ndarray, state: dict[str, Any], most: int) -> None:
         state["H_diag"] = curvature / float(changed @ changed)
 
 
+def _initial_state() -> dict[str, Any]:
+    history: dict[str, Any] = {name: [] for name in (*_HISTORIES, "ro")}
+    return {"func_evals": 0, "n_iter": 0, "H_diag": 1.0, **history}
+
+
 def _vector(tensors: Any) -> np.ndarray:
     return np.concatenate([as_tensor(each).numpy().ravel() for each in tensors], dtype=float)
 
@@ -134,19 +139,17 @@ class LBFGS(Optimizer):
         super()._check(group)
         if str(search := group["line_search_fn"]).lower() not in ("none", "strong_wolfe"):
             raise located(ValueError(f"line_search_fn is None or 'strong_wolfe', not {search!r}"))
-        if group["history_size"] < 1:
-            raise located(ValueError("history_size must be 1 or more"))
+        require(group["history_size"] >= 1, "history_size must be 1 or more")
 
     def add_param_group(self, param_group: Group) -> None:
-        if self.param_groups:
-            raise located(ValueError("LBFGS takes one group of parameters"))
+        require(not self.param_groups, "LBFGS takes one group of parameters")
         super().add_param_group(param_group)
 
     def _move_to(self, position: np.ndarray) -> None:
         parameters = self._parameters()
         parts = np.split(position, np.cumsum([each.size for each in parameters])[:-1])
         for each, part in zip(parameters, parts, strict=True):
-            replace(each, fitted(part.reshape(each.shape), each))
+            replace(each, converted_like(part.reshape(each.shape), each))
 
     def _gradient(self) -> np.ndarray:
         return _vector(np.zeros(x.shape) if x.grad is None else x.grad for x in self._parameters())
@@ -162,7 +165,7 @@ class LBFGS(Optimizer):
         if closure is None or (first := closure()) is None:
             raise located(TypeError("LBFGS needs a closure that calls backward and gives the loss"))
         parameters = self._parameters()
-        origin, state = _vector(parameters), dict(self.state[parameters[0]] or self._new_state())
+        origin, state = _vector(parameters), dict(self.state[parameters[0]] or _initial_state())
         try:
             self._descend(closure, as_tensor(first).item(), state)
         except BaseException:
@@ -170,11 +173,6 @@ class LBFGS(Optimizer):
             raise
         self.state[parameters[0]] = state
         return first
-
-    @staticmethod
-    def _new_state() -> dict[str, Any]:
-        history: dict[str, Any] = {name: [] for name in (*_HISTORIES, "ro")}
-        return {"func_evals": 0, "n_iter": 0, "H_diag": 1.0, **history}
 
     def _descend(self, closure: Callable[[], Any], loss: float, state: dict[str, Any]) -> None:
         (group,), gradient = self.param_groups, self._gradient()
@@ -194,9 +192,8 @@ class LBFGS(Optimizer):
                 return
             if not (math.isfinite(loss) and np.isfinite(gradient).all()):
                 advice = "lower lr, or use line_search_fn='strong_wolfe'"
-                raise located(
-                    FloatingPointError(f"the loss or its gradient is not finite: {advice}")
-                )
+                message = f"the loss or its gradient is not finite: {advice}"
+                raise located(FloatingPointError(message))
             t = group["lr"]
             if state["n_iter"]:
                 _remember(gradient, state, group["history_size"])
@@ -223,7 +220,7 @@ class LBFGS(Optimizer):
                 return
 
     def _restored(self, parameter: Tensor, state: Mapping[str, Any], group: Group) -> Any:
-        restored = self._new_state()
+        restored = _initial_state()
         if not state.get("n_iter"):
             return restored
         if missing := {*restored, *_VECTORS, "t"} - state.keys():

@@ -14,12 +14,17 @@ from ..core.errors import located
 from ..core.mode import current
 from ..core.tensor import Tensor, View, as_value
 from ..core.trace import Trace
-from ..core.trees import flatten
+from ..core.trees import flatten, map_leaves
 from ..core.value import Value, value_of
 from ..nn.state import StateMismatch, clear_gradients, converted, snapshot
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise located(ValueError(message))
 
 
 def refuse_trace(action: str) -> None:
@@ -40,8 +45,8 @@ def _momentum_of(group: Group) -> float:
     return group["betas"][0] if "betas" in group else group["momentum"]
 
 
-def _beside_momentum(group: Group) -> Any:
-    """What a trace depends on, of a setting that holds a cycled momentum."""
+def _fixed_part_of_momentum(group: Group) -> Any:
+    """What a trace depends on while a schedule cycles the momentum: beta2, or that there is one."""
     return group["betas"][1] if "betas" in group else bool(group["momentum"])
 
 
@@ -61,20 +66,19 @@ def _tensors(params: Any) -> list[Tensor]:
     return tensors
 
 
-def each_tensor(function: Callable[[Any], Any], state: Any) -> Any:
+def _map_tensors(function: Callable[[Any], Any], state: Any) -> Any:
     """A copy of nested containers, with `function` of each tensor or array in them."""
-    leaves, structure = flatten(state)
-    return structure.build([function(x) if hasattr(x, "__array__") else x for x in leaves])
+    return map_leaves(lambda x: function(x) if hasattr(x, "__array__") else x, state)
 
 
-def _keeping_its_state(step: Callable[..., Any]) -> Callable[..., Any]:
-    """A user's `step`. A trace repeats only changes in place, so any other would be lost."""
+def _refusing_rebound_state(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a user's `step`. A trace repeats only changes in place, so any other would be lost."""
 
     @wraps(step)
     def checked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if (trace := current().trace) is None:
             return step(self, *args, **kwargs)
-        kept = {parameter: each_tensor(lambda x: x, own) for parameter, own in self.state.items()}
+        kept = {key: map_leaves(lambda x: x, own) for key, own in self.state.items()}
         result = step(self, *args, **kwargs)
         before, after = (flatten([*each.values()])[0] for each in (kept, self.state))
         if [*map(id, before)] != [*map(id, after)]:
@@ -98,7 +102,7 @@ class Optimizer:
         # A subclass that only wraps one of ours keeps its state as ours does.
         ours = any(x.__module__.startswith(__package__) for x in cls.__mro__ if x is not Optimizer)
         if "step" in vars(cls) and not ours:
-            cls.step = _keeping_its_state(cls.step)  # type: ignore[method-assign]
+            cls.step = _refusing_rebound_state(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
@@ -109,11 +113,8 @@ class Optimizer:
         self.param_groups: list[Group] = []
         self._version = object()  # replaced when compiled steps must trace again
         given: Any = params if isinstance(params, (set, frozenset)) else list(params)
-        if not given:
-            message = (
-                "there are no parameters: keep a model's layers in an nn.ModuleList, not a list"
-            )
-            raise located(ValueError(message))
+        hint = "keep a model's layers in an nn.ModuleList, not a list"
+        require(bool(given), f"there are no parameters: {hint}")
         for group in given if isinstance(next(iter(given)), dict) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -190,7 +191,7 @@ class Optimizer:
             names = {*self.defaults, "params"} - {"lr"}
             if "max_momentum" in group:
                 names -= {"momentum", "betas"}
-                watched.append(("momentum", group, partial(_beside_momentum, group)))
+                watched.append(("momentum", group, partial(_fixed_part_of_momentum, group)))
             watched += [(name, group, partial(group.get, name)) for name in names]
         for name, owner, getter in watched:
             trace.guard((f"the optimiser's {name}", id(owner)), getter)
@@ -210,7 +211,7 @@ class Optimizer:
         """The settings and the state as they are now. Parameters are numbered in order."""
         numbers = {id(each): n for n, each in enumerate(self._parameters())}
         state = {
-            numbers[id(each)]: each_tensor(snapshot, self.state[each])
+            numbers[id(each)]: _map_tensors(snapshot, self.state[each])
             for each in self._parameters()
             if self._has_begun(self.state.get(each, {}))
         }
@@ -222,7 +223,7 @@ class Optimizer:
 
     def _restored(self, parameter: Tensor, state: Mapping[str, Any], group: Group) -> Any:
         """A parameter's saved state, ready for use, or an error that says how it does not fit."""
-        return each_tensor(partial(converted, device=parameter.device), dict(state))
+        return _map_tensors(partial(converted, device=parameter.device), dict(state))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a `state_dict`, ours or PyTorch's. After an error, nothing has changed."""
@@ -260,7 +261,7 @@ class Optimizer:
         return groups, state
 
     def _settings_needed(self) -> set[str]:
-        """Switches may be absent from older files, but numbers tell the kinds apart."""
+        """PyTorch's releases differ in their flags, but the numbers tell optimisers apart."""
         return {name for name, value in self.defaults.items() if not isinstance(value, bool)}
 
     def __repr__(self) -> str:

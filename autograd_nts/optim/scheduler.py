@@ -9,11 +9,7 @@ from typing import Any
 from ..core.errors import located
 from ..core.mode import current
 from ..nn.state import StateMismatch
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise located(ValueError(message))
+from .optimizer import require
 
 
 def _groups(optimizer: Any) -> list[Any]:
@@ -48,7 +44,7 @@ class LRScheduler:
         return [rate * self._factor(self.last_epoch) for rate in self.get_last_lr()]
 
     def _factor(self, steps: int) -> float:
-        """The change of the rate as this number of steps is reached."""
+        """What the rate is multiplied by when this number of steps is reached."""
         raise located(NotImplementedError(f"{type(self).__name__} does not define get_lr()"))
 
     def get_last_lr(self) -> list[float]:

@@ -4,11 +4,10 @@ Each call takes a fresh key from the generator, and its numbers are a function o
 """
 
 from ..ops.random_state import get_state, seed, set_state
+from . import continuous, discrete
 from .continuous import *
-from .continuous import __all__ as _continuous
 from .discrete import *
-from .discrete import __all__ as _discrete
 
 __all__ = ["get_state", "seed", "set_state"]
-__all__ += _continuous
-__all__ += _discrete
+__all__ += continuous.__all__
+__all__ += discrete.__all__

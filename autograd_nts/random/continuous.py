@@ -6,13 +6,15 @@ Without `dtype`, a draw has that of its float parameters, or else float64.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial, wraps
+from inspect import Parameter, Signature, signature
 from math import pi
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.operator import Operator
+from ..core.operator import operator_named
 from ..core.tensor import Tensor, as_tensor
 from ..names.opcodes import OpCode
 from ..ops.arguments import ArrayLike
@@ -21,7 +23,8 @@ from ..ops.creation import astype
 from ..ops.declaration import declare
 from ..ops.primitives import Shape
 from ..ops.random_state import fresh_key, random_bits, uniform_random
-from .drawing import Size, by_rejection, float_type, named, shape_of
+from ..ops.wrapping import bound
+from .sampling import Size, by_rejection, float_type, named_in_errors, shape_of
 
 __all__ = [
     "beta", "chisquare", "dirichlet", "exponential", "gamma", "gumbel", "laplace", "logistic",
@@ -31,6 +34,8 @@ __all__ = [
 ]  # fmt: skip
 
 Dtype = DTypeLike | None
+_SIZE = Parameter("size", Parameter.POSITIONAL_OR_KEYWORD, default=None)
+_DTYPE = Parameter("dtype", Parameter.KEYWORD_ONLY, default=None)
 
 
 class Noise:
@@ -65,21 +70,35 @@ class Noise:
         return np.log(self.gamma(shape + 1)) - self.exponential() / shape
 
 
-def distribution(formula: Callable[..., Any]) -> Operator:
-    """Declare the operator of `formula(noise, *parameters)`."""
+def _declare(name: str, formula: Callable[..., Tensor]) -> None:
+    """Make `formula(noise, *parameters)` the operator `random_<name>`."""
 
     def body(key: Tensor, *parameters: Tensor, shape: Shape, dtype: str) -> Tensor:
         wide = np.promote_types(dtype, "f4").name
         drawn = formula(Noise(key, shape, wide), *(astype(x, wide) for x in parameters))
         return astype(drawn, dtype)
 
-    return declare(f"random{formula.__name__}", OpCode.FUNC_RANDOM)(body)
+    declare(f"random_{name}", OpCode.FUNC_RANDOM, body=body)
 
 
-def _draw(operator: Operator, size: Size, dtype: Dtype, *parameters: ArrayLike) -> Tensor:
+def _draw(name: str, size: Size, dtype: Dtype, *parameters: ArrayLike) -> Tensor:
     tensors = [*map(as_tensor, parameters)]
-    shape, name = shape_of(size, *tensors), float_type(dtype, *tensors)
-    return operator(fresh_key(), *tensors, shape=shape, dtype=name)
+    shape, dtype = shape_of(size, *tensors), float_type(dtype, *tensors)
+    return operator_named(f"random_{name}")(fresh_key(), *tensors, shape=shape, dtype=dtype)
+
+
+def distribution(formula: Callable[..., Tensor], name: str = "") -> Callable[..., Tensor]:
+    """Make `formula(noise, *parameters)` the function `(*parameters, size=None, *, dtype=None)`."""
+    _declare(name := name or formula.__name__, formula)
+    own = Signature([*[*signature(formula).parameters.values()][1:], _SIZE, _DTYPE])
+
+    @wraps(formula)
+    def draw(*args: Any, **kwargs: Any) -> Tensor:
+        *parameters, size, dtype = bound(own, args, kwargs, f"random.{formula.__name__}").values()
+        return _draw(name, size, dtype, *parameters)
+
+    vars(draw).update(__signature__=own)
+    return named_in_errors(draw)
 
 
 def _not_negative(x: Tensor, name: str = "scale") -> Tensor:
@@ -90,7 +109,7 @@ def _positive(x: Tensor, name: str) -> Tensor:
     return require(x, ~(x <= 0), message=f"{name} must be positive")
 
 
-@named
+@named_in_errors
 def random(size: Size = None, dtype: Dtype = None) -> Tensor:
     """Uniform in [0, 1)."""
     shape, name = shape_of(size), float_type(dtype)
@@ -98,54 +117,38 @@ def random(size: Size = None, dtype: Dtype = None) -> Tensor:
 
 
 @distribution
-def _uniform(noise: Noise, low: Tensor, high: Tensor) -> Tensor:
+def uniform(noise: Noise, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> Any:
+    """Uniform between `low` and `high`."""
     width = high - low
     valid = (width >= 0) & (width < np.inf)
     width = require(width, valid, message="high - low must be finite and not negative")
     return low + width * noise.uniform()
 
 
-@named
-def uniform(
-    low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
-) -> Tensor:
-    """Uniform between `low` and `high`."""
-    return _draw(_uniform, size, dtype, low, high)
-
-
 @distribution
-def _normal(noise: Noise, loc: Tensor, scale: Tensor) -> Tensor:
+def normal(noise: Noise, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Any:
+    """Gaussian, with mean `loc` and standard deviation `scale`."""
     return loc + _not_negative(scale) * noise.normal()
 
 
-@named
-def normal(
-    loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
-) -> Tensor:
-    """Gaussian, with mean `loc` and standard deviation `scale`."""
-    return _draw(_normal, size, dtype, loc, scale)
+_declare("standard_normal", Noise.normal)
 
 
-@distribution
-def _standard_normal(noise: Noise) -> Tensor:
-    return noise.normal()
-
-
-@named
+@named_in_errors
 def standard_normal(size: Size = None, dtype: Dtype = None) -> Tensor:
     """Gaussian, with mean 0 and standard deviation 1."""
-    return _draw(_standard_normal, size, dtype)
+    return _draw("standard_normal", size, dtype)
 
 
-@named
+@named_in_errors
 def lognormal(
     mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
 ) -> Any:
     """The exponential of `normal(mean, sigma)`."""
-    return np.exp(_draw(_normal, size, dtype, mean, sigma))
+    return np.exp(_draw("normal", size, dtype, mean, sigma))
 
 
-@named
+@named_in_errors
 def multivariate_normal(
     mean: ArrayLike, cov: ArrayLike, size: Size = None, *, dtype: Dtype = None
 ) -> Tensor:
@@ -159,171 +162,103 @@ def multivariate_normal(
 
 
 @distribution
-def _exponential(noise: Noise, scale: Tensor) -> Tensor:
+def exponential(noise: Noise, scale: ArrayLike = 1.0) -> Any:
+    """Exponential, with mean `scale`."""
     return _not_negative(scale) * noise.exponential()
 
 
-@named
-def exponential(scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """Exponential, with mean `scale`."""
-    return _draw(_exponential, size, dtype, scale)
-
-
-@named
+@named_in_errors
 def standard_exponential(size: Size = None, dtype: Dtype = None) -> Tensor:
     """Exponential, with mean 1."""
-    return _draw(_exponential, size, dtype, 1.0)
+    return _draw("exponential", size, dtype, 1.0)
 
 
 @distribution
-def _gumbel(noise: Noise, loc: Tensor, scale: Tensor) -> Tensor:
+def gumbel(noise: Noise, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Any:
+    """Gumbel's distribution of a maximum, with mode `loc`."""
     return loc - _not_negative(scale) * np.log(noise.exponential())
 
 
-@named
-def gumbel(
-    loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
-) -> Tensor:
-    """Gumbel's distribution of a maximum, with mode `loc`."""
-    return _draw(_gumbel, size, dtype, loc, scale)
-
-
 @distribution
-def _laplace(noise: Noise, loc: Tensor, scale: Tensor) -> Tensor:
+def laplace(noise: Noise, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Any:
+    """The double exponential distribution."""
     return loc + _not_negative(scale) * (noise.exponential() - noise.exponential())
 
 
-@named
-def laplace(
-    loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
-) -> Tensor:
-    """The double exponential distribution."""
-    return _draw(_laplace, size, dtype, loc, scale)
-
-
 @distribution
-def _logistic(noise: Noise, loc: Tensor, scale: Tensor) -> Tensor:
+def logistic(noise: Noise, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Any:
+    """The distribution whose cumulative function is the sigmoid."""
     chance = noise.uniform()
     return loc + _not_negative(scale) * np.log(chance / (1 - chance))
 
 
-@named
-def logistic(
-    loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
-) -> Tensor:
-    """The distribution whose cumulative function is the sigmoid."""
-    return _draw(_logistic, size, dtype, loc, scale)
-
-
 @distribution
-def _rayleigh(noise: Noise, scale: Tensor) -> Tensor:
+def rayleigh(noise: Noise, scale: ArrayLike = 1.0) -> Any:
+    """The length of a Gaussian vector in the plane."""
     return _not_negative(scale) * np.sqrt(2 * noise.exponential())
 
 
-@named
-def rayleigh(scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """The length of a Gaussian vector in the plane."""
-    return _draw(_rayleigh, size, dtype, scale)
-
-
 @distribution
-def _weibull(noise: Noise, a: Tensor) -> Tensor:
+def weibull(noise: Noise, a: ArrayLike) -> Any:
+    """Weibull's distribution, with shape `a`."""
     return noise.exponential() ** (1 / _positive(a, "a"))
 
 
-@named
-def weibull(a: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """Weibull's distribution, with shape `a`."""
-    return _draw(_weibull, size, dtype, a)
-
-
 @distribution
-def _pareto(noise: Noise, a: Tensor) -> Any:
+def pareto(noise: Noise, a: ArrayLike) -> Any:
+    """Lomax's distribution, with shape `a`: as in NumPy, it starts at 0."""
     return np.expm1(noise.exponential() / _positive(a, "a"))
 
 
-@named
-def pareto(a: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """Lomax's distribution, with shape `a`: as in NumPy, it starts at 0."""
-    return _draw(_pareto, size, dtype, a)
-
-
-@distribution
-def _cauchy(noise: Noise) -> Any:
+@partial(distribution, name="cauchy")
+def standard_cauchy(noise: Noise) -> Any:
+    """Cauchy's distribution, with its quartiles at ±1."""
     angle = pi * noise.uniform()
     return np.cos(angle) / np.sin(angle)
 
 
-@named
-def standard_cauchy(size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """Cauchy's distribution, with its quartiles at ±1."""
-    return _draw(_cauchy, size, dtype)
-
-
 @distribution
-def _gamma(noise: Noise, shape: Tensor, scale: Tensor) -> Tensor:
+def gamma(noise: Noise, shape: ArrayLike, scale: ArrayLike = 1.0) -> Any:
+    """The gamma distribution. It is differentiable in `scale`, but not in `shape`."""
     return _not_negative(scale) * noise.gamma(_not_negative(shape, "shape"))
 
 
-@named
-def gamma(
-    shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None, *, dtype: Dtype = None
-) -> Tensor:
-    """The gamma distribution. It is differentiable in `scale`, but not in `shape`."""
-    return _draw(_gamma, size, dtype, shape, scale)
-
-
-@named
+@named_in_errors
 def standard_gamma(shape: ArrayLike, size: Size = None, dtype: Dtype = None) -> Tensor:
     """`gamma`, with scale 1."""
-    return _draw(_gamma, size, dtype, shape, 1.0)
+    return _draw("gamma", size, dtype, shape, 1.0)
 
 
 @distribution
-def _chisquare(noise: Noise, df: Tensor) -> Tensor:
+def chisquare(noise: Noise, df: ArrayLike) -> Any:
+    """The sum of the squares of `df` standard normal draws."""
     return 2 * noise.gamma(_positive(df, "df") / 2)
 
 
-@named
-def chisquare(df: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """The sum of the squares of `df` standard normal draws."""
-    return _draw(_chisquare, size, dtype, df)
-
-
-@distribution
-def _student(noise: Noise, df: Tensor) -> Tensor:
+@partial(distribution, name="student")
+def standard_t(noise: Noise, df: ArrayLike) -> Any:
+    """Student's distribution, with `df` degrees of freedom."""
     half = _positive(df, "df") / 2
     return noise.normal() * np.sqrt(half / noise.gamma(half))
 
 
-@named
-def standard_t(df: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """Student's distribution, with `df` degrees of freedom."""
-    return _draw(_student, size, dtype, df)
-
-
 @distribution
-def _beta(noise: Noise, a: Tensor, b: Tensor) -> Tensor:
+def beta(noise: Noise, a: ArrayLike, b: ArrayLike) -> Any:
+    """The beta distribution on [0, 1]."""
     odds = noise.log_gamma(_positive(b, "b")) - noise.log_gamma(_positive(a, "a"))
     return 1 / (1 + np.exp(odds))
 
 
-@named
-def beta(a: ArrayLike, b: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """The beta distribution on [0, 1]."""
-    return _draw(_beta, size, dtype, a, b)
-
-
-@distribution
+@partial(_declare, "dirichlet")
 def _dirichlet(noise: Noise, alpha: Tensor) -> Tensor:
     logits = noise.log_gamma(_positive(alpha, "alpha"))
     weights = np.exp(logits - logits.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)
 
 
-@named
+@named_in_errors
 def dirichlet(alpha: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
     """Probability vectors along the last axis."""
     if (alpha := as_tensor(alpha)).ndim != 1:
         raise ValueError(f"alpha must be a vector, not of shape {alpha.shape}")
-    return _draw(_dirichlet, shape_of(size) + alpha.shape, dtype, alpha)
+    return _draw("dirichlet", shape_of(size) + alpha.shape, dtype, alpha)

@@ -12,17 +12,14 @@ from numpy.typing import DTypeLike
 from ..core.tensor import Tensor, as_tensor
 from ..ir.spec import supported
 from ..names.opcodes import OpCode
+from ..ops import argsort, astype, copyto, where
 from ..ops.arguments import ArrayLike, axis_of
 from ..ops.checks import require
-from ..ops.creation import astype
 from ..ops.declaration import declare
-from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import Shape, regroup
 from ..ops.random_state import fresh_key, random_bits, uniform_random
-from ..ops.reduce.basic import argsort
-from ..ops.shape.indexing import copyto
 from .continuous import Noise
-from .drawing import Size, by_rejection, named, shape_of
+from .sampling import Size, by_rejection, named_in_errors, shape_of
 
 __all__ = [
     "binomial", "choice", "geometric", "integers", "multinomial", "permutation", "permuted",
@@ -56,7 +53,7 @@ def _integers(
     return astype(first + where(count == 0, upper, _high_word(upper, count) + carry), dtype)
 
 
-@named
+@named_in_errors
 def integers(
     low: ArrayLike,
     high: ArrayLike = None,
@@ -91,7 +88,7 @@ def _bernoulli(key: Tensor, p: Tensor, shape: Shape) -> Tensor:
     return astype(uniform_random(key, shape=shape, dtype="float64") < p, "i8")
 
 
-@named
+@named_in_errors
 def binomial(n: ArrayLike, p: ArrayLike, size: Size = None) -> Tensor:
     """The number of successes in `n` trials of chance `p`."""
     trials, p = _trials(n), as_tensor(p)
@@ -101,7 +98,7 @@ def binomial(n: ArrayLike, p: ArrayLike, size: Size = None) -> Tensor:
     return _counts("binomial", shape, trials, p)
 
 
-@named
+@named_in_errors
 def poisson(lam: ArrayLike = 1.0, size: Size = None) -> Tensor:
     """Poisson's distribution, with mean `lam`."""
     return _counts("poisson", shape_of(size, lam := as_tensor(lam)), lam)
@@ -114,7 +111,7 @@ def _geometric(key: Tensor, p: Tensor, shape: Shape) -> Tensor:
     return astype(np.minimum(failures, 2.0**63 - 1024), "i8") + 1
 
 
-@named
+@named_in_errors
 def geometric(p: ArrayLike, size: Size = None) -> Tensor:
     """The number of trials of chance `p` up to and with the first success."""
     shape = shape_of(size, p := as_tensor(p))
@@ -129,7 +126,7 @@ def _probabilities(p: Tensor) -> Tensor:
     return require(p / total, valid, message="probabilities must not be negative, and sum to 1")
 
 
-@named
+@named_in_errors
 def multinomial(n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Tensor:
     """How often each outcome, along the last axis, comes up in `n` trials."""
     n, pvals = _trials(n), as_tensor(pvals)
@@ -147,13 +144,13 @@ def _weighted(key: Tensor, p: Tensor, shape: Shape, replace: bool) -> Any:
         points = uniform_random(key, shape=shape, dtype="float64") * steps[-1]
         return np.searchsorted(steps, points, side="right")
     p = require(p, (p > 0).sum() >= count, message="p has fewer non-zero entries than size")
-    # In a race of exponential clocks with rates p, the order of arrival is that of drawing.
+    # Sorting exponential draws with the rates p samples without replacement.
     arrivals = np.log(Noise(key, p.shape, "float64").exponential()) - np.log(p)
     return regroup(argsort(arrivals)[:count], shape=shape)
 
 
 def _population(x: ArrayLike, axis: int) -> tuple[Tensor | None, int]:
-    """The tensor to pick from and its length. An integer stands for its range."""
+    """The tensor to pick from and its length. An integer `n` means `range(n)`."""
     if (tensor := as_tensor(x)).ndim:
         return tensor, tensor.shape[axis_of(axis, tensor.ndim)]
     if (length := operator.index(x)) < 0:
@@ -165,7 +162,7 @@ def _picked(x: Tensor | None, places: Tensor, axis: int) -> Tensor:
     return places if x is None else x[(slice(None),) * axis_of(axis, x.ndim) + (places,)]
 
 
-@named
+@named_in_errors
 def choice(
     a: ArrayLike, size: Size = None, replace: bool = True, p: ArrayLike = None, axis: int = 0
 ) -> Tensor:
@@ -179,7 +176,7 @@ def choice(
         places = _weighted(fresh_key(), p, shape=shape, replace=bool(replace))
     elif replace or not prod(shape):
         places = integers(max(length, 1), size=shape)
-    else:  # its cost follows the sample, where sorting's would follow the population
+    else:  # this costs as much as the sample is long; sorting would cost the whole population
         places = _counts("choice", shape, as_tensor(length))
     return _picked(items, places, axis)
 
@@ -189,14 +186,14 @@ def _order(key: Tensor, shape: Shape, axis: int) -> Tensor:
     return argsort(astype(random_bits(key, shape=shape), "i8"), axis)
 
 
-@named
+@named_in_errors
 def permutation(x: ArrayLike, axis: int = 0) -> Tensor:
     """The items of `x` along `axis`, or `range(x)`, in a random order."""
     items, length = _population(x, axis)
     return _picked(items, _order(fresh_key(), shape=(length,), axis=0), axis)
 
 
-@named
+@named_in_errors
 def permuted(x: ArrayLike, *, axis: int | None = None) -> Any:
     """`x` with each line along `axis` in a random order of its own; by default all elements."""
     if axis is None:
@@ -205,7 +202,7 @@ def permuted(x: ArrayLike, *, axis: int | None = None) -> Any:
     return np.take_along_axis(x, _order(fresh_key(), shape=x.shape, axis=axis), axis)
 
 
-@named
+@named_in_errors
 def shuffle(x: Tensor | np.ndarray | list[Any], axis: int = 0) -> None:
     """Put the items of a tensor, an array or a list in a random order, in place."""
     if isinstance(x, Tensor) and x.ndim:

@@ -1,5 +1,7 @@
 """Whole layers against their formulas in NumPy."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -119,3 +121,39 @@ def test_image_layers_follow_the_layout(layout):
 def test_misuse_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("layer", "formula"),
+    [
+        (nn.Sigmoid(), special.expit),
+        (nn.Tanh(), np.tanh),
+        (nn.ReLU(inplace=True), lambda x: x.clip(0)),
+        (nn.Hardtanh(0, max_val=0.5), lambda x: x.clip(0, 0.5)),
+        (nn.Softmax(1), lambda x: special.softmax(x, 1)),
+        (nn.MaxPool1d(2), lambda x: np.maximum(x[..., ::2], x[..., 1::2])),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_a_layer_without_parameters_passes_its_settings_on(layer, formula):
+    assert_allclose(pickle.loads(pickle.dumps(layer))(input=X).numpy(), formula(X))
+
+
+def test_a_loss_keeps_its_weights_as_state_and_takes_its_reduction_by_name():
+    loss = nn.BCEWithLogitsLoss(pos_weight=[2.0], reduction="sum")
+    assert list(loss.state_dict()) == ["pos_weight"]
+    assert_allclose(loss([0.0], [1.0]).item(), 2 * np.log(2))
+    with pytest.raises(TypeError, match="MSELoss: too many positional"):
+        nn.MSELoss(False)  # PyTorch's `size_average`
+
+
+def test_jit_sees_a_setting_that_is_changed_in_place():
+    class Pool(nn.AvgPool1d):
+        def __init__(self):
+            super().__init__([2], 2)
+
+    pool = Pool()
+    compiled = nts.jit(lambda x: pool(x))
+    assert compiled(np.arange(4.0)[None]).tolist() == [[0.5, 2.5]]
+    pool.kernel_size[0] = 1
+    assert compiled(np.arange(4.0)[None]).tolist() == [[0, 2]]

@@ -1,4 +1,4 @@
-"""A module's `training`. Under a trace a change to it is an effect, which each call repeats."""
+"""A module's `training`. If a compiled function changes it, each call repeats the change."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ def _pending(trace: Trace, module: Any) -> _Switch | None:
     return next((x for x in trace.afterwards if type(x) is _Switch and x.module is module), None)
 
 
-class Training:
-    """The attribute. While tracing, the module keeps the mode that the trace is guarded by."""
+class TrainingFlag:
+    """While tracing, a new value is kept in the trace, since the old one is among its guards."""
 
     def __get__(self, module: Any, _: type | None = None) -> Any:
         if module is None:
@@ -42,7 +42,7 @@ class Training:
         module._guard()
         if bool(mode) == module.training:
             return
-        if switch := _pending(trace, module):  # there and back again
+        if switch := _pending(trace, module):  # it is switched back within the same trace
             trace.afterwards.remove(switch)
         else:
             trace.afterwards.append(_Switch(module, bool(mode)))

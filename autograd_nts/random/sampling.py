@@ -23,7 +23,7 @@ from ..ops.publishing import F, explained
 Size = int | Sequence[int] | None
 
 
-def named(function: F) -> F:
+def named_in_errors(function: F) -> F:
     """Adds the function's name and the user's line to its errors."""
     return explained(function, f"random.{function.__name__}")
 
