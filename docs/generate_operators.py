@@ -4,6 +4,9 @@ import inspect
 import sys
 import textwrap
 
+import numpy as np
+import scipy.special
+
 import autograd_nts as nts
 from autograd_nts.core.operator import declared
 
@@ -14,7 +17,9 @@ HEAD = """\
 
 ## Functions
 
-Where NumPy or `scipy.special` has a function of the same name, calling that on a tensor calls ours.
+Calling a function of the same name in `numpy`, `numpy.linalg` or `scipy.special` on a tensor calls
+ours. Those marked † are exceptions, since NumPy or SciPy does not pass the call on: write
+`nts.<name>`. The same goes for all of `nts.random`.
 """
 TABLE = """\
 ## Operators
@@ -31,10 +36,17 @@ def is_function(member):
     return callable(member) and not isinstance(member, type)
 
 
+def bypasses_ours(name):
+    """Whether NumPy's or SciPy's function of this name does not dispatch on its arguments."""
+    found = (getattr(library, name) for library in (np, scipy.special) if hasattr(library, name))
+    return any(not isinstance(each, (np.ufunc, type(np.sum))) for each in found)
+
+
 def functions(module):
     listed = {*nts.ops.__all__, "from_dlpack"} if module is nts else module.__all__
     names = [name for name in sorted(listed) if is_function(getattr(module, name))]
-    return textwrap.fill(" ".join(f"`{name}`" for name in names), 100)
+    marked = (f"`{name}`" + "†" * (module is nts and bypasses_ours(name)) for name in names)
+    return textwrap.fill(" ".join(marked), 100)
 
 
 def codes_of(operator):

@@ -27,7 +27,7 @@ for layer in network[::2]:
 
 
 def solution(x, t):
-    """Whatever the network gives, this meets the three conditions and, like them, is odd in x."""
+    """By construction it meets the initial and boundary conditions, and is odd in x as they are."""
     right, left = (network(np.stack([side * x, 2 * t - 1], axis=-1))[..., 0] for side in (2, -2))
     return t * (1 - x**2) * (right - left) - (1 - t) * np.sin(np.pi * x)
 
@@ -76,7 +76,7 @@ for _ in (progress := trange(rounds, desc="Adam")):
         loss = adam_step(*points)
     progress.set_postfix(loss=f"{loss:.1e}")
 
-# L-BFGS finds the digits. Its line search is Python, so only its closure is compiled.
+# L-BFGS refines it. Its line search is Python, so only its closure is compiled.
 for _ in (progress := trange(rounds, desc="L-BFGS")):
     points = draw_points()
     lbfgs = nts.optim.LBFGS(network.parameters(), max_iter=300, line_search_fn="strong_wolfe")

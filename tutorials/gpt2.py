@@ -56,8 +56,8 @@ def load(folder):
     model, state = GPT2(**json.loads((folder / "config.json").read_text())), {}
     for key, value in nts.load(folder / "model.safetensors").items():
         if not key.endswith((".attn.bias", ".masked_bias", "lm_head.weight")):  # masks, and a copy
-            is_turned = ".c_" in key  # GPT-2 keeps a weight as (inputs, outputs)
-            state[key.removeprefix("transformer.")] = value.T if is_turned else value
+            is_transposed = ".c_" in key  # GPT-2 keeps a weight as (inputs, outputs)
+            state[key.removeprefix("transformer.")] = value.T if is_transposed else value
     model.load_state_dict(state)
     return model
 
@@ -81,7 +81,7 @@ def tiny():
 
 def generate(model, prompt, count=30):
     """Draws each next token from the 20 likeliest."""
-    # No place sees a later one, so the text can be padded to its full length: one shape, one trace.
+    # Attention is causal, so the text can be padded to its full length, and `jit` traces once.
     tokens, random = np.array([prompt + [0] * count]), np.random.default_rng(0)
     likeliest = nts.jit(nts.no_grad()(lambda tokens, at: nts.topk(model(tokens, at)[0], 20)))
     for place in trange(len(prompt), len(prompt) + count, desc="writing", unit="token"):

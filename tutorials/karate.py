@@ -30,7 +30,7 @@ print(f"The adjacency matrix holds {adjacency.nnz} of {adjacency.size} entries")
 class GraphNetwork(nn.Module):
     def __init__(self, members, width=16):
         super().__init__()
-        # Members have no features but who they are, so the first layer is a table.
+        # Members have no input features, so the first layer is an embedding table.
         self.features = nn.Parameter(0.1 * nts.random.standard_normal((members, width), "float32"))
         self.classify = nn.Linear(width, 2, bias=False)
 

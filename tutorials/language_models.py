@@ -61,7 +61,7 @@ def normalized(x):
 
 
 class Block(nn.Module):
-    """Each character looks at those before it, and then thinks on its own."""
+    """Causal self-attention, and then a feed-forward layer at each position."""
 
     def __init__(self, width, heads=4):
         super().__init__()

@@ -22,9 +22,6 @@ from .state import new_state
 class Layer(Module):
     """A module that keeps its constructor's arguments as attributes of the same names."""
 
-    def __init__(self) -> None:
-        pass  # without this, `Module.__new__` would accept any arguments
-
     def extra_repr(self) -> str:
         built_in = next(x for x in type(self).__mro__ if x.__module__.startswith(__package__))
         shown = []

@@ -33,7 +33,10 @@ def weights(nn):
     return (torch.tensor if nn is torch.nn else np.array)([0.5, 1.0, 2.0])
 
 
-ACTIVATIONS = [name for name in nn.activations.__all__ if "Softmax" not in name]
+ACTIVATIONS = [
+    "ELU", "GELU", "Hardtanh", "LeakyReLU", "LogSigmoid", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU",
+    "Sigmoid", "Softplus", "Tanh",
+]  # fmt: skip
 CASES = [
     *(case(lambda nn, name=name: getattr(nn, name)(), 4 * x(2, 5)) for name in ACTIVATIONS),
     case(lambda nn: nn.Sequential(nn.Softmax(0), nn.LogSoftmax(1), nn.PReLU(3)), x(2, 3, 2)),
