@@ -17,7 +17,7 @@ from ..names.aliases import ALIASES, FLUID, split_order
 from ..names.opcodes import OpCode
 from ..ops.creation import astype
 from ..ops.declaration import chain, declare
-from ..ops.wrapping import bound
+from ..ops.wrapping import binder
 from .scalar import Function, Scalar, parameters_of
 
 Derivative = Callable[..., Any] | Sequence[Callable[..., Any]] | None
@@ -29,8 +29,9 @@ class Definition:
     def __init__(self, name: str, function: Function, derivative: Derivative) -> None:
         self.name, self.derivative = name, derivative
         try:
-            self.signature = parameters_of(function)
-            self.arity = len(self.signature.parameters)
+            signature = parameters_of(function)
+            self.arity = len(signature.parameters)
+            self.bind = binder(signature, f"{name}{signature}")
             if isinstance(derivative, Sequence):
                 self.derivative = lambda *args: [each(*args) for each in derivative]
             elif not (derivative is None or callable(derivative)):
@@ -46,7 +47,7 @@ class Definition:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         if kwargs or len(args) != self.arity:
-            args = bound(self.signature, args, kwargs, f"{self.name}{self.signature}").values()
+            args = tuple(self.bind(args, kwargs).values())
         return self.operator(*args, **self.settings)
 
     def gradients(self, inputs: Sequence[Tensor], cotangent: Tensor) -> list[Tensor]:

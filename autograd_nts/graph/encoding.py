@@ -26,7 +26,7 @@ MOST_DERIVATIVES = 12  # in one operator's name; the work to check it grows expo
 
 def _simplified(value: Any, _: Keys) -> Any:
     kind = type(value)
-    if value is None or kind in (bool, int, str, tuple) or (kind is float and isfinite(value)):
+    if kind is tuple or (kind is float and isfinite(value)):
         return value
     for tag, (kinds, content, _reader) in _TAGS.items():
         if isinstance(value, kinds):
@@ -124,5 +124,5 @@ _TAGS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "spec": (Spec, spec_parts, spec_from),
     "program": (Program, _program_parts, _program),
 }
-encode = partial(json_codec.encode, array=tuple, simplify=_simplified)
-decode = partial(json_codec.decode, array=tuple, readers={k: x[2] for k, x in _TAGS.items()})
+encode = partial(json_codec.encode, tuple, _simplified)
+decode = partial(json_codec.decode, tuple, {k: x[2] for k, x in _TAGS.items()})

@@ -54,7 +54,7 @@ def save(state: Any, path: FilePath) -> None:
         )
     arrays: dict[str, np.ndarray] = {}
     try:
-        encoded = encode(state, list, partial(_simplified, arrays))
+        encoded = encode(list, partial(_simplified, arrays), state)
         header = json.dumps({"version": VERSION, "state": encoded})
         # Hugging Face's loaders refuse metadata that does not name the tensors' conventions.
         metadata = {"format": "pt", KEY: header, CHECKSUM_KEY: _checksum(header, arrays)}
@@ -142,7 +142,7 @@ def _read(file: Path) -> Any:
         tensors[name] = tensor(_array(name, **entry))
     if not description:
         return dict(sorted(tensors.items()))
-    return decode(description["state"], list, {"float": float, "tensor": partial(_taken, tensors)})
+    return decode(list, {"float": float, "tensor": partial(_taken, tensors)}, description["state"])
 
 
 def _description(metadata: dict[str, str], stored: dict[str, Any]) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode, op_name
 from ..ops.declaration import declare
-from ..ops.wrapping import bound, renamed
+from ..ops.wrapping import binder, renamed
 
 Function = Callable[..., Any]
 
@@ -27,7 +27,7 @@ def niutrans_operator(code: OpCode, **traits: Any) -> Callable[[Function], Funct
 
     def decorate(function: Function) -> Function:
         signature, title = inspect.signature(function), op_name(code)
-        hints = function.__annotations__
+        hints, bind = function.__annotations__, binder(signature, title)
         operands = [x for x in signature.parameters if hints[x].startswith("ArrayLike")]
 
         @declare(f"niutrans_{function.__name__.lstrip('_')}", code, **traits)
@@ -36,7 +36,7 @@ def niutrans_operator(code: OpCode, **traits: Any) -> Callable[[Function], Funct
 
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            given = bound(signature, args, kwargs, title)
+            given = bind(args, kwargs)
             if absent := [x for x in operands if given[x] is None and "None" not in hints[x]]:
                 raise located(TypeError(f"{absent[0]} cannot be None"), title)
             tensors = [*map(given.pop, operands)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.tensor import Tensor
 from ..ops.arguments import ArrayLike
-from ..ops.wrapping import bound
+from ..ops.wrapping import binder
 from . import functional as F
 from .layer import Layer
 
@@ -31,7 +31,9 @@ class _FunctionLayer(Layer):
         setattr(self, name, vars(self)["kernel_size"] if is_default_stride else value)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return self._function(input, **{x: getattr(self, x) for x in self._forward_settings})
+        if not (names := self._forward_settings):
+            return self._function(input)
+        return self._function(input, **{name: getattr(self, name) for name in names})
 
 
 class _Loss(_FunctionLayer):
@@ -53,10 +55,10 @@ def _layer(name: str, function: Callable[..., Tensor], by_keyword: str = "") -> 
     own, names = [*parameters.values()][inputs:], [*parameters][inputs:]
     first = names.index(by_keyword) if by_keyword else len(own)
     own[first:] = [each.replace(kind=each.KEYWORD_ONLY) for each in own[first:]]
-    constructor, settings = Signature(own), tuple(x for x in names if x != "inplace")
+    bind, settings = binder(Signature(own), name), tuple(x for x in names if x != "inplace")
 
     def __init__(self: _FunctionLayer, /, *args: Any, **kwargs: Any) -> None:
-        arguments = bound(constructor, args, kwargs, name)
+        arguments = bind(args, kwargs)
         for each in settings:
             self._keep(each, arguments[each])
 

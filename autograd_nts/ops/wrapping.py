@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
+from functools import cache
 from inspect import Signature
 from typing import Any
 
@@ -17,10 +18,19 @@ def renamed(function: F, name: str, doc: str | None) -> F:
     return function
 
 
-def bound(signature: Signature, args: Any, kwargs: Mapping[str, Any], subject: str) -> Any:
-    """A call's arguments by name and in order, defaults included. `subject` starts an error."""
-    try:
-        given = signature.bind(*args, **kwargs).arguments
-    except TypeError as error:
-        raise located(error, subject) from None
-    return {name: given.get(name, each.default) for name, each in signature.parameters.items()}
+def binder(signature: Signature, subject: str) -> Callable[..., dict[str, Any]]:
+    """Turns `(args, kwargs)` into all arguments by name and in order. `subject` starts an error."""
+    defaults = {name: each.default for name, each in signature.parameters.items()}
+
+    @cache  # `Signature.bind` takes longer than a small operator does
+    def check(count: int, *keywords: str) -> None:
+        try:
+            signature.bind(*range(count), **dict.fromkeys(keywords))
+        except TypeError as error:
+            raise located(error, subject) from None
+
+    def bind(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        check(len(args), *kwargs)
+        return defaults | dict(zip(defaults, args)) | kwargs  # noqa: B905  (keywords are slow)
+
+    return bind

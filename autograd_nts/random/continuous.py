@@ -23,7 +23,7 @@ from ..ops.creation import astype
 from ..ops.declaration import declare
 from ..ops.primitives import Shape
 from ..ops.random_state import fresh_key, random_bits, uniform_random
-from ..ops.wrapping import bound
+from ..ops.wrapping import binder
 from .sampling import Size, by_rejection, float_type, named_in_errors, shape_of
 
 __all__ = [
@@ -91,10 +91,11 @@ def distribution(formula: Callable[..., Tensor], name: str = "") -> Callable[...
     """Make `formula(noise, *parameters)` the function `(*parameters, size=None, *, dtype=None)`."""
     _declare(name := name or formula.__name__, formula)
     own = Signature([*[*signature(formula).parameters.values()][1:], _SIZE, _DTYPE])
+    bind = binder(own, f"random.{formula.__name__}")
 
     @wraps(formula)
     def draw(*args: Any, **kwargs: Any) -> Tensor:
-        *parameters, size, dtype = bound(own, args, kwargs, f"random.{formula.__name__}").values()
+        *parameters, size, dtype = bind(args, kwargs).values()
         return _draw(name, size, dtype, *parameters)
 
     vars(draw).update(__signature__=own)
