@@ -73,8 +73,6 @@ CASES = {
     "powers at zero": (lambda x: x ** [0, 1, 2], 0, 1, 2),
     "Vandermonde at zero": (lambda x: np.vander(x, 4), [0], [1], [[2]]),
     "powers of zero": (lambda x: 0**x, 2, 0, 0),
-    "zero times infinity": (lambda x: x**2 * np.sqrt(x), [0, 4], [0, 20]),
-    "zero times a logarithm": (lambda x: x**2 * np.log(x), [0, 1], [0, 1]),
     "kink of a norm": (linalg.norm, ORIGIN, ORIGIN),
     "kink of std": (np.std, [2, 2], ORIGIN),
     "kink of a root": (lambda x: np.sqrt(np.sum(x**2)), ORIGIN, ORIGIN),

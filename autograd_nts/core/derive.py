@@ -21,7 +21,7 @@ Tensors = Sequence[Tensor | None]
 
 
 def pulled(
-    seeds: Sequence[tuple[Value, Value]], inputs: Sequence[Value], bit: int
+    seeds: Sequence[tuple[Value, Value]], inputs: Sequence[Value], bit: int, whole: bool = True
 ) -> list[Value | None]:
     """`gradients_at` for a level that has ended.
 
@@ -32,7 +32,7 @@ def pulled(
     for _, seed in seeds:
         strangers &= ~seed.mask
     with entering(paused=current().paused | strangers):
-        return gradients_at(seeds, inputs, bit)
+        return gradients_at(seeds, inputs, bit, whole=whole)
 
 
 def transposed(function: Callable[..., Any], inputs: Tensors, cotangents: Tensors) -> Tensors:
@@ -44,7 +44,7 @@ def transposed(function: Callable[..., Any], inputs: Tensors, cotangents: Tensor
     pairs = zip(results, cotangents, strict=True)
     seeds = [(y, as_value(dy)) for y, dy in pairs if y and dy is not None]
     sought = [x for x in values if x and x.spec.floating]
-    found = iter(pulled(seeds, sought, level.bit))
+    found = iter(pulled(seeds, sought, level.bit, whole=False))
     gradients = [next(found) if x and x.spec.floating else None for x in values]
     return [each and Tensor(each) for each in gradients]
 

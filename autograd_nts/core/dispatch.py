@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..ir.steps import Failed
+from ..ir.zeros import Care
+from .boundaries import InRule
 from .devices import mixes_devices, refuse_mixing
 from .eager import Prepared, interpret, prepared
 from .errors import Source, user_line, user_site
@@ -15,7 +17,7 @@ from .levels import Level
 from .mode import current
 from .opdef import OpDef
 from .program import NO_ATTRS, Attrs, Program, Variable
-from .roots import mark_root
+from .roots import SQUARES, mark_root
 from .tensor import Tensor, as_value
 from .trace import Mode, Trace
 from .value import Record, Symbol, Value, hollowed
@@ -40,7 +42,13 @@ def apply(
     mode = current()
     if mode.trace is not None:
         return _trace(mode.trace, mode, operator, inputs, attrs, wanted, cause, source)
-    key: list[Any] = [operator, attrs.key, wanted, donated]
+    key: list[Any] = [
+        operator,
+        attrs.key,
+        wanted,
+        donated,
+        operator.may_differentiate and mode.care,
+    ]
     mask, arrays = 0, []
     for value in inputs:
         if value is None:
@@ -52,11 +60,12 @@ def apply(
             key.append(value.spec)
             mask |= value.mask
     if (ready := prepared.get(signature := tuple(key))) is None:
-        if mixes_devices(specs := signature[4:]):
+        if mixes_devices(specs := signature[5:]):
             refuse_mixing(operator, inputs)
             signature += ("mixed",)  # so that the next call is checked too
         ready = prepared.get(signature) or prepared.keep(
-            signature, Prepared(operator, attrs, wanted, donated, specs, source)
+            signature,
+            Prepared(operator, attrs, wanted, donated, specs, source, (), key[4] or Care.PLAIN),
         )
     if ready.plan is None:
         results = interpret(operator, inputs, attrs, wanted)
@@ -86,6 +95,7 @@ def _trace(
         expansion = expand(operator, attrs, specs, trace.for_eager)
     else:
         source = source or user_line()
+        source = InRule(source) if mode.in_rule else source
         with explaining(operator, attrs, specs, source):
             expansion = expand(operator, attrs, specs, trace.for_eager)
     trace.customised |= expansion.customised
@@ -145,7 +155,7 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
     """
     mode, attrs = current(), Attrs(settings) if settings else NO_ATTRS
     inputs: list[Any] = []
-    mask, arrays, key = 0, [], [operator, attrs.key, None, None]
+    mask, arrays, key = 0, [], [operator, attrs.key, None, None, False]
     usual, rooted = mode.trace is None, operator.squared
     for x in operands:
         if usual and type(x) is Tensor:
@@ -186,6 +196,8 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
         result = Value(data, spec, mask, record)
     if rooted and result:
         mark_root(result, operator, inputs, attrs)
+    if (squares := SQUARES.get(operator.name)) and result and (mask or not usual):
+        result.squares = squares(*inputs, **attrs)
     return Tensor(result)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..ir.steps import Failed
+from ..ir.zeros import Care
 from ..kernels.registry import is_customised
 from ..names.aliases import FLUID, resolve, with_order
 from .errors import Source
@@ -20,8 +21,8 @@ from .value import Value
 
 SMALL = 64  # elements; an operand of this size takes less memory than the record that saves it
 
-# By (operator, settings' key, wanted, donated, *specs). An accumulating gradient's key has the
-# specs of its totals after those of its operands.
+# By (operator, settings' key, wanted, donated, care, *specs). An accumulating gradient's key has
+# the specs of its totals after those of its operands.
 prepared = Cache(4096)
 
 
@@ -42,7 +43,7 @@ def _adding_to(program: Program, totals: Specs) -> Program:
     return Program(tuple(specs), tuple(inputs), tuple(instructions), tuple(outputs))
 
 
-def _has_users_gradient(operator: OpDef) -> bool:
+def has_users_gradient(operator: OpDef) -> bool:
     """A user's gradient kernel may read operands that ours has no need of."""
     names = (with_order(operator.name, order, FLUID) for order in range(1, len(FLUID)))
     return any(is_customised(resolve(name)) for name in names)
@@ -75,10 +76,11 @@ class Prepared:
         specs: Specs,
         source: Source | None,
         totals: Specs = (),
+        care: Care = Care.PLAIN,
     ) -> None:
         self.heavy = any(spec.size > SMALL for spec in specs if spec)
         # Whether the tape keeps only the operands' shapes.
-        self.hollows = self.heavy and operator.linear and not _has_users_gradient(operator)
+        self.hollows = self.heavy and operator.linear and not has_users_gradient(operator)
         self.plan: Any = None
         self.single = None  # the spec of the result, if there is just one and it is a new array
         everything = (*specs, *totals)
@@ -86,7 +88,12 @@ class Prepared:
         try:
             with explaining(operator, attrs, specs, source):
                 program = _adding_to(single(operator, attrs, specs, wanted), totals)
-                plan = Plan(program, overwrites, share=True)
+                first = (
+                    operator.primal_count(len(specs), attrs)
+                    if operator.differentiates(attrs)
+                    else None
+                )
+                plan = Plan(program, overwrites, True, care, first)
         except Customised:
             return
         self.plan, self.specs = plan, plan.specs

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, Protocol
 from weakref import WeakSet
 
+from ..ir.steps import Failed
 from .value import Value
 
 
@@ -21,6 +22,7 @@ class Runnable(Protocol):
 
     native: Callable[..., object]
     execute: Callable[..., object]
+    careful: Callable[[], Any] | None
 
 
 class Instrument:
@@ -52,8 +54,13 @@ def _intercepted(plan: Runnable, *arrays: Any) -> None:
     instruments, token = _active.get(), _active.set(())  # what they run themselves goes unseen
     try:
         proceed(plan, arrays, instruments)
+        return
+    except Failed:
+        if plan.careful is None:
+            raise
     finally:
         _active.reset(token)
+    plan.careful().execute(*arrays)
 
 
 def connect(plan: Runnable) -> None:
@@ -81,6 +88,16 @@ def using(instrument: Instrument) -> Iterator[None]:
         yield
     finally:
         _count(-1)
+        _active.reset(token)
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """A block of the engine's own bookkeeping, which no instrument sees."""
+    token = _active.set(())
+    try:
+        yield
+    finally:
         _active.reset(token)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 from ..ir.spec import Spec, common_device
@@ -33,10 +34,14 @@ class OpDef:
     elementwise: bool = False
     keeps_weak: bool = False  # on Python scalars it gives one, as Python's arithmetic does
     squared: Kernel | None = None  # if it takes a square root: its square, computed without one
+    overflows: bool = False  # its slope has no pole, and is infinite only by overflow
+    collective: bool = False  # all processes must run it equally often
     touches_part: str = ""  # it "reads" or "writes" a part of its first input, at that part's cost
     inline: bool = False  # its rule is the user's Python, and is called as it stands
     layouts: Mapping[Layout, Kernel] = field(default_factory=dict)  # bodies for single layouts
     order: int = 0
+    tangent_of: OpDef | None = None
+    batches: bool = False  # it runs its setting `operator`, with the settings `of`, on a batch
     base: Self | None = None  # the operator of order 0, if this is a gradient
 
     def __repr__(self) -> str:
@@ -50,6 +55,58 @@ class OpDef:
     def several(self) -> bool:
         """Whether a call gives a tuple."""
         return self.results != 1
+
+    @cached_property
+    def may_differentiate(self) -> bool:
+        return bool(self.order or self.tangent_of or self.batches)
+
+    def differentiates(self, attrs: Mapping[str, Any]) -> bool:
+        """Whether it is a gradient or a tangent: its results, and its last operands, are such."""
+        if self.batches:
+            return attrs["operator"].differentiates(attrs["of"])
+        return self.may_differentiate
+
+    def inner(self, attrs: Mapping[str, Any]) -> tuple[OpDef, int, Mapping[str, Any]] | None:
+        """What this is a tangent or a batch of: the operator, its arity and its settings."""
+        if self.forward.batches:
+            return attrs["operator"], len(attrs["flags"]), attrs["of"]
+        inner = self.forward.tangent_of
+        return (inner, attrs["operands"], attrs["of"]) if inner else None
+
+    def layers(self, attrs: Mapping[str, Any]) -> list[OpDef]:
+        """The operators that this one is derived from, down to a plain one."""
+        inner = self.inner(attrs)
+        return [self.forward, *(inner[0].layers(inner[2]) if inner else ())]
+
+    def primal_count(self, operands: int, attrs: Mapping[str, Any]) -> int:
+        """How many of the first operands are neither cotangents nor tangents."""
+        if inner := self.inner(attrs):
+            return inner[0].primal_count(*inner[1:])
+        return self.counts(operands, attrs)[0] if self.order else operands
+
+    def seed_start(self, operands: int, attrs: Mapping[str, Any]) -> int:
+        """Where the cotangents or tangents of its last differentiation begin among the operands."""
+        if self.order:
+            return self.counts(operands, attrs)[-2]
+        return (
+            attrs["operator"].seed_start(operands, attrs["of"])
+            if self.batches
+            else attrs["operands"]
+        )
+
+    def varying(self, given: Sequence[bool], attrs: Mapping[str, Any], wanted: Any) -> set[int]:
+        """The operands by which it differentiates. `given` tells which are not `None`."""
+        counts = self.counts(len(given), attrs) if self.order else []
+        found = {n for n in range(counts[-2] if self.order else 0) if not wanted or wanted[n]}
+        for start, stop in pairwise(counts[1:]):  # each of these goes with an earlier operand
+            found.update(n - start for n in range(start, stop) if given[n])
+        if inner := self.inner(attrs):
+            operator, count, settings = inner
+            if self.forward.tangent_of:
+                found.update(n for n in range(count) if given[count + n])
+            wanted = wanted if self.batches else [False] * count
+            found |= operator.varying(given[:count], settings, wanted)
+        return found
 
     def counts(self, operands: int, attrs: Mapping[str, Any]) -> list[int]:
         """The number of inputs at each order up to this one, given that at this one."""

@@ -51,7 +51,9 @@ class Operator(OpDef):
 
         with _lock:
             name = f"{self.name}_jvp"
-            return DECLARED.get(name) or register(Operator(name, code, body, results=results))
+            return DECLARED.get(name) or register(
+                Operator(name, code, body, results=results, tangent_of=self)
+            )
 
 
 def _build(operator: Operator, order: int, layout: Layout) -> Kernel:

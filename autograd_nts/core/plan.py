@@ -3,99 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..backends import backend
 from ..ir.nodes import Builder, Node
 from ..ir.spec import Spec, common_device
 from ..ir.steps import Failed, Schedule
-from ..ir.windows import Window
+from ..ir.zeros import Care, Role
 from ..lowering.layouts import storage_of
 from ..lowering.schedule import schedule
 from ..runtime.threads import get_num_threads
 from .errors import Source, located
-from .expansion import Specs, Wanted, expand, explained, lower_native
+from .expansion import Specs, Wanted, expand, explained
 from .instruments import connect
+from .lower import Lowering
 from .opdef import OpDef
-from .program import Attrs, Instruction, Program
+from .program import NO_ATTRS, Attrs, Instruction, Program
 
-Nodes = Sequence[Node | None]
-
-
-class Origin(NamedTuple):
-    """The line of the user's program that a node, and then a step, comes from."""
-
-    program: Program
-    instruction: Instruction
-    outermost: Instruction  # itself, or the `call` or `checkpoint` whose program it is part of
+PATIENCE = 100  # runs that go straight to the careful plan, after one that needed it
 
 
-class _Lowering:
-    """Expands operators down to nodes. An operator that a gradient computes again costs nothing."""
+class _Escalating:
+    """Runs a plan, and if it fails, the one with more care. A failed run has changed nothing."""
 
-    def __init__(self, builder: Builder) -> None:
-        self.builder = builder
-        self.done: dict[tuple[Any, ...], Nodes] = {}
+    def __init__(self, quick: Callable[..., object], careful: Callable[[], Plan]) -> None:
+        self.quick, self.careful, self.skips = quick, careful, 0
 
-    def operator(
-        self, operator: OpDef, attrs: Attrs, specs: Specs, nodes: Nodes, wanted: Wanted
-    ) -> Nodes:
-        key = (operator, attrs.key, wanted, *specs, *nodes)
-        if key not in self.done:
-            expansion = expand(operator, attrs, specs)
-            if expansion.program is None:
-                self.done[key] = lower_native(self.builder, operator, attrs, specs, nodes)
-            else:
-                constants = [self.builder.constant(each.array()) for each in expansion.constants]
-                self.done[key] = self.program(expansion.pruned(wanted), [*nodes, *constants])
-        return self.done[key]
-
-    def program(self, program: Program, inputs: Nodes, top: bool = False) -> Nodes:
-        nodes = dict(zip(program.inputs, inputs, strict=True))
-        nodes[None] = None
-        for instruction in program.instructions:
-            operator, attrs, operands, outputs, source, _ = instruction
-            if operator and (top or source):
-                outermost = instruction if top else self.builder.origin.outermost
-                self.builder.origin = Origin(program, instruction, outermost)
-            if operator is None:
-                nodes[outputs[0]] = self.builder.constant(program.constant(instruction))
-                continue
-            wanted = tuple([x is not None for x in outputs]) if None in outputs else None
-            specs, args = program.specs_of(operands), [nodes[x] for x in operands]
-            nodes.update(
-                zip(outputs, self.operator(operator, attrs, specs, args, wanted), strict=True)
-            )
-            nodes[None] = None
-        return [nodes[x] for x in program.outputs]
-
-    def input(self, position: int, spec: Spec) -> Node:
-        if spec.hollow:
-            return self.builder.full(spec.shape, 0, spec.dtype)
-        node = self.builder.input(position, spec.storage, spec.dtype)
-        if spec.storage is spec.shape:
-            return node
-        padded, channels = _channels(spec)
-        planes = self.builder.reshape(self.builder.transpose(node, (0, 1, 4, 2, 3)), padded)
-        return self.builder.view(planes, channels)
-
-    def output(self, node: Node, spec: Spec) -> Node:
-        if spec.storage is spec.shape:
-            return node
-        padded, channels = _channels(spec)
-        planes = self.builder.update(self.builder.full(padded, 0, spec.dtype), node, channels)
-        images, blocks, *pixels, lanes = spec.storage
-        split = self.builder.reshape(planes, (images, blocks, lanes, *pixels))
-        return self.builder.transpose(split, (0, 1, 3, 4, 2))
+    def run(self, *arrays: Any) -> None:
+        if self.skips > 0:
+            self.skips -= 1
+        else:
+            try:
+                self.quick(*arrays)
+                return
+            except Failed:  # any check may have been tripped by a NaN
+                self.skips = PATIENCE
+        self.careful().native(*arrays)
 
 
-def _channels(spec: Spec) -> tuple[tuple[int, ...], Window]:
-    """A blocked tensor's shape with its spare channels, and the view that leaves them out."""
-    images, blocks, *pixels, lanes = spec.storage
-    padded = (images, blocks * lanes, *pixels)
-    return padded, Window.arranging(padded, range(4), spec.shape)
+def _repeats_collective(program: Program) -> bool:
+    """Whether an alarm could come after the processes have met: one alone must not run again."""
+    met = False
+    for operator, attrs, *_ in program.instructions:
+        if operator and met and operator.differentiates(attrs):
+            return True
+        met = met or bool(operator and operator.collective)
+    return False
 
 
 class Plan:
@@ -103,6 +58,9 @@ class Plan:
 
     `overwrites` is as in `schedule`. With `share`, an output that only reshapes an input is that
     input's own memory, unless another is written there.
+
+    The program of one gradient or tangent is part of a longer pass. Its inputs from the place
+    `derivatives` on are derivatives, and its outputs are not settled.
     """
 
     execute: Callable[..., object]  # `native`, or while one is in use an instrument's stand-in
@@ -112,16 +70,22 @@ class Plan:
         program: Program,
         overwrites: Mapping[int, int | None] | None = None,
         share: bool = False,
-        builder: Builder | None = None,
+        care: Care = Care.PLAIN,
+        derivatives: int | None = None,
+        picks: Sequence[int | None] | None = None,
     ) -> None:
         self.program, self.overwrites = program, overwrites or {}
-        lowering = _Lowering(builder or Builder())
+        if _repeats_collective(program):
+            care = Care.EXACT
+        lowering = Lowering(Builder(), care)
         inputs = program.specs_of(program.inputs)
         present = [spec for spec in inputs if spec]
         positions = iter(range(len(present)))
-        nodes = lowering.program(
-            program, [x and lowering.input(next(positions), x) for x in inputs], top=True
-        )
+        given = [x and lowering.input(next(positions), x) for x in inputs]
+        first = len(given) if derivatives is None else derivatives
+        roles = tuple([Role.DERIVATIVE if n >= first else None for n in range(len(given))])
+        nodes, _ = lowering.program(program, given, roles, top=True, ends=derivatives is None)
+        lowering.check_alarms()
         self.specs = program.specs_of(program.outputs)
         self.fresh: list[Spec] = []  # the outputs that are written, in the order of their arrays
         self.picks: list[int | None] = []  # of each output, among the inputs and those
@@ -135,8 +99,13 @@ class Plan:
             source = storage_of(node)
             lasts = i in self.overwrites or source.detail not in self.overwrites.values()
             shared = share and source.kind == "input" and lasts
-            if shared and present[source.detail].device == spec.device:
-                self.picks.append(source.detail)
+            pick = (
+                source.detail if shared and present[source.detail].device == spec.device else None
+            )
+            if picks:  # it stands in for another plan, and takes the same arrays
+                pick = picks[i] if (picks[i] or 0) < len(present) else None
+            if pick is not None:
+                self.picks.append(pick)
                 continue
             if i in self.overwrites:
                 protected[len(outputs)] = self.overwrites[i]
@@ -147,9 +116,16 @@ class Plan:
         self.device = common_device((*inputs, *self.specs))
         self.backend = backend(self.device)
         self.allocators = [backend(x.device).allocator(x.storage, x.dtype) for x in self.fresh]
-        self._scheduled = partial(schedule, sizes, outputs, protected)
+        self._scheduled = partial(schedule, sizes, outputs, protected, lowering.checks)
         threads = get_num_threads() if self.device == "cpu" else 0
         self.native = self.backend.prepare(self._scheduled(threads))
+        self.careful: Callable[[], Plan] | None = None  # makes the plan that follows an alarm
+        if lowering.checks:
+            more = Care.SIGNED if care is Care.PLAIN else Care.EXACT
+            self.careful = cache(
+                partial(Plan, program, overwrites, share, more, derivatives, self.picks)
+            )
+            self.native = _Escalating(self.native, self.careful).run
         connect(self)
 
     @cached_property
@@ -202,5 +178,5 @@ def single(operator: OpDef, attrs: Attrs, specs: Specs, wanted: Wanted) -> Progr
     present = [spec for spec in (*specs, *results) if spec]
     numbers = iter(range(len(present)))
     inputs, outputs = (tuple(x and next(numbers) for x in each) for each in (specs, results))
-    instruction = Instruction(operator, attrs, inputs, outputs, HERE)
+    instruction = Instruction(operator, attrs or NO_ATTRS, inputs, outputs, HERE)
     return Program(tuple(present), inputs, (instruction,), outputs)

@@ -15,6 +15,9 @@ FARTHEST = 4  # operators between a root and its square; each keeps its operands
 # The operators that pass on a root, by fluid name: their square, from their operands' squares.
 PASSING: dict[str, Callable[..., Any]] = {}
 
+# The operators that may give a sum of squares: its `Value.squares`, from their inputs.
+SQUARES: dict[str, Callable[..., Any]] = {}
+
 
 class Root(NamedTuple):
     """`squared(*inputs, **attrs)` is the square of the value that has this as its `root_of`."""

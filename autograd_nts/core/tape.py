@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from ..ir.spec import Spec
+from ..ir.zeros import Care
+from ..kernels.registry import any_customised
 from ..runtime.memory import is_spare
-from .dispatch import apply
-from .eager import Prepared, prepared
+from .boundaries import SEED, SETTLE
+from .dispatch import Values, apply
+from .eager import Prepared, has_users_gradient, prepared
 from .errors import Source, located
 from .expansion import as_results, explaining
+from .instruments import unobserved
 from .levels import Level
-from .mode import current
+from .mode import current, entering
 from .opdef import DECLARED, OpDef
 from .program import Attrs
 from .tensor import Tensor
@@ -62,6 +67,25 @@ def by_rule(operator: OpDef, args: Sequence[Any], attrs: Mapping[str, Any], rule
     )
 
 
+def converted(name: str, x: Value, *more: Value) -> Value:
+    """A derivative as an operator at a boundary stores it. No level sees that operator."""
+    with entering(paused=-1):
+        (new,) = apply(DECLARED[name], (x, *more))
+    twin = x.without(0)
+    twin.data = new.data
+    return twin
+
+
+def at_boundary(name: str, x: Value) -> Value:
+    """`converted`, unless a trace is being made: its boundaries are found before it runs."""
+    return converted(name, x) if current().trace is None else x
+
+
+def _inline_gradient(record: Any, cotangents: Values) -> Values:
+    tensors = [value and Tensor(value) for value in (*record.inputs, *cotangents)]
+    return as_results(by_rule(record.operator, tensors, record.attrs, record.operator.rule))
+
+
 class _Pass:
     """One backward pass. `cotangents` has the totals so far."""
 
@@ -70,6 +94,7 @@ class _Pass:
         mode = current()
         # The levels that differentiate this pass in turn. A trace sees everything.
         self.traced, self.watching = mode.trace is not None, Level.live & ~mode.paused
+        self.care = mode.care
 
     def send(self, value: Any, gradient: Value, source: Source | None = None) -> None:
         record, index = value.record, value.index
@@ -84,18 +109,39 @@ class _Pass:
     def step(self, record: Any, given: list[Any], wanted: tuple[bool, ...]) -> None:
         """Send a record's cotangents on to its inputs, with operators that others can see."""
         operator, attrs, inputs = record.operator, record.attrs, record.inputs
+        by_user = operator and any_customised() and has_users_gradient(operator.forward)
+        found: Values
         if operator is None:
             found = given
         elif operator.inline:
-            with explaining(operator, attrs, (), record.source):
-                tensors = [value and Tensor(value) for value in (*inputs, *given)]
-                found = as_results(by_rule(operator, tensors, attrs, operator.rule))
+            with explaining(operator, attrs, (), record.source), entering(in_rule=True):
+                found = self.by_users_code(partial(_inline_gradient, record), given)
         else:
-            args = (*inputs, *given)
-            found = apply(operator.gradient, args, attrs, wanted, record, record.source)
+
+            def pull(cotangents: Values) -> Values:
+                args = (*inputs, *cotangents)
+                return apply(operator.gradient, args, attrs, wanted, record, record.source)
+
+            found = self.by_users_code(pull, given) if by_user else pull(given)
         for value, is_wanted, gradient in zip(inputs, wanted, found, strict=False):
             if is_wanted and gradient is not None:
                 self.send(value, gradient, record.source)
+
+    def by_users_code(self, rule: Callable[[Values], Values], given: Values) -> Values:
+        """The gradients from a rule that runs as Python, and knows nothing of the kinds of zero.
+
+        Those that are structural show when it runs again, with NaN for every other cotangent.
+        """
+        if self.traced or self.care is Care.PLAIN:
+            return rule(given)
+        found = rule([x and converted(SETTLE, x) for x in given])
+        if self.care is not Care.EXACT:
+            return [x and converted(SETTLE, x) for x in found]
+        with unobserved():
+            with entering(paused=-1):
+                probes = rule([x and converted("probe_derivative", x) for x in given])
+            pairs = zip(found, probes, strict=True)
+            return [x and converted("probed_derivative", x, probe or x) for x, probe in pairs]
 
     def quick_step(self, record: Any, given: list[Any], wanted: tuple[bool, ...]) -> bool:
         """The same, unless something watches the pass. Tells whether it ran.
@@ -104,7 +150,7 @@ class _Pass:
         and in place it lets the gradient of a part cost only as much as the part.
         """
         operator, inputs, cotangents = record.operator, record.inputs, self.cotangents
-        arrays, key = [], [operator.gradient, record.attrs.key, wanted, None]
+        arrays, key = [], [operator.gradient, record.attrs.key, wanted, None, self.care]
         if operator.touches_part and wanted[0]:
             key[3] = self._donated(record, given)
         totals: list[Any] = [None] * len(inputs)
@@ -148,33 +194,20 @@ class _Pass:
 
 
 def _prepare(key: tuple[Any, ...], record: Any) -> Prepared:
-    operator, _, wanted, donated, *specs = key
+    operator, _, wanted, donated, care, *specs = key
     operands, totals = tuple(specs[: -len(wanted)]), tuple(specs[-len(wanted) :])
-    ready = Prepared(operator, record.attrs, wanted, donated, operands, record.source, totals)
+    ready = Prepared(operator, record.attrs, wanted, donated, operands, record.source, totals, care)
     return prepared.keep(key, ready)
 
 
-def pull_back(
-    seeds: Iterable[tuple[Value, Value]],
-    records: Sequence[Record],
-    targets: Iterable[Record],
-    levels: int,
-    release: bool = False,
-) -> Cotangents:
-    """The cotangents at `targets`, given pairs of a result and its cotangent, and their history."""
-    ends = set(targets)
-    useful, steps = set(ends), []
-    for record in records:
-        flags = []
-        for x in record.inputs:
-            flags.append(x is not None and x.record in useful and x.mask & levels != 0)
-        if True in flags:
-            useful.add(record)
-            steps.append((record, tuple(flags)))
+Seeds = Sequence[tuple[Value, Value]]
+Steps = Sequence[tuple[Record, tuple[bool, ...]]]  # each record, and the gradients that are wanted
+
+
+def walk_back(seeds: Seeds, steps: Steps, ends: set[Record]) -> Cotangents:
     walk = _Pass()
     for result, seed in seeds:
-        if result.record in useful and result.mask & levels:
-            walk.send(result, seed)
+        walk.send(result, seed)
     cotangents, eager = walk.cotangents, not walk.traced
     for record, wanted in reversed(steps):
         if (given := cotangents.pop(record, None)) is None:
@@ -189,6 +222,57 @@ def pull_back(
         plain = eager and operator and not operator.inline
         if not (plain and walk.quick_step(record, given, wanted)):
             walk.step(record, given, wanted)
+    return cotangents
+
+
+def _walk_with(care: Care, seeds: Seeds, steps: Steps, ends: set[Record]) -> Cotangents:
+    with entering(care=care):
+        if care is Care.PLAIN:
+            return walk_back(seeds, steps, ends)
+        found = walk_back([(y, converted(SEED, seed)) for y, seed in seeds], steps, ends)
+    return {key: [x and converted(SETTLE, x) for x in slots] for key, slots in found.items()}
+
+
+def _has_nan(values: Sequence[Value]) -> bool:
+    with entering(paused=-1), unobserved():
+        groups = (values[start : start + FEW] for start in range(0, len(values), FEW))
+        return any(apply(DECLARED["any_nan"], group)[0].array() for group in groups)
+
+
+def pull_back(
+    seeds: Seeds,
+    records: Sequence[Record],
+    targets: Iterable[Record],
+    levels: int,
+    release: bool = False,
+    whole: bool = True,
+) -> Cotangents:
+    """The cotangents at `targets`, given pairs of a result and its cotangent, and their history.
+
+    Unless the pass is `whole`, it is part of a rule: it takes derivatives, and gives such.
+    """
+    ends = set(targets)
+    useful, steps = set(ends), []
+    for record in records:
+        flags = []
+        for x in record.inputs:
+            flags.append(x is not None and x.record in useful and x.mask & levels != 0)
+        if True in flags:
+            useful.add(record)
+            steps.append((record, tuple(flags)))
+    seeds = [(y, seed) for y, seed in seeds if y.record in useful and y.mask & levels]
+    mode = current()
+    if mode.trace is not None or not whole:
+        cotangents = walk_back(seeds, steps, ends)
+    else:
+        # Levels that differentiate this pass will need the kinds of its zeros.
+        watched = any((y.mask | seed.mask) & Level.live & ~mode.paused for y, seed in seeds)
+        care = Care.EXACT if mode.care is Care.EXACT else Care.SIGNED if watched else Care.PLAIN
+        cotangents = _walk_with(care, seeds, steps, ends)
+        if care is not Care.EXACT and _has_nan(
+            [x for slots in cotangents.values() for x in slots if x]
+        ):
+            cotangents = _walk_with(Care.EXACT, seeds, steps, ends)
     if release:  # last, so that a pass that fails can be made again
         for record, _ in steps:
             record.released = record.operator is not None
@@ -198,14 +282,15 @@ def pull_back(
 
 
 def gradients_at(
-    seeds: Sequence[tuple[Value, Value]],
+    seeds: Seeds,
     inputs: Sequence[Value],
     levels: int,
     release: bool = False,
+    whole: bool = True,
 ) -> list[Value | None]:
     """The cotangent of each of `inputs`, or `None` where it is zero."""
     targets = [value.record for value in inputs if value.record]
     since = min((record.serial for record in targets), default=0)
     records = history((result for result, _ in seeds), levels, since)
-    found = pull_back(seeds, records, targets, levels, release)
+    found = pull_back(seeds, records, targets, levels, release, whole)
     return [found[x.record][x.index] if x.record in found else None for x in inputs]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir.spec import Spec
+from ..ir.zeros import Care
 from .errors import Source, located
 from .levels import REQUIRES_GRAD, Level
 from .opdef import DECLARED, OpDef
@@ -27,6 +28,8 @@ class Mode(NamedTuple):
     paused: int = 0  # the levels that take no notice of operators
     nested: bool = False  # whether a transform encloses this code
     stopped: bool = False  # whether `no_grad` began inside the trace
+    care: Care = Care.WARY  # of eager gradients and tangents; a backward pass chooses its own
+    in_rule: bool = False  # whether this code is a gradient rule of the user's
 
 
 class TracingError(RuntimeError, TypeError):

@@ -52,7 +52,8 @@ class Value:
     """
 
     __slots__ = (
-        "__weakref__", "data", "index", "label", "mask", "record", "root_of", "spec", "tangents",
+        "__weakref__", "data", "index", "label", "mask", "record", "root_of", "spec", "squares",
+        "tangents",
     )  # fmt: skip
     label: str | None  # set only if a tensor that is not on the tape was given a name
 
@@ -63,6 +64,8 @@ class Value:
         self.record, self.index = record, index  # which result of which record this is
         self.tangents: dict[Level, Value] | None = None
         self.root_of: Any = None  # a `Root`, if this value is a square root
+        # If it is a sum of squares: the weights that they have, which must be positive.
+        self.squares: tuple[Value, ...] | None = None
 
     def without(self, levels: int) -> Value:
         """The same value, as one that these levels do not see."""

@@ -16,31 +16,31 @@ from typing import Any
 import numpy as np
 
 from ..backends import backend
+from ..core.boundaries import SEED, SETTLE, bounded
 from ..core.dispatch import apply
 from ..core.errors import located
-from ..core.expansion import Cache, Customised, Specs, Wanted, expand
+from ..core.expansion import Specs, Wanted, expand
 from ..core.instruments import Instrument, proceed, using
 from ..core.mode import current, entering
 from ..core.opdef import OpDef
-from ..core.plan import Plan, single
+from ..core.plan import Plan
 from ..core.program import Attrs, Program, Variable
 from ..core.trace import Mode
 from ..core.value import Symbol, Value
-from ..ir.nodes import Builder, Node
+from ..ir.zeros import Care
 from .places import Place, current_place, is_eager
 
 Values = Sequence[Value | None]
 CLEAN = np.iinfo(np.int64).max  # in a trail: this element is no NaN
 MOST_TOLD_APART = 8  # births that meet in one operator; beyond that the earliest is blamed
 
-_plain_plans = Cache(512)
 
-
-class _PlainProducts(Builder):
-    """Builds as if zero did not win."""
-
-    def map(self, name: str, *args: Node, **options: Any) -> Node:
-        return super().map("mul" if name == "chain" else name, *args, **options)
+_FROM_OUTSIDE = "a NaN came from outside, through no operator"
+_ZERO_TIMES_INFINITY = (
+    "  If the value is finite, an infinite slope met a computed zero, and the limit is unknown. "
+    "Rewrite the formula without the root or pole, keep the argument off that point, or mask the "
+    "element with np.where"
+)
 
 
 def _flat(value: Value) -> np.ndarray:
@@ -85,12 +85,10 @@ class _Call:
     def run(self, inputs: Values) -> list[Value | None]:
         return apply(self.operator, inputs, self.attrs, self.wanted, source=self.place.source)
 
-    def without_zero_winning(self) -> Values:
-        key = (self.operator, self.attrs, self.specs, self.wanted)
-        plan = _plain_plans.get(key)
-        plan = plan or _plain_plans.keep(key, Plan(single(*key), builder=_PlainProducts()))
-        arrays = plan.run([x.data for x in self.inputs if x])
-        return [spec and Value(data, spec) for data, spec in zip(arrays, plan.specs, strict=True)]
+    def run_plainly(self) -> Values:
+        """The results if no zero beat an infinity or a NaN."""
+        with entering(care=Care.PLAIN):
+            return self.run(self.inputs)
 
     def report(self, event: str, value: Value, nans: np.ndarray) -> tuple[str, Place]:
         """Says what happened, with the first of the elements of `value` that are marked."""
@@ -109,6 +107,8 @@ class _Call:
                 with suppress(ValueError):  # a gradient may have been summed to a smaller shape
                     given = [np.broadcast_to(x.array(), spec.shape) for x in self.inputs if x]
                     lines.append(f"  operands there: {', '.join(str(x[index]) for x in given)}")
+        if event == "made a NaN" and operator.differentiates(self.attrs):
+            lines.append(_ZERO_TIMES_INFINITY)
         return "\n".join(lines), self.place
 
 
@@ -162,12 +162,13 @@ class _Detector(Instrument):
     def receive(self, values: Values) -> None:
         births = [int(trail.min()) for trail in map(self.trail, values) if trail is not None]
         if not births and any(_nans(value) is not None for value in values):
-            self.births.append(("a NaN came from outside, through no operator", current_place()))
+            self.births.append((_FROM_OUTSIDE, current_place()))
             births = [len(self.births) - 1]
         self.sound(births, "a result or a gradient")
 
     def born(self, call: _Call, event: str, value: Value, nans: np.ndarray) -> int:
-        self.births.append(call.report(event, value, nans))
+        text, place = call.report(event, value, nans)
+        self.births.append((_FROM_OUTSIDE if call.operator.name in (SEED, SETTLE) else text, place))
         return len(self.births) - 1
 
     def operand_trails(self, call: _Call) -> list[Any]:
@@ -212,7 +213,7 @@ class _Detector(Instrument):
             self.mark(value.data, trail)
 
     def refuse(self, call: _Call, results: Values) -> None:
-        """Raise for any NaN at all, and wherever the rule that zero wins kept one away."""
+        """Raise for any NaN at all, and wherever a structural zero kept one away."""
         sequel = "strict=True reports it even if it does no harm"
         for i, value in enumerate(call.inputs):
             if value and (nans := _nans(value)) is not None:
@@ -221,8 +222,8 @@ class _Detector(Instrument):
         for value in filter(None, results):
             if (nans := _nans(value)) is not None:
                 raise _alarm(call.report("made a NaN", value, nans), sequel)
-        with suppress(Customised):
-            for value in filter(None, call.without_zero_winning()):
+        if call.operator.differentiates(call.attrs):
+            for value in filter(None, call.run_plainly()):
                 if (nans := _nans(value)) is not None:
                     event = "let a zero win over an infinity or a NaN"
                     raise _alarm(call.report(event, value, nans), sequel)
@@ -230,7 +231,12 @@ class _Detector(Instrument):
     def step(self, call: _Call) -> Values:
         expansion = expand(call.operator, call.attrs, call.specs)
         if expansion.program and _holds_program(call.attrs):  # it has lines of the user's own
-            program = expansion.pruned(call.wanted)
+            program, derives = (
+                expansion.pruned(call.wanted),
+                call.operator.differentiates(call.attrs),
+            )
+            first = call.operator.primal_count(len(call.inputs), call.attrs)
+            program = bounded(program, program.inputs[first : len(call.inputs)], ends=not derives)
             results = self.follow(program, [*call.inputs, *expansion.constants], call.place)
         else:
             results = call.run(call.inputs)
@@ -274,8 +280,9 @@ class _Detector(Instrument):
             if all(_nans(value) is None for value in (*inputs, *outputs)):
                 return
         before, nested = len(self.dropped), current().nested
-        with entering(Mode()):
-            results = self.follow(_with_losses(program), inputs, current_place())
+        with entering(Mode(care=Care.EXACT)):
+            whole = program if eager else bounded(_with_losses(program))
+            results = self.follow(whole, inputs, current_place())
         del self.dropped[before:]  # those were parts of the program, not results
         if not eager:
             self.receive(results)
@@ -297,10 +304,10 @@ def detect_nan(strict: bool = False) -> Iterator[None]:
     """A block in which a NaN that reaches a result or a gradient raises `FloatingPointError`.
 
     The error names the operator that made the NaN, its pass, and the user's forward line. A NaN
-    that `where` discards is no alarm. With `strict` every NaN is, at once, and so is each use of
-    the rule that a zero wins over an infinity or a NaN.
+    that `where` discards is no alarm. With `strict` every NaN is, at once, and so is each place
+    where a masked element's zero wins over an infinity or a NaN.
     """
     detector = _Detector(strict)
-    with using(detector):
+    with using(detector), entering(care=Care.EXACT):
         yield
     detector.sound([*detector.unread.values(), *detector.dropped], "a result")

@@ -10,7 +10,7 @@ from ..core.dispatch import apply
 from ..core.errors import Source, user_line
 from ..core.plan import HERE, Plan
 from ..core.program import Instruction
-from ..core.tape import pull_back
+from ..core.tape import walk_back
 
 
 class Place(NamedTuple):
@@ -42,7 +42,7 @@ def current_place() -> Place:
     while frame:
         if frame.f_code is apply.__code__:
             source = source or frame.f_locals["source"]
-        elif frame.f_code is pull_back.__code__:
+        elif frame.f_code is walk_back.__code__:
             record = frame.f_locals.get("record")
             return Place(source or (record and record.source) or user_line(), True)
         frame = frame.f_back

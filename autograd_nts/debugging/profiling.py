@@ -12,7 +12,8 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from ..core.instruments import Instrument, using
-from ..core.plan import Origin, Plan
+from ..core.lower import Origin
+from ..core.plan import Plan
 from ..graph.costs import Cost, cost_of
 from ..graph.listing import counted, duration, table
 from ..graph.nodes import kernel_name, of_source

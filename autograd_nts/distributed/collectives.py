@@ -33,6 +33,7 @@ def _sum_on_host(detail: str, array: np.ndarray) -> tuple[np.ndarray]:
     primitive=True,
     batch=lambda x, detail: operator_named("c_allreduce_sum")(x, detail=detail),
     differentiable=False,
+    collective=True,
 )
 def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:
     """The sum of every rank's `x`. `detail` describes it, and must be equal on all ranks."""
@@ -44,6 +45,7 @@ def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:
     OpCode.FUNC_ALLREDUCE,
     results=lambda places: len(places),
     differentiable=False,
+    collective=True,
 )
 def _mean_over_ranks(samples: Tensor, *tensors: Tensor, places: tuple[int, ...]) -> list[Tensor]:
     dtypes = [x.dtype if x.spec.floating else np.dtype(float) for x in tensors]

@@ -16,7 +16,7 @@ from ..kernels import registry
 from ..names.aliases import ALIASES, FLUID, split_order
 from ..names.opcodes import OpCode
 from ..ops.creation import astype
-from ..ops.declaration import chain, declare
+from ..ops.declaration import declare
 from ..ops.wrapping import binder
 from .scalar import Function, Scalar, parameters_of
 
@@ -63,7 +63,7 @@ class Definition:
         shape = broadcast_shapes(cotangent.shape, *map(np.shape, slopes))
         if shape != cotangent.shape:
             raise ValueError(f"the derivative of {self.name} must work element by element")
-        return [chain(cotangent, slope) for slope in slopes]
+        return [cotangent * slope for slope in slopes]
 
 
 def _float_type(nodes: Sequence[Node], weak: Sequence[bool]) -> np.dtype:

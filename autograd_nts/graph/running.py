@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
 from ..compiler.watches import elements
+from ..core.boundaries import CARRYING, SEED, SETTLE
 from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.mode import current
+from ..core.opdef import OpDef
 from ..core.operator import operator_named
 from ..core.program import Attrs
+from ..core.tape import at_boundary
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
 from ..core.value import Value, value_of
@@ -84,6 +88,32 @@ def _unedited(graph: BaseGraph) -> Callable[[], bool]:
     )
 
 
+class _Boundaries:
+    """Seeds and settles derivatives as the nodes run, which `bounded` does for a program."""
+
+    def __init__(self) -> None:
+        self.derivatives: WeakSet[Value] = WeakSet()
+        self.derives = False  # whether the latest operator gives derivatives
+
+    def settled(self, x: Any) -> Any:
+        return at_boundary(SETTLE, x) if x in self.derivatives else x
+
+    def operands(self, operator: OpDef, attrs: Attrs, inputs: list[Any]) -> list[Any]:
+        self.derives = operator.name in CARRYING and all(x in self.derivatives for x in inputs)
+        if self.derives:
+            return inputs
+        self.derives = operator.differentiates(attrs)
+        count = operator.primal_count(len(inputs), attrs) if self.derives else len(inputs)
+        seeded = (
+            x if x is None or x in self.derivatives else at_boundary(SEED, x)
+            for x in inputs[count:]
+        )
+        return [*map(self.settled, inputs[:count]), *seeded]
+
+    def note(self, results: Sequence[Value | None]) -> None:
+        self.derivatives.update(x for x in results if x and self.derives)
+
+
 def run(graph: BaseGraph, /, *args: Any, **kwargs: Any) -> Any:
     """Run the graph as it is now, on arguments like those that it was made with."""
     checked, ends = check_graph(graph, pruned=True), [*map(as_port, graph.outputs)]
@@ -93,17 +123,19 @@ def run(graph: BaseGraph, /, *args: Any, **kwargs: Any) -> Any:
     if trace := current().trace:
         trace.guard(("the graph, which was edited", id(graph)), _unedited(graph))
     values: dict[Any, Any] = {}
+    boundaries = _Boundaries()
     for node, (operator, attrs, operands, specs, _) in checked.items():
         data = graph.nodes[node]
         if operator is not None:
             wanted = tuple([(node, i) in last_reader for i in range(len(specs))])
-            inputs = [port and values[port] for port in operands]
+            inputs = boundaries.operands(operator, attrs, [x and values[x] for x in operands])
             try:
                 results = apply(operator, inputs, attrs, wanted, source=source_of(data))
             except (ValueError, IndexError, ArithmeticError) as error:
                 line = short_source(data)
                 error.args = (f"{title(graph, node)}{line and ' from '}{line}: {error}",)
                 raise
+            boundaries.note(results)
         elif data["op"] == CONSTANT:
             results = [constant(data)]
         else:
@@ -112,7 +144,7 @@ def run(graph: BaseGraph, /, *args: Any, **kwargs: Any) -> Any:
         for port in operands:
             if last_reader[port] == node:
                 values.pop(port, None)
-    return _result(graph, [wrap(values[port]) for port in ends])
+    return _result(graph, [wrap(boundaries.settled(values[port])) for port in ends])
 
 
 def _result(graph: BaseGraph, tensors: list[Tensor]) -> Any:

@@ -89,6 +89,11 @@ def is_customised(name: str) -> bool:
     return name in _registered or bool(_overrides.get(name))
 
 
+def any_customised() -> bool:
+    """Whether a user has registered or overridden any kernel."""
+    return bool(_registered) or any(_overrides.values())
+
+
 def select(
     name: str, backend: str = "cpu", layout: Layout | str = Layout.ANY, dtype: DTypeLike = "float32"
 ) -> Kernel:

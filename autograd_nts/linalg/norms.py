@@ -13,7 +13,7 @@ from ..ops.arguments import ArrayLike, Axes, axes_of
 from ..ops.creation import astype
 from ..ops.declaration import declare
 from ..ops.elementwise.arithmetic import product, where
-from ..ops.elementwise.powers import sqrt
+from ..ops.elementwise.powers import root_of_squares
 from ..ops.primitives import Shape, stop_gradient
 from ..ops.publishing import public
 from ..ops.shape.reshape import moveaxis
@@ -44,9 +44,11 @@ def _of_vectors(x: Tensor, p: float, axes: Shape) -> Tensor:
     extreme, limit = stop_gradient(extreme), float(np.finfo(x.dtype).max) ** 0.25
     zero, moderate = extreme == 0, (extreme > 1 / limit) & (extreme < limit) & (p == 2)
     scale = where(zero | moderate | (extreme == inf), 1, extreme)
-    x = where(zero, 1, x / scale)
-    total = (x * x if p == 2 else abs(x) ** p).sum(axes, keepdims=True)
-    return where(zero, 0, scale * (sqrt(total) if p == 2 else total ** (1 / p)))
+    euclidean = scale * root_of_squares(((x := x / scale) * x).sum(axes, keepdims=True))
+    if p == 2:
+        return euclidean
+    total = (abs(where(zero, 1, x)) ** p).sum(axes, keepdims=True)
+    return where(zero, euclidean if p > 0 else 0, scale * total ** (1 / p))  # its kink is the same
 
 
 def _of_matrices(x: Tensor, p: float | str, axes: Shape) -> Tensor:

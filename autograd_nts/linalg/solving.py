@@ -9,7 +9,7 @@ from typing import Any
 from ..core.tensor import Tensor
 from ..ir.nodes import Builder, Node, broadcast_shapes
 from ..names.opcodes import OpCode
-from ..ops.declaration import chain, declare
+from ..ops.declaration import declare
 from ..ops.primitives import mixed
 from . import lapack
 from .common import matrix_shape, on_host
@@ -94,7 +94,7 @@ def cofactors(builder: Builder, a: Node, *directions: Node) -> Node:
     "determinant",
     OpCode.MATH_DET,
     primitive=True,
-    rule=lambda a, dy: chain(dy[..., None, None], cofactors(a)),
+    rule=lambda a, dy: dy[..., None, None] * cofactors(a),
     batch=lambda a: det(a),
 )
 def det(builder: Builder, a: Node) -> Node:
@@ -102,7 +102,7 @@ def det(builder: Builder, a: Node) -> Node:
 
 
 def _slogdet_rule(a: Tensor, _: Tensor | None, dy: Tensor | None) -> Tensor | None:
-    return None if dy is None else chain(dy[..., None, None], inv(a, lenient=True).mT)
+    return None if dy is None else dy[..., None, None] * inv(a, lenient=True).mT
 
 
 @declare(

@@ -267,6 +267,7 @@ def schedule(
     inputs: Sequence[tuple[int, np.dtype]],
     outputs: Sequence[Node],
     overwrites: Mapping[int, int | None],
+    checks: Sequence[Node] = (),
     threads: int = 0,
 ) -> Schedule:
     """The steps of a call that passes arrays for `inputs` (size, dtype), then for `outputs`.
@@ -281,7 +282,7 @@ def schedule(
     for node, buffer in zip(outputs, wanted, strict=True):
         source, strides = home_of(node)
         homes.setdefault(source, Access(buffer, 0, strides))
-    groups = fuse(outputs)
+    groups = fuse([*outputs, *checks])
     scheduler = _Scheduler(given, homes)
     for group in reversed(groups):  # the terms of a sum of products should lie as the sum does
         if group.product and group.root in scheduler.wishes:

@@ -9,7 +9,7 @@ from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode as Op
 from ..ops.arguments import ArrayLike, axis_of
-from ..ops.declaration import chain
+from ..ops.elementwise.arithmetic import chain
 from ..ops.random_state import fresh_key, uniform_random
 from .declaration import niutrans_operator, with_dim
 from .shapes import across, along, number, require_equal_shapes

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from numpy import bool, bool_, euler_gamma, float16, float32, float64, newaxis  # isort: skip
 from numpy import int8, int16, int32, int64, uint8, uint16, uint32, uint64  # isort: skip
 
+from . import derivatives
 from .conversion import *
 from .creation import *
 from .elementwise import square_roots

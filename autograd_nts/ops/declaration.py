@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from ..core.operator import Operator, register
 from ..core.tensor import Tensor
 from ..ir.nodes import Builder, Node
 from ..names.opcodes import OpCode
-from ..names.opcodes import OpCode as Op
 from .promotion import in_range_of, operand_types, scipy_types, working
 
 Code = OpCode | Callable[..., OpCode]
@@ -35,7 +35,8 @@ def declare(
     With `like` or `slopes` the operator works on single elements, and its loops, fusion, batching
     and derivatives follow. `like` is the NumPy ufunc whose dtypes it has, or a function of the
     operands and of which are Python scalars; by default it has SciPy's. `slopes` has a number or a
-    function for each operand: the partial derivative. With none, the operator is a step function.
+    function for each operand: the partial derivative, or a tuple of its factors. With no slopes,
+    the operator is a step function.
     `lower` may then be a line of a loop's body, and is by default the line `name`. Bodies and
     slopes get operands of one dtype, at least float32 if it is a float, and settings by keyword.
     """
@@ -95,14 +96,6 @@ def _times(
     slope: Any, cotangent: Tensor, inputs: Sequence[Tensor], settings: dict[str, Any]
 ) -> Tensor | None:
     if callable(slope):
-        return chain(cotangent, slope(*inputs, **settings))
+        found = slope(*inputs, **settings)
+        return prod(found, start=cotangent) if isinstance(found, tuple) else cotangent * found
     return None if slope == 0 else cotangent if slope == 1 else cotangent * slope
-
-
-chain = declare(
-    "chain",
-    Op.MATH_CHAIN,
-    like=np.multiply,
-    slopes=[lambda x, y: y, lambda x, y: x],
-    doc="The chain rule's product: 0 if either factor is, even against an infinity or a NaN.",
-)

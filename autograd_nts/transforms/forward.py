@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..core.boundaries import SEED, SETTLE
 from ..core.derive import derive_gradient, transposed, zeros_of
 from ..core.dispatch import Values, apply, replay
 from ..core.errors import Source, located
@@ -15,9 +16,11 @@ from ..core.numbers import standing_for
 from ..core.operator import Operator
 from ..core.program import Attrs
 from ..core.staging import stage
+from ..core.tape import at_boundary
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
 from ..core.value import Value
+from ..ir.zeros import Care
 from .reverse import cotangent_for, leaving, primal, split_aux
 from .vmap import apply_to_batch, vmap
 
@@ -49,9 +52,11 @@ class Forward(Level):
             return
         operands, settings = [*inputs, *tangents], Attrs({"operands": len(inputs), "of": attrs})
         wanted = tuple([bool(value and value.spec.floating) for value in results])
-        with entering(paused=current().paused | -self.bit):  # only older levels see this work
+        # Only older levels see this work.
+        with entering(paused=current().paused | -self.bit, care=max(Care.WARY, current().care)):
             if operator.inline:
-                found = self._by_users_rule(operator, inputs, attrs, results, tangents)
+                with entering(in_rule=True):
+                    found = self._by_users_rule(operator, inputs, attrs, results, tangents)
             elif self.batched:
                 specs = [x and x.spec for x in inputs]
                 specs += [t and spec for t, spec in zip(tangents, specs, strict=True)]
@@ -97,11 +102,13 @@ class Forward(Level):
             for dual, tangent in zip(duals, tangents, strict=True):
                 dual.mask |= self.bit
                 if tangent:
-                    dual.tangents = {**(dual.tangents or {}), self: tangent}
+                    dual.tangents = {**(dual.tangents or {}), self: at_boundary(SEED, tangent)}
             result, aux = split_aux(f(duals), has_aux)
             outputs, structure = flatten(result)
             results = [*map(as_value, outputs)]
-        found = [t and t.without(self.bit) for t in map(self.tangent_of, results)]
+        found = [
+            t and at_boundary(SETTLE, t.without(self.bit)) for t in map(self.tangent_of, results)
+        ]
         deliver([*results, *found])
         return structure, [y.without(self.bit) for y in results], found, leaving(self, aux)
 

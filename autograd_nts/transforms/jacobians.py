@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+from ..core.boundaries import SETTLE
 from ..core.derive import pulled, transposed, zeros_of
 from ..core.errors import located
 from ..core.instruments import deliver
 from ..core.numbers import standing_for
+from ..core.opdef import OpDef
+from ..core.program import Program
+from ..core.tape import at_boundary, history
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import Tree, flatten
 from ..core.value import Value
+from ..kernels.registry import any_customised
 from ..ops.creation import astype
 from ..ops.primitives import broadcast, iota, regroup
 from .forward import Forward, jvp
@@ -52,7 +57,8 @@ def _on_units(linear: Callable[..., Any], sources: Values, targets: Values) -> B
 
     if len(sources) == 1 and sources[0].spec.size == 1:  # a scalar's gradient needs no batch
         one = Tensor(cotangent_for(sources[0], None, "jacobian"))
-        return [[regroup(each, shape=(1, *each.shape)) for each in whole(one)]]
+        found = (Tensor(at_boundary(SETTLE, as_value(each))) for each in whole(one))
+        return [[regroup(each, shape=(1, *each.shape)) for each in found]]
     return _split(vmap(whole)(*_units(sources)), sources) if sources else []
 
 
@@ -95,6 +101,18 @@ def _by_tangents(f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -
     return _Derivatives(arguments, xs, results, ys, _split(batches, xs), True, aux)
 
 
+def _has_users_rule(operator: OpDef | None, attrs: Mapping[str, Any] | None) -> bool:
+    programs = (x for x in (attrs or {}).values() if isinstance(x, Program))
+    inner = (x for program in programs for x in program.instructions)
+    return bool(operator and operator.inline) or any(_has_users_rule(*x[:2]) for x in inner)
+
+
+def _is_linear(pullback: Pullback) -> bool:
+    """Whether it surely is, and so can be transposed. A user's rule may clip its cotangent."""
+    records = history(pullback.results, pullback.bit)
+    return not any_customised() and not any(_has_users_rule(x.operator, x.attrs) for x in records)
+
+
 def _by_tape(pullback: Pullback, may_transpose: bool) -> _Derivatives:
     xs, ys = pullback.inputs, pullback.results
 
@@ -105,7 +123,7 @@ def _by_tape(pullback: Pullback, may_transpose: bool) -> _Derivatives:
     def push(*tangents: Tensor) -> Any:
         return transposed(pull, [*map(zeros_of, ys)], tangents)
 
-    forward = may_transpose and _starts(xs)[-1] < _starts(ys)[-1]
+    forward = may_transpose and _starts(xs)[-1] < _starts(ys)[-1] and _is_linear(pullback)
     blocks = _on_units(push, xs, ys) if forward else _on_units(pull, ys, xs)
     deliver([*ys, *(as_value(block) for row in blocks for block in row)])
     structures = pullback.arguments, xs, pullback.structure, ys

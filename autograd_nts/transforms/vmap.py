@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.boundaries import bounded
 from ..core.dispatch import apply
 from ..core.errors import Source, located
 from ..core.expansion import Specs, Wanted, as_results, expand
+from ..core.mode import current
 from ..core.numbers import Number
 from ..core.operator import Operator
 from ..core.program import Attrs, Program, Variable
@@ -90,7 +92,7 @@ def _apply(
     elif operator.batch:
         spread = [_spread(operand, size) for operand in operands]
         results = as_results(operator.batch(*[x and Tensor(x) for x in spread], **attrs))
-    elif operator.rule:
+    elif operator.rule or operator.differentiates(attrs):
         results = apply_to_batch(operator, values, attrs, flags, specs, wanted, source)
     else:
         return _expanded(operator, attrs, operands, specs, wanted, size)
@@ -138,6 +140,7 @@ _keeping_rule = declare(
     OpCode.FUNC_VMAP,
     body=_batched_body,
     rule=_batched_rule,
+    batches=True,
     results=lambda operator, of, flags, specs: operator.result_count(len(flags), of),
 )
 
@@ -210,8 +213,11 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             (as_value(independent_states(size)), True) if origin is STATE else (value, False)
             for _, origin, value in staged.captures
         ]
+        program = staged.program.pruned()
         outputs = _run(
-            staged.program.pruned(), [*((x, True) for x in inputs.values()), *captured], size
+            program if current().trace or current().in_rule else bounded(program),
+            [*((x, True) for x in inputs.values()), *captured],
+            size,
         )
         changed, results = outputs[: staged.changes], outputs[staged.changes :]
         state = []

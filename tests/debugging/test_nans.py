@@ -55,15 +55,15 @@ def test_the_message_shows_the_element_and_its_operands(run):
 
 def test_a_backward_nan_names_the_forward_line(run):
     def f(x):
-        y = x @ np.array([[0.0, 1.0], [1.0, 1.0]])
-        return np.sum(np.sqrt(y))
+        y = x @ np.array([[1.0, 1.0], [1.0, 1.0]])
+        return np.sum(np.sqrt(y) * np.array([1, -1]))
 
     def through_backward(x):
         f(x.requires_grad_()).backward()
         return x.grad
 
     for function in (nts.grad(f), through_backward):
-        message = alarm(run(function), [1.0, 0.0])  # the product meets 0 × ∞
+        message = alarm(run(function), [0.0, 0.0])  # the product meets ∞ − ∞
         assert message.startswith("M_MATRIXMUL (matmul_v2_grad) made a NaN in the backward pass")
         assert at("x @", f) in message
 
@@ -99,7 +99,7 @@ def test_the_nan_that_arrives_is_blamed_and_not_the_first(run):
 def test_strict_reports_where_a_zero_won(run):
     def f(x):
         root = np.sqrt(x)
-        return np.sum(np.cos(root))
+        return np.sum(np.where(x > 0, root, 0))
 
     with nts.detect_nan():
         run(nts.grad(f))(np.zeros(3))

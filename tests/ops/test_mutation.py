@@ -2,7 +2,7 @@
 
 Eager mode reuses memory that nothing refers to, which these programs try to catch out. The oracle
 is the same program on complex arrays: a tiny imaginary part carries an exact derivative through all
-of NumPy's views and writes. `NTS_PROGRAMS=2000` runs more of them.
+of NumPy's views and writes. `NTS_SWEEP=all` runs more of them.
 """
 
 import numpy as np

@@ -1,10 +1,9 @@
 """Random programs, on which eager mode, `jit`, NumPy and finite differences must agree.
 
 A program is a list of steps. Each makes a new value from any earlier ones, so values are shared,
-and some change an earlier value in place. `NTS_PROGRAMS=2000` runs more of them.
+and some change an earlier value in place. `NTS_SWEEP=all` runs more of them.
 """
 
-import os
 from string import ascii_lowercase
 
 import numpy as np
@@ -12,7 +11,9 @@ import pytest
 
 import autograd_nts as nts
 
-COUNT = int(os.environ.get("NTS_PROGRAMS", 8))
+from ..sweeps import EVERYTHING
+
+COUNT = 2000 if EVERYTHING else 8
 MOST_ELEMENTS = 400_000
 
 

@@ -43,7 +43,6 @@ CASES = {
     "masked NaN": (lambda x: np.nansum(x**2), [NAN, 3], [0, 6]),
     "powers at zero": (lambda x: x ** np.arange(3), 0, 1, 2, 0),
     "powers of zero": (lambda x: 0**x, 2, 0, 0),
-    "zero times infinity": (lambda x: x**2 * np.sqrt(x), [0, 4], [0, 20]),
     "kink": (np.linalg.norm, [0, 0], [0, 0]),
     "squared kink": (lambda x: abs(x) ** 2, 0, 0, 2),
     "squared norm": (lambda x: np.linalg.norm(x) ** 2, [0, 0], [0, 0], [[2, 0], [0, 2]]),

@@ -7,21 +7,18 @@ first-level cache, and sweeps the rows of `left` over it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .calls import Kernel
-from .code import BOOL, I32, I64, Type, Value, Variable
+from .code import BOOL, I64, Type, Value, Variable
 from .loader import load
 from .machine import host
 from .transposing import transposed
 
 PANEL_BYTES = 16 * 1024  # half of a first-level cache
-LEAST_FLUSHED = 2**15  # products in a call, from which on denormals count as 0
 
 
 class Form(NamedTuple):
@@ -49,23 +46,6 @@ class Form(NamedTuple):
         return max(128, PANEL_BYTES // (self.vectors * host().vector_bytes))
 
 
-@contextmanager
-def _without_denormals(condition: Value) -> Iterator[None]:
-    """Each one stalls an x86 processor for as long as some thousand products take."""
-    kernel = condition.function
-    if not host().triple.startswith("x86"):
-        yield
-        return
-    mode, flushing = kernel.stack(I32), kernel.stack(I32)
-    with kernel.when(condition):
-        kernel.call(None, "llvm.x86.sse.stmxcsr", mode)
-        flushing.store(mode.load(I32) | 0x8040)
-        kernel.call(None, "llvm.x86.sse.ldmxcsr", flushing)
-    yield
-    with kernel.when(condition):
-        kernel.call(None, "llvm.x86.sse.ldmxcsr", mode)
-
-
 class _Writer:
     """Writes the kernel of a form."""
 
@@ -82,7 +62,6 @@ class _Writer:
         left_depth, right_depth, right_columns = (kernel.pointer() for _ in range(3))
         self.panel = kernel.stack(self.vector, form.depth * form.vectors)
         with (
-            _without_denormals(batches * rows * columns * depth >= LEAST_FLUSHED),
             kernel.loop(0, batches) as batch,
             kernel.loop(0, depth, block_depth) as k,
             kernel.loop(0, rows, block_rows) as first_row,

@@ -100,6 +100,15 @@ positive = public(
 )
 
 
+chain = declare(
+    "chain",
+    Op.MATH_CHAIN,
+    like=np.multiply,
+    slopes=[lambda x, y: y, lambda x, y: x],
+    doc="A product that is 0 if either factor is, even against ∞: for limits such as 0 log 0.",
+)
+
+
 def without_root(x: Any) -> Tensor | None:
     """The square of `x`, computed without a square root, if `x` came from one."""
     root_of = as_value(x).root_of if isinstance(x, Tensor) and x.spec.floating else None
@@ -144,6 +153,7 @@ def _multiply(x: ArrayLike, y: ArrayLike, **settings: int) -> Tensor:
 _plain_square = declare(
     "square",
     Op.MATH_SQUARE,
+    overflows=True,
     like=np.square,
     slopes=[lambda x: 2 * x],
     lower=lambda b, x: b.map("mul", x, x),

@@ -13,7 +13,7 @@ from ...ir.nodes import Builder, Node
 from ...names.opcodes import OpCode
 from ...names.opcodes import OpCode as Op
 from ..creation import astype
-from ..declaration import chain, declare
+from ..declaration import declare
 from ..publishing import public
 from .arithmetic import absolute, maximum, square, where
 
@@ -37,11 +37,15 @@ log_slope: Any = declare(
 )
 log = public(declare("log", Op.MATH_LOG, like=np.log, slopes=[log_slope]))
 
-exp: Any = public(declare("exp", Op.MATH_EXP, like=np.exp, slopes=[lambda x: exp(x)]))
+exp: Any = public(
+    declare("exp", Op.MATH_EXP, overflows=True, like=np.exp, slopes=[lambda x: exp(x)])
+)
 log1p = public(declare("log1p", Op.MATH_LOG1P, like=np.log1p, slopes=[lambda x: log_slope(1 + x)]))
 
-exp2: Any = public(declare("exp2", Op.MATH_EXP2, like=np.exp2, slopes=[lambda x: LN2 * exp2(x)]))
-expm1 = public(declare("expm1", Op.MATH_EXPM1, like=np.expm1, slopes=[exp]))
+exp2: Any = public(
+    declare("exp2", Op.MATH_EXP2, overflows=True, like=np.exp2, slopes=[lambda x: LN2 * exp2(x)])
+)
+expm1 = public(declare("expm1", Op.MATH_EXPM1, overflows=True, like=np.expm1, slopes=[exp]))
 log2 = public(
     declare("log2", Op.MATH_LOG2, like=np.log2, slopes=[lambda x: log_slope(x) * (1 / LN2)])
 )
@@ -67,7 +71,7 @@ def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
 @declare(
     "sigmoid_slope",
     OpCode.MATH_SECH2,
-    rule=lambda x, dy: chain(dy, -FUNCTIONS["tanh"](x * 0.5) * sigmoid_slope(x)),
+    rule=lambda x, dy: dy * (-FUNCTIONS["tanh"](x * 0.5) * sigmoid_slope(x)),
     elementwise=True,
 )
 def sigmoid_slope(x: Tensor) -> Tensor:
@@ -78,7 +82,7 @@ def sigmoid_slope(x: Tensor) -> Tensor:
 @declare(
     "sigmoid",
     OpCode.FUNC_SIGMOID,
-    rule=lambda x, dy: chain(dy, sigmoid_slope(x)),
+    rule=lambda x, dy: dy * sigmoid_slope(x),
     elementwise=True,
 )
 def sigmoid(x: Tensor) -> Tensor:

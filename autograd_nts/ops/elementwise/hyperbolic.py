@@ -15,8 +15,10 @@ from .trigonometry import hypot, one_minus_square
 
 __all__ = ["acosh", "arccosh", "arcsinh", "arctanh", "asinh", "atanh", "cosh", "sinh", "tanh"]
 
-sinh: Any = public(declare("sinh", Op.MATH_SINH, like=np.sinh, slopes=[lambda x: cosh(x)]))
-cosh = public(declare("cosh", Op.MATH_COSH, like=np.cosh, slopes=[sinh]))
+sinh: Any = public(
+    declare("sinh", Op.MATH_SINH, overflows=True, like=np.sinh, slopes=[lambda x: cosh(x)])
+)
+cosh = public(declare("cosh", Op.MATH_COSH, overflows=True, like=np.cosh, slopes=[sinh]))
 tanh: Any = public(declare("tanh", Op.MATH_TANH, like=np.tanh, slopes=[lambda x: sech2(x)]))
 sech2: Any = declare(
     "sech2",

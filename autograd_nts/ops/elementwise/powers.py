@@ -3,31 +3,65 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor, as_tensor, as_value
 from ...ir.nodes import Builder, Node
 from ...names.opcodes import OpCode as Op
 from ..arguments import ArrayLike
-from ..declaration import chain, declare
+from ..declaration import declare
 from ..publishing import public
-from .arithmetic import mended, square, where, without_root
+from .arithmetic import chain, mended, square, where, without_root
 from .exponentials import log, log_slope
 
 __all__ = ["cbrt", "float_power", "pow", "power", "reciprocal", "sqrt"]
 
 
-sqrt: Any = public(
-    declare(
-        "sqrt",
-        Op.MATH_SQRT,
-        like=np.sqrt,
-        slopes=[lambda x: 0.5 * log_slope(sqrt(x))],
-        squared=lambda x: x * 1.0,
-    )
+_sqrt: Any = declare(
+    "sqrt",
+    Op.MATH_SQRT,
+    like=np.sqrt,
+    slopes=[lambda x: 0.5 * log_slope(_sqrt(x))],
+    squared=lambda x: x * 1.0,
 )
+
+
+def _norm_slope_rule(x: Tensor, exact: Tensor, dy: Tensor) -> Tensor:
+    return dy * (-0.5 * _norm_slope(x, exact) / x)  # at the kink this is NaN: no more is known
+
+
+@declare("norm_slope", Op.MATH_RECIPROCAL, rule=_norm_slope_rule, elementwise=True)
+def _norm_slope(x: Tensor, exact: Tensor) -> Tensor:
+    return where((x == 0) & exact, 0, 0.5 * log_slope(_sqrt(x)))
+
+
+@declare(
+    "root_of_squares",
+    Op.MATH_SQRT,
+    rule=lambda x, *rest: rest[-1] * _norm_slope(x, rest[0] if rest[1:] else True),
+    squared=lambda x, *_: x * 1.0,
+    elementwise=True,
+)
+def root_of_squares(x: Tensor, *exact: Tensor) -> Tensor:
+    """The root of a sum of squares, whose slope at 0 is 0. It is none if `exact` is false."""
+    return _sqrt(x)
+
+
+def _root(x: ArrayLike) -> Tensor:
+    """The square root. That of a sum of squares is a norm, whose slope at 0 is 0."""
+    weights = as_value(x).squares if isinstance(x, Tensor) and x.spec.floating else None
+    if weights is None:
+        return _sqrt(x)
+    # A weight of 0 could hide a square that is not, unless the weight is a constant.
+    tests = [(Tensor(w) > 0 if w.mask else Tensor(w) >= 0).all() for w in weights]
+    return root_of_squares(x, *[reduce(and_, tests)] if tests else [])
+
+
+sqrt = public(_root, "sqrt", operands=1)
 
 
 def _general_power(builder: Builder, x: Node, y: Node) -> Node:
@@ -45,12 +79,13 @@ def _general_power(builder: Builder, x: Node, y: Node) -> Node:
     return result
 
 
-def _base_slope(x: Tensor, y: Tensor) -> Tensor:
+def _base_slope(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     overflowed = (x == math.inf) & (y > 0) & (y < 1)  # as in `log_slope`
-    return chain(y, _power(x, y - 1)) * where(overflowed, math.nan, x.dtype.type(1))
+    lower = _power(where((x == 0) & (y == 0), 1, x), y - 1)
+    return y, lower * where(overflowed, math.nan, x.dtype.type(1))
 
 
-# At 0 the chain rule's product lets a zero factor win: x⁰ has slope 0, and so has 0ʸ.
+# x⁰ has slope 0 at 0, and so has 0ʸ.
 _power: Any = declare(
     "elementwise_pow",
     Op.MATH_POWER,
@@ -63,7 +98,7 @@ _power: Any = declare(
 
 
 def _fixed_power_rule(x: Tensor, dy: Tensor, exponent: float) -> Tensor | None:
-    return chain(dy, exponent * _fixed_power(x, exponent=exponent - 1)) if exponent else None
+    return dy * (exponent * _fixed_power(x, exponent=exponent - 1)) if exponent else None
 
 
 @declare("pow", Op.MATH_POWER, rule=_fixed_power_rule, elementwise=True)

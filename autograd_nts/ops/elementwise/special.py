@@ -10,10 +10,10 @@ from ...core.tensor import Tensor, as_tensor
 from ...ir.nodes import Builder, Node
 from ...names.opcodes import OpCode as Op
 from ..arguments import ArrayLike
-from ..declaration import chain, declare
+from ..declaration import declare
 from ..promotion import scipy_types
 from ..publishing import public
-from .arithmetic import absolute, square, where
+from .arithmetic import absolute, chain, square, where
 from .exponentials import exp, log, log1p, log_slope, sigmoid
 from .rounding import rint
 from .trigonometry import polynomial, sin

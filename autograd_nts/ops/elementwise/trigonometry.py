@@ -10,11 +10,11 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...names.opcodes import OpCode as Op
 from ..arguments import ArrayLike
-from ..declaration import chain, declare
+from ..declaration import declare
 from ..primitives import surrogate
 from ..promotion import scipy_types
 from ..publishing import public
-from .arithmetic import absolute, maximum, sign, square, where
+from .arithmetic import absolute, chain, maximum, sign, square, where
 from .powers import sqrt
 from .rounding import rint
 
@@ -72,8 +72,8 @@ _direction: Any = declare(
     Op.MATH_HYPOT,
     like=np.hypot,
     slopes=[
-        lambda x, y: _per_length(square(_direction(y, x)), x, y),
-        lambda x, y: _per_length(-_direction(x, y) * _direction(y, x), x, y),
+        lambda x, y: square(_direction(y, x)) / hypot(x, y),
+        lambda x, y: -_direction(x, y) * _direction(y, x) / hypot(x, y),
     ],
     body=_scaled_direction,
     doc="`x / hypot(x, y)` at any scale, and 0 at the origin.",

@@ -9,8 +9,8 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike
-from ..declaration import chain, declare
-from ..elementwise.arithmetic import absolute, maximum, where
+from ..declaration import declare
+from ..elementwise.arithmetic import absolute, chain, maximum, where
 from ..elementwise.exponentials import exp, floating, log1p, sigmoid, sigmoid_slope
 from ..elementwise.special import erf
 from ..publishing import public
@@ -22,9 +22,7 @@ def relu(x: Tensor) -> Tensor:
     return maximum(x, 0)
 
 
-@declare(
-    "softplus", OpCode.FUNC_SOFTPLUS, rule=lambda x, dy: chain(dy, sigmoid(x)), elementwise=True
-)
+@declare("softplus", OpCode.FUNC_SOFTPLUS, rule=lambda x, dy: dy * sigmoid(x), elementwise=True)
 def softplus(x: Tensor) -> Tensor:
     """`log(1 + exp(x))`, without overflow."""
     x = floating(x)
@@ -34,7 +32,7 @@ def softplus(x: Tensor) -> Tensor:
 @declare(
     "silu",
     OpCode.FUNC_SILU,
-    rule=lambda x, dy: chain(dy, sigmoid(x) + chain(x, sigmoid_slope(x))),
+    rule=lambda x, dy: dy * (sigmoid(x) + chain(x, sigmoid_slope(x))),
     elementwise=True,
 )
 def silu(x: Tensor) -> Tensor:
@@ -53,7 +51,7 @@ def _normal_density(x: Tensor) -> Tensor:
 @declare(
     "normal_cdf",
     OpCode.MATH_NDTR,
-    rule=lambda x, dy: chain(dy, _normal_density(x)),
+    rule=lambda x, dy: dy * _normal_density(x),
     elementwise=True,
 )
 def _normal_cdf(x: Tensor) -> Tensor:
@@ -68,8 +66,8 @@ def _cubic(x: Tensor, times: int = 1) -> Tensor:
 
 def _gelu_rule(x: Tensor, dy: Tensor, approximate: str) -> Tensor:
     if approximate == "none":
-        return chain(dy, _normal_cdf(x) + chain(x, _normal_density(x)))
-    return chain(dy, sigmoid(_cubic(x)) + chain(_cubic(x, 3), sigmoid_slope(_cubic(x))))
+        return dy * (_normal_cdf(x) + chain(x, _normal_density(x)))
+    return dy * (sigmoid(_cubic(x)) + chain(_cubic(x, 3), sigmoid_slope(_cubic(x))))
 
 
 @declare("gelu", OpCode.FUNC_GELU, rule=_gelu_rule, elementwise=True)
@@ -94,7 +92,7 @@ def leaky_relu(x: Tensor, negative_slope: float) -> Tensor:
 @declare(
     "elu",
     OpCode.FUNC_ELU,
-    rule=lambda x, dy, alpha: chain(dy, where(x > 0, 1, alpha * exp(x))),
+    rule=lambda x, dy, alpha: dy * where(x > 0, 1, alpha * exp(x)),
     elementwise=True,
 )
 def elu(x: Tensor, alpha: float) -> Tensor:

@@ -10,8 +10,8 @@ from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, axis_of
 from ..checks import require
 from ..creation import astype
-from ..declaration import chain, declare
-from ..elementwise.arithmetic import absolute, maximum, square, where
+from ..declaration import declare
+from ..elementwise.arithmetic import absolute, chain, maximum, square, where
 from ..elementwise.exponentials import exp, floating, log, log1p
 from ..primitives import broadcast, gather, iota, reduce, regroup, surrogate
 from ..publishing import public
@@ -55,7 +55,7 @@ def _picked(x: Tensor, labels: Tensor, axis: int) -> Tensor:
 
 def _surprise_rule(logits: Tensor, labels: Tensor, dy: Tensor, axis: int) -> Any:
     slope = row_softmax(logits, axis=axis) - astype(_chosen(logits, labels, axis), logits.dtype)
-    return chain(expand_dims(dy, axis), slope), None
+    return expand_dims(dy, axis) * slope, None
 
 
 @declare("label_surprise", OpCode.LOSS_NLL, rule=_surprise_rule)

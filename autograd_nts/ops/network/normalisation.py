@@ -13,7 +13,7 @@ from ...core.tensor import Tensor
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of
 from ..creation import astype
-from ..declaration import chain, declare
+from ..declaration import declare
 from ..elementwise.arithmetic import maximum
 from ..elementwise.exponentials import exp, floating, log
 from ..elementwise.powers import sqrt
@@ -44,7 +44,7 @@ def _batch_axes(axis: Axes, x: Tensor) -> tuple[int, ...]:
 
 def _softmax_rule(x: Tensor, dy: Tensor, axis: Axes, **masked: bool) -> Tensor:
     y = row_softmax(x, axis=axis, **masked)
-    return chain(y, dy - sum(chain(dy, y), axis, keepdims=True))
+    return y * (dy - sum(dy * y, axis, keepdims=True))
 
 
 @declare(
@@ -61,7 +61,7 @@ def row_softmax(x: Tensor, axis: Axes, masked: bool = False) -> Tensor:
 
 
 def _log_softmax_rule(x: Tensor, dy: Tensor, axis: Axes) -> Tensor:
-    return dy - chain(row_softmax(x, axis=axis), sum(dy, axis, keepdims=True))
+    return dy - row_softmax(x, axis=axis) * sum(dy, axis, keepdims=True)
 
 
 @declare(
@@ -102,8 +102,8 @@ def _standard(x: Tensor, axes: Axes, eps: float, centred: bool) -> tuple[Tensor,
 
 def _standardise_rule(x: Tensor, dy: Tensor, axes: Axes, eps: float, centred: bool) -> Tensor:
     y, scale = _standard(x, axes, eps, centred)
-    rest = dy - chain(y, mean(chain(dy, y), axes, keepdims=True))
-    return chain(scale, rest - mean(dy, axes, keepdims=True) if centred else rest)
+    rest = dy - y * mean(dy * y, axes, keepdims=True)
+    return scale * (rest - mean(dy, axes, keepdims=True) if centred else rest)
 
 
 @declare("standardise", OpCode.MATH_NORMALIZE, rule=_standardise_rule)

@@ -12,7 +12,7 @@ from ...ir.nodes import Builder, Node
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of
 from ..creation import asarray, astype, copy
-from ..declaration import chain, declare
+from ..declaration import declare
 from ..elementwise.arithmetic import only
 from ..primitives import Shape, arrange, regroup
 from ..publishing import public
@@ -33,8 +33,8 @@ def _recurrence(a: Tensor, b: Tensor) -> Tensor:
         return b
     odd, before = np.s_[..., 1::2], np.s_[..., :-1:2]
     y = copy(b)
-    y[odd] = half = _recurrence(chain(a[odd], a[before]), chain(a[odd], b[before]) + b[odd])
-    y[..., 2::2] = chain(a[..., 2::2], half[..., : (b.shape[-1] - 1) // 2]) + b[..., 2::2]
+    y[odd] = half = _recurrence(a[odd] * a[before], a[odd] * b[before] + b[odd])
+    y[..., 2::2] = a[..., 2::2] * half[..., : (b.shape[-1] - 1) // 2] + b[..., 2::2]
     return y
 
 
@@ -44,7 +44,7 @@ def _products_before(x: Tensor) -> Tensor:
 
 def _cumprod_rule(x: Tensor, dy: Tensor) -> Tensor:
     later = _recurrence(_after(1, x[..., ::-1])[..., :-1], dy[..., ::-1])
-    return chain(_products_before(x), later[..., ::-1])
+    return _products_before(x) * later[..., ::-1]
 
 
 @declare(
@@ -70,7 +70,7 @@ def _product_of_others(x: Tensor, axes: Shape) -> Tensor:
 def _prod_rule(x: Tensor, dy: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = axes_of(axis, x.ndim) if x.ndim else ()
     kept = tuple(1 if n in axes else length for n, length in enumerate(x.shape))
-    return chain(regroup(dy, shape=kept), _product_of_others(x, axes))
+    return regroup(dy, shape=kept) * _product_of_others(x, axes)
 
 
 @declare("reduce_prod", OpCode.REDUCE_REDUCEPROD, rule=_prod_rule)

@@ -12,11 +12,11 @@ from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of
 from ..checks import require
 from ..creation import asarray, astype, beside, common_dtype, full, inexact, known, precise, zeros
-from ..declaration import chain, declare
-from ..elementwise.arithmetic import mask_for, maximum, minimum, square, where
+from ..declaration import declare
+from ..elementwise.arithmetic import chain, mask_for, maximum, minimum, square, where
 from ..elementwise.exponentials import exp, log
 from ..elementwise.floats import clip
-from ..elementwise.powers import sqrt
+from ..elementwise.powers import root_of_squares, sqrt
 from ..elementwise.rounding import ceil, floor, rint
 from ..primitives import arrange, broadcast, reduce, regroup, stop_gradient, surrogate
 from ..publishing import public
@@ -33,11 +33,6 @@ __all__ = [
     "average", "bincount", "corrcoef", "count_nonzero", "cov", "logsumexp", "median", "percentile",
     "ptp", "quantile", "std", "var",
 ]  # fmt: skip
-
-
-def root(x: Tensor) -> Tensor:
-    """A square root whose derivatives at 0 are all 0, as a norm's are."""
-    return where(x == 0, 0, sqrt(where(x == 0, 1, x)))
 
 
 def _variance(
@@ -61,7 +56,7 @@ def variance(x: Tensor, *mask: Tensor, **settings: Any) -> Tensor:
 
 @declare("std", OpCode.REDUCE_REDUCESTD, squared=variance)
 def deviation(x: Tensor, *mask: Tensor, **settings: Any) -> Tensor:
-    return astype(root(_variance(x, *mask, **settings)), inexact(x).dtype)
+    return astype(root_of_squares(_variance(x, *mask, **settings)), inexact(x).dtype)
 
 
 def _with_mask(x: Tensor, mask: ArrayLike) -> list[Tensor]:
@@ -126,7 +121,7 @@ def _exponentials(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
 def _logsumexp_rule(x: Tensor, dy: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     terms, _ = _exponentials(x, axis)
     sums = reduced(terms, "add", axis, True)
-    return chain(regroup(dy, shape=sums.shape), terms / where(sums == 0, 1, sums))
+    return regroup(dy, shape=sums.shape) * (terms / where(sums == 0, 1, sums))
 
 
 @declare("logsumexp", OpCode.REDUCE_LOGSUMEXP, rule=_logsumexp_rule)

@@ -134,6 +134,7 @@ def getitem(x: Any, key: Any) -> Tensor:
         value = place(x._base)._value
     else:
         (value,) = apply(_index, inputs := [as_value(x), *operands], attrs)
+        value.squares = inputs[0].squares
         if inputs[0].root_of:
             mark_root(value, _index, inputs, attrs)
     return view_at(place, x, value) if value.spec.shape or ... in plain else Tensor(value)

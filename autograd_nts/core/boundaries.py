@@ -1,0 +1,81 @@
+"""Where derivatives begin and end in a program.
+
+Between a seed and the first ordinary use of a gradient, the signs of zeros have a meaning (see
+`ir/zeros.py`). Traces and graphs do not show those two places. They are found here, before a
+program runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .errors import Source
+from .opdef import DECLARED
+from .program import Attrs, Instruction, Program, Variable
+
+SEED, SETTLE = "seed_derivative", "settle_derivative"
+IMPLIED = Attrs({})  # marks those two where this module has added them
+# What the tape and `vmap` do to derivatives.
+CARRYING = frozenset(("elementwise_add", "sum_to", "cast", "relabel", "view", "regroup"))
+
+
+class InRule(tuple[Any, ...]):
+    """The `Source` of an operator in a user's gradient rule, which is part of the backward pass."""
+
+
+def bounded(program: Program, derivatives: Iterable[Variable] = (), ends: bool = True) -> Program:
+    """The program, with the operators that seed derivatives and settle them.
+
+    `derivatives` are the inputs that are such already. With `ends`, no output is left one.
+    """
+    if not any(
+        each.operator and each.operator.differentiates(each.attrs) for each in program.instructions
+    ):
+        return program
+    found, needed, specs = set(derivatives) - {None}, set[Variable](), list(program.specs)
+    twins: dict[Variable, Variable] = {}
+    instructions: list[Instruction] = []
+
+    def convert(name: str, x: Any, source: Source | None) -> Instruction:
+        specs.append(specs[x])
+        twins[x] = len(specs) - 1
+        return Instruction(DECLARED[name], IMPLIED, (x,), (twins[x],), source)
+
+    plain_operands = []
+    for operator, attrs, inputs, outputs, source, _ in program.instructions:
+        floats = [x for x in inputs if x is not None and specs[x].floating]
+        derives = bool(operator and operator.differentiates(attrs))
+        ordinary = not derives and bool(source) and type(source) is not InRule
+        if operator and operator.name in CARRYING and found.issuperset(floats):
+            ordinary = False
+        if operator and derives:
+            count = operator.primal_count(len(inputs), attrs)
+            plain = range(0 if operator.layers(attrs)[-1].linear or not source else count)
+        else:
+            plain = range(len(inputs) * ordinary)
+        plain_operands.append(plain)
+        needed.update(inputs[n] for n in plain if inputs[n] in found)
+        if derives or not (ordinary or found.isdisjoint(floats)):
+            found.update(x for x in outputs if x is not None and specs[x].floating)
+    needed.update(found.intersection(program.outputs) if ends else ())
+
+    instructions += [convert(SETTLE, x, None) for x in program.inputs if x in needed]
+    for each, plain in zip(program.instructions, plain_operands, strict=True):
+        inputs = tuple(
+            twins[x] if n in plain and x in needed else x for n, x in enumerate(each.inputs)
+        )
+        if each.operator and each.operator.differentiates(each.attrs):
+            count = each.operator.primal_count(len(inputs), each.attrs)
+            # Earlier ones that are not seeds here were saved by a pass outside, as derivatives.
+            new = inputs[each.operator.seed_start(len(inputs), each.attrs) :]
+            seeds = [x for x in dict.fromkeys(new) if not (x is None or x in found or x in twins)]
+            instructions += [convert(SEED, x, each.source) for x in seeds]
+            inputs = (
+                *inputs[:count],
+                *(x if x in found else twins.get(x, x) for x in inputs[count:]),
+            )
+        instructions.append(each._replace(inputs=inputs))
+        instructions += [convert(SETTLE, x, each.source) for x in each.outputs if x in needed]
+    outputs = tuple(twins[x] if ends and x in needed else x for x in program.outputs)
+    return Program(tuple(specs), program.inputs, tuple(instructions), outputs)
