@@ -10,6 +10,7 @@ from ..core.dispatch import apply
 from ..core.errors import Source, user_line
 from ..core.plan import HERE, Plan
 from ..core.program import Instruction
+from ..core.scopes import Scope, model_and_path
 from ..core.tape import walk_back
 
 
@@ -18,12 +19,21 @@ class Place(NamedTuple):
 
     source: Source
     backward: bool
+    model: Scope | None = None
+
+    @classmethod
+    def at(cls, source: Source, backward: bool) -> Place:
+        """The place whose `source` has the layer's path, where this one has the running scopes."""
+        model, path = model_and_path(source[2])
+        return cls((*source[:2], path), backward, model)
 
     def of(self, instruction: Instruction) -> Place:
         """The place of an instruction that runs here."""
         operator, _, _, _, source, cause = instruction
         backward = self.backward or cause is not None or bool(operator and operator.order)
-        return Place(source if source and source != HERE else self.source, backward)
+        if source and source != HERE:
+            return Place.at(source, backward)
+        return self._replace(backward=backward)
 
 
 def is_eager(plan: Plan) -> bool:
@@ -44,6 +54,6 @@ def current_place() -> Place:
             source = source or frame.f_locals["source"]
         elif frame.f_code is walk_back.__code__:
             record = frame.f_locals.get("record")
-            return Place(source or (record and record.source) or user_line(), True)
+            return Place.at(source or (record and record.source) or user_line(), True)
         frame = frame.f_back
-    return Place(source or user_line(), False)
+    return Place.at(source or user_line(), False)

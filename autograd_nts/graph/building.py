@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from ..compiler.signature import Static
@@ -14,6 +16,7 @@ from ..core.mode import entering
 from ..core.opdef import OpDef
 from ..core.plan import Plan
 from ..core.program import Program, Variable
+from ..core.scopes import Scope, model_and_path, model_names
 from ..core.staging import Staged, stage
 from ..core.tensor import Tensor, as_tensor, as_value
 from ..core.trees import Tree, flatten, map_leaves, parts
@@ -27,18 +30,32 @@ from .costs import cost_of
 from .graph import Graph
 from .nodes import CONSTANT, INPUT, is_data
 
+MOST_FUNCTIONS = 20  # that are searched for the names of outer tensors and models
+
 
 class _Builder:
     """Adds nodes in running order."""
 
     def __init__(self) -> None:
         self.graph = Graph()
+        self.models: dict[int, Scope] = {}  # of the nodes that ran in one
 
     def add(self, op: str, attrs: Mapping[str, Any], source: Source | None, **data: Any) -> int:
         number = len(self.graph)
         data |= nodes.of_source(source)
         self.graph.add_node(number, op=op, attrs=dict(attrs), **data, known_as=number)
+        if source and (model := model_and_path(source[2])[0]):
+            self.models[number] = model
         return number
+
+    def name_models(self, variables: Mapping[str, Any]) -> None:
+        """Where several models ran, each path starts with the name of the model's variable."""
+        scopes = ((inspect.getattr_static(x, "_scope", 0), name) for name, x in variables.items())
+        known = {scope: name for scope, name in scopes if isinstance(scope, Scope)}
+        if names := model_names(self.models.values(), known):
+            for node, model in self.models.items():
+                data = self.graph.nodes[node]
+                data["module"] = f"{names[model]}.{data['module']}".removesuffix(".")
 
     def leaf(self, op: str, spec: Spec, label: str | None, **data: Any) -> Port:
         data |= nodes.of_leaf(op) | nodes.of_results([spec])
@@ -99,6 +116,7 @@ class _Builder:
         for target, (node, _) in zip(targets, outputs, strict=False):
             if target not in (updates := graph.nodes[node].get("updates", ())):
                 graph.nodes[node]["updates"] = (*updates, target)
+        self.name_models(_outer_variables(f))
         graph.name = getattr(f, "__name__", type(f).__name__)
         graph.outputs = [*map(as_output, outputs[staged.changes :])]
         leaves = [... if leaf is Tensor else leaf for leaf in staged.leaves]
@@ -145,14 +163,25 @@ def _argument_names(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> l
     return [path for name, value in pairs for path in _paths(name, value)]
 
 
+def _outer_variables(f: Any) -> dict[str, Any]:
+    """The globals and the closure of `f`, and of the functions that it calls or wraps."""
+    variables: dict[str, Any] = {}
+    functions = [f]
+    for function in islice(functions, MOST_FUNCTIONS):
+        # It may not be a Python function, or a variable may not be bound yet.
+        with suppress(TypeError, ValueError):
+            found = inspect.getclosurevars(inspect.unwrap(function))
+            own = {**found.globals, **found.nonlocals}
+            if inspect.ismethod(function):
+                own |= getattr(function.__self__, "__dict__", {})
+            functions += [x for x in own.values() if inspect.isfunction(x) and x not in functions]
+            variables = own | variables
+    return variables
+
+
 def _outer_names(f: Any) -> dict[int, str]:
     """The variables under which `f` knows outer tensors, by the tensors' ids."""
-    try:
-        found = inspect.getclosurevars(inspect.unwrap(f))
-    except (TypeError, ValueError):  # not a Python function, or a variable is not bound yet
-        return {}
-    variables = {**found.globals, **found.nonlocals}
-    return {id(value): name for name, value in variables.items() if isinstance(value, Tensor)}
+    return {id(x): name for name, x in _outer_variables(f).items() if isinstance(x, Tensor)}
 
 
 def _captured_label(kind: str, origin: Any, outer: Mapping[int, str]) -> str | None:
@@ -243,6 +272,7 @@ def graph_of(tensor: Tensor) -> Graph:
             gradient_of=numbers.get(record.cause),
         )
     builder.graph.outputs = [as_output(port(result))]
+    builder.name_models({})
     builder.graph.name = tensor.name or ""
     return builder.graph
 

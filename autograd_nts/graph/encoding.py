@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs, Instruction, Program
+from ..core.scopes import model_and_path
 from ..interop import json_codec
 from ..interop.json_codec import Keys, Tagged
 from ..ir.spec import Spec, supported
@@ -107,8 +108,13 @@ def _scalar(parts: Any) -> np.generic:
     return number
 
 
+def _instruction_parts(each: Instruction) -> tuple[Any, ...]:
+    source = each.source and (*each.source[:2], model_and_path(each.source[2])[1])
+    return tuple(each._replace(source=source))
+
+
 def _program_parts(p: Program) -> tuple[Any, ...]:
-    return p.specs, p.inputs, tuple(map(tuple, p.instructions)), p.outputs
+    return p.specs, p.inputs, tuple(map(_instruction_parts, p.instructions)), p.outputs
 
 
 # For each tag: its types, a value's content in the file, and the value for such content.

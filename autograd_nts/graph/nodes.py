@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from sys import intern
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import Source
 from ..core.opdef import OpDef
+from ..core.scopes import model_and_path
 from ..core.tensor import Tensor
 from ..core.value import Value
 from ..ir.spec import Spec
@@ -47,11 +49,11 @@ def of_leaf(op: str) -> Data:
     return {"code": 0, "name": op.upper(), "kernel": "", "order": 0}
 
 
-@lru_cache(4096)
 def of_source(source: Source | None) -> Data:
     if not source or not source[0]:
         return {"source": "", "module": ""}
-    return {"source": f"{source[0]}:{source[1]}", "module": ".".join(filter(None, source[2]))}
+    path = model_and_path(source[2])[1]
+    return {"source": intern(f"{source[0]}:{source[1]}"), "module": intern(".".join(path))}
 
 
 def short_source(data: Data) -> str:

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from ..core.errors import located, scope
 from ..core.mode import current
+from ..core.scopes import Scope
 from ..core.tensor import Tensor, as_value, rebind
 from ..ops import astype
 from .state import IncompatibleKeys, clear_gradients, converted, load_into, snapshot
@@ -53,14 +54,14 @@ class Module:
 
     training = TrainingFlag()
     _kinds: dict[str, str]  # "parameter", "buffer", "transient" (an unsaved buffer) or "module"
-    _scope: str  # the name under which a parent holds it
+    _scope: Scope | None  # its place in a model; `None` if it is neither in one nor is one
     _version: object  # replaced on each change, which makes compiled functions trace again
     _hooks: tuple[Callable[..., Any], ...] = ()
     _pre_hooks: tuple[Callable[..., Any], ...] = ()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        vars(self).update(training=True, _kinds={}, _scope="", _version=object())
+        vars(self).update(training=True, _kinds={}, _scope=None, _version=object())
         return self
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +84,7 @@ class Module:
 
     def _guard(self) -> None:
         if (trace := current().trace) is not None:
-            name, read = self._scope or type(self).__name__, vars(self).get
+            name, read = getattr(self._scope, "name", "") or type(self).__name__, vars(self).get
             trace.guard((f"an attribute of {name}", id(self)), partial(read, "_version"))
             trace.guard((f"{name}.training", id(self)), partial(read, "training"))
 
@@ -125,21 +126,37 @@ class Module:
             raise located(ValueError(f"{name!r} is a method of {type(self).__name__}: rename it"))
         vars(self).update({name: value, "_version": object()})
         self._kinds[name] = kind
+        self._place(name, value)
+
+    def _own_scope(self) -> Scope:
+        if not isinstance(own := self._scope, Scope):
+            own = vars(self)["_scope"] = Scope(type(self).__name__)
+        return own
+
+    def _place(self, name: str, value: Any) -> None:
+        """Give a new member, and the tensors in it, the paths that graphs show."""
+        if self._scope or isinstance(value, (Module, Parameter)):
+            self._own_scope().hold(name, value._own_scope() if isinstance(value, Module) else None)
+        path = _joined(self._scope.path if self._scope else "", name)
         if isinstance(value, Module):
-            vars(value)["_scope"] = name
-            for path, tensor in value._tensors(name, "parameter", "buffer", "transient"):
-                tensor._name = path
+            for inner, tensor in _distinct(
+                value._tensors(path, "parameter", "buffer", "transient")
+            ):
+                tensor._name = inner
         elif value is not None:
-            value._name = name
+            value._name = path
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._kinds.pop(name, None)
+        if self._kinds.pop(name, None):
+            self._place(name, None)
         vars(self)["_version"] = object()
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _kinds=dict(self._kinds))
+        vars(twin).update(vars(self), _kinds=dict(self._kinds), _scope=None)
+        if self._scope:
+            twin._own_scope().members.update(self._scope.members)
         return twin
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
