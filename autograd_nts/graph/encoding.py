@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -109,8 +110,10 @@ def _scalar(parts: Any) -> np.generic:
 
 
 def _instruction_parts(each: Instruction) -> tuple[Any, ...]:
-    source = each.source and (*each.source[:2], model_and_path(each.source[2])[1])
-    return tuple(each._replace(source=source))
+    if each.source:
+        file, line, scopes = each.source
+        each = each._replace(source=(os.path.basename(file), line, model_and_path(scopes)[1]))
+    return tuple(each)
 
 
 def _program_parts(p: Program) -> tuple[Any, ...]:

@@ -66,7 +66,8 @@ def as_source(source: str, module: str) -> Source | None:
     file, _, line = source.rpartition(":")
     if not line.isdecimal() or len(line) > 9:
         return None
-    if not (file.endswith(".py") and os.path.isfile(file)) and not file.startswith("<"):
+    quotable = file.endswith(".py") and os.path.isabs(file) and os.path.isfile(file)
+    if not quotable and not file.startswith("<"):
         file = f"<{os.path.basename(file)}>"
     return file, int(line), tuple(module.split(".")) if module else ()
 

@@ -13,6 +13,8 @@ import safetensors
 import safetensors.numpy
 
 from ..core.trees import Tree, flatten
+from ..interop.file_kinds import START, other_kind
+from ..interop.tensor_files import CHECKSUM_KEY, checksum, is_safetensors, with_plain_bools
 from ..ir.spec import Spec
 from ..names.opcodes import OpCode
 from ..runtime.files import FilePath, write_whole
@@ -21,9 +23,10 @@ from .base import BaseGraph, Port, as_output, as_port
 from .encoding import decode, encode, expect, operator_from, spec_from, spec_parts
 from .nodes import CONSTANT, INPUT, LEAVES, Data
 
-FORMAT, VERSION = "autograd_nts.graph", 1
+FORMAT, VERSION = "autograd_nts.graph", 2
 MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
 MOST_BYTES = 2**34
+Arrays = Mapping[str, np.ndarray]
 
 # Attributes that the file holds in another form, or that follow from the others.
 _IMPLIED = {"op", "attrs", "absent", "value", "device", "weak", "known_as"}
@@ -67,6 +70,8 @@ def _checked_notes(data: Data) -> Data:
 def _entry(node: Any, data: Data, checked: checking.Checked, derived: Data) -> Data:
     if checked.operator:
         operator_from(data["op"])  # what cannot be loaded is not saved
+    if data.get("source"):  # the folders are the author's own business
+        data = data | {"source": nodes.short_source(data)}
     given = [dtype is not None for _, dtype in nodes.results_in(derived)]
     return {
         "id": expect(node, "a node's id", *_NODE),
@@ -106,6 +111,7 @@ def save(graph: BaseGraph, /, path: FilePath) -> None:
         len(json.dumps(text)) + 120 * len(arrays), sum(x.nbytes for x in arrays.values())
     )
     metadata = {"format": FORMAT, "version": str(VERSION), "graph": text}
+    metadata[CHECKSUM_KEY] = checksum(text, arrays)
     write_whole(path, safetensors.numpy.save(arrays, metadata))
 
 
@@ -133,16 +139,16 @@ def _port(graph: BaseGraph, pair: Any) -> Port:
     return node, expect(output, "a result's number", int)
 
 
-def _constant(file: Any, key: str, spec: Spec) -> Any:
-    array = file.get_tensor(key)
+def _constant(arrays: Arrays, key: str, spec: Spec) -> Any:
+    if (array := arrays.get(key)) is None:
+        raise ValueError("the file does not contain its array")
     if (array.shape, array.dtype) != (spec.shape, spec.dtype):
         raise ValueError(f"its array is {array.dtype} of shape {array.shape}, not {spec}")
-    if array.dtype == bool:
-        array = np.asarray(array.view(np.uint8) != 0)
+    array = with_plain_bools(array)
     return array.item() if spec.weak else array
 
 
-def _add_node(graph: BaseGraph, entry: Any, file: Any) -> list[Spec | None]:
+def _add_node(graph: BaseGraph, entry: Any, arrays: Arrays) -> list[Spec | None]:
     """Add one node, and give the specs that the file claims for its results."""
     node, op, notes = entry["id"], _field(entry, "op", str), _decoded(entry, "notes")
     if node in graph:
@@ -158,7 +164,7 @@ def _add_node(graph: BaseGraph, entry: Any, file: Any) -> list[Spec | None]:
         if op == INPUT:
             data["weak"] = spec.weak
         else:
-            data["value"] = _constant(file, str(len(graph)), spec)
+            data["value"] = _constant(arrays, str(len(graph)), spec)
     else:
         operator_from(op)
         data["absent"] = tuple([key for key, port in enumerate(ports) if port is None])
@@ -169,24 +175,30 @@ def _add_node(graph: BaseGraph, entry: Any, file: Any) -> list[Spec | None]:
     return specs
 
 
-def _document(metadata: Mapping[str, str]) -> Any:
+def _opened(file: Any) -> tuple[Any, Arrays]:
+    """The document and the arrays, once the version and the checksum are found right."""
+    metadata = file.metadata() or {}
     if metadata.get("format") != FORMAT:
         raise ValueError("it holds no graph; for plain arrays use nts.load")
-    version = metadata.get("version", "")
-    if version != str(VERSION):
+    version, text = metadata.get("version", ""), metadata.get("graph", "")
+    if version not in map(str, range(1, VERSION + 1)):
         age = "newer" if version.isdecimal() and version.strip("0") else "unknown"
         raise ValueError(
-            f"its format has the {age} version {version[:20]!r}; this release reads {VERSION}"
+            f"its format has the {age} version {version[:20]!r}; this release reads up to {VERSION}"
         )
-    return json.loads(metadata.get("graph", ""))
+    arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    has_checksum = version != "1" or CHECKSUM_KEY in metadata
+    if has_checksum and metadata.get(CHECKSUM_KEY) != checksum(text, arrays):
+        raise ValueError("it is damaged: its contents do not match their checksum")
+    return json.loads(text), arrays
 
 
-def _read(graph: BaseGraph, file: Any) -> None:
-    document, claimed = _document(file.metadata() or {}), {}
+def _read(graph: BaseGraph, document: Any, arrays: Arrays) -> None:
+    claimed = {}
     for entry in _field(document, "nodes", list):
         node = _field(entry, "id", *_NODE)
         try:
-            claimed[node] = _add_node(graph, entry, file)
+            claimed[node] = _add_node(graph, entry, arrays)
         except Exception as error:
             raise ValueError(f"node {node}: {error}") from error
     graph.graph.update(_decoded(document, "notes"))
@@ -216,17 +228,17 @@ def load(graph: BaseGraph, path: FilePath) -> None:
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("it is not a regular file")
         with open(name, "rb") as raw:
-            start = raw.read(9)
+            start = raw.read(START)
         header = int.from_bytes(start[:8], "little")
-        if start[8:] != b"{":
-            raise ValueError("it is truncated, or is not a graph file")
+        if not is_safetensors(start):
+            raise ValueError(other_kind(start) or "it is truncated, or is not a graph file")
         _refuse_oversized(header, status.st_size - header)
         try:
             file = safetensors.safe_open(name, "numpy")
         except safetensors.SafetensorError as error:
             raise ValueError(f"it is truncated or malformed ({error})") from None
         with file:
-            _read(graph, file)
+            _read(graph, *_opened(file))
     except OSError:
         raise
     except Exception as error:  # whatever a malformed file provokes, callers catch one kind

@@ -1,6 +1,7 @@
 import json
 import os
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +15,20 @@ import autograd_nts as nts
 
 from ..processes import run_python
 from ..records import all_records
+from ..sweeps import EVERYTHING
 from .examples import W, X, labelled_graph, layer, training_graph
 
-# `version-1.nts` holds the graph of `value_and_grad(lambda x: layer(x, W))` for `X`.
+# Each `version-N.nts` holds the graph of `value_and_grad(lambda x: layer(x, W))` for `X`.
 FIXTURE = Path(__file__).with_name("version-1.nts")
 KEPT = ("op", "attrs", "code", "name", "kernel", "order", "shape", "dtype", "layout", "label")
-KEPT += ("source", "module", "gradient_of", "updates", "fused")
+KEPT += ("module", "gradient_of", "updates", "fused")
 
 
 def contents(g):
     """Constants as bytes, so that −0.0 and each NaN count."""
     nodes = {
         n: (
-            [x.get(key) for key in KEPT],
+            [os.path.basename(x["source"]), *(x.get(key) for key in KEPT)],
             type(v := x.get("value")),
             v is None or np.array(v).tobytes(),
         )
@@ -82,13 +84,15 @@ def test_transforms_inside_and_edits_survive(path):
     assert_allclose(nts.grad(twin)(0.5).item(), -np.cos(0.5) / 2)
 
 
-def test_a_file_of_version_1_runs_in_a_new_process(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_runs_in_a_new_process(tmp_path, version):
     script = (
         "import sys, autograd_nts as nts\n"
         f"value, slope = nts.Graph.load(sys.argv[1])(nts.tensor({X.tolist()}))\n"
         "print([value.item(), slope.tolist()])"
     )
-    value, slope = json.loads(run_python("-c", script, FIXTURE, cwd=tmp_path))
+    file = FIXTURE.with_name(f"version-{version}.nts")
+    value, slope = json.loads(run_python("-c", script, file, cwd=tmp_path))
     assert_allclose(value, layer(X, W))
     assert_allclose(slope, np.cosh(X @ W) ** -2 @ W.T)
 
@@ -128,13 +132,31 @@ def test_a_file_cut_anywhere_is_refused(path):
             nts.Graph.load(path)
 
 
+def test_no_changed_bit_goes_unnoticed(path):
+    g = nts.make_graph(lambda x: x * W[0], W)
+    g.save(path)
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        for bit in range(8) if EVERYTHING else [place % 8]:
+            path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :])
+            with suppress(ValueError):
+                assert contents(nts.Graph.load(path)) == contents(g)
+
+
+def test_a_file_names_no_folder_of_its_author(path):
+    nts.make_graph(nts.grad(nts.checkpoint(layer)), X, W).save(path)
+    assert b"examples.py" in path.read_bytes()
+    assert os.fsencode(Path(__file__).parent) not in path.read_bytes()
+
+
 def node(number, **fields):
     return lambda _, document, __: document["nodes"][number].update(fields)
 
 
 # The nodes are 0 x, 1 W, 2 matmul, 3 tanh and 4 sum, and then the backward pass.
 DAMAGE = {
-    "newer version '2'": lambda metadata, *_: metadata.update(version="2"),
+    "newer version '3'": lambda metadata, *_: metadata.update(version="3"),
+    "do not match their checksum": lambda metadata, *_: metadata.update(version="2"),
     "holds no graph": lambda metadata, *_: metadata.pop("format"),
     "'outputs' is missing": lambda _, document, __: document.pop("outputs"),
     "node 3: the operator 'os.system' is not registered": node(3, op="os.system"),
