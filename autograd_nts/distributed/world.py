@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import atexit
+import dis
 import os
 import signal
 import sys
 import time
+import traceback
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ..compiler.jit import set_num_threads
 from ..runtime.threads import get_num_threads
+from .launchers import PATIENT, launcher
 
-_LAUNCHED = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
-_LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+_LAUNCHER = launcher()
+_PROCESSES = _LAUNCHER.processes if _LAUNCHER else 1
+# Without a size in the environment, only MPI can tell rank 0 whether it is alone.
+_LAUNCHED = _PROCESSES > 1 or _LAUNCHER in PATIENT or "PMIX_RANK" in os.environ
+_RANK_PROCESS = "NTS_RANK_PROCESS"  # tells a rank from its children, which inherit its variables
 _LEAVING = -1  # in place of an exchange's checksum
 
 
@@ -30,7 +38,7 @@ class World:
         self.rank, self.size = self.communicator.rank, self.communicator.size
         self._rank_has_left, self._process = False, os.getpid()
         self._share_cores()
-        atexit.register(self._leave)
+        atexit.register(self.leave)
 
     def _share_cores(self) -> None:
         """Divide each core among the ranks that may run on it."""
@@ -42,8 +50,10 @@ class World:
         if not os.environ.get("NTS_NUM_THREADS", "").strip():
             set_num_threads(min(get_num_threads(), max(1, len(cores) // sharing)))
 
-    def _leave(self) -> None:
+    def leave(self) -> None:
+        """Tell the others, who would wait at their next exchange."""
         if not (self._rank_has_left or self.mpi.Is_finalized()) and os.getpid() == self._process:
+            self._rank_has_left = True
             self._announce(_LEAVING)
 
     def _announce(self, checksum: int) -> tuple[int, int]:
@@ -96,8 +106,24 @@ def _end_job(print_exception: Callable[..., Any], *exception: Any) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-if _LAUNCHED:  # a rank may fail before it joins
+def _join_to_leave(script: FrameType, process: int) -> None:
+    """After `sys.exit`, join the job if this rank has not, since the others may wait for that.
+
+    A script that ran to its end without joining is one of several that each work alone.
+    """
+    finished = dis.opname[script.f_code.co_code[script.f_lasti]].startswith("RETURN")
+    if not finished and os.getpid() == process and not world.cache_info().currsize:
+        with suppress(RuntimeError):  # then the others cannot join either
+            if joined := world():
+                joined.leave()
+
+
+if _LAUNCHED:  # a rank may fail or exit before it joins
     sys.excepthook = partial(_end_job, sys.excepthook)
+    _is_rank = os.environ.setdefault(_RANK_PROCESS, str(os.getpid())) == str(os.getpid())
+    if _is_rank and _LAUNCHER in PATIENT:
+        _script = [*traceback.walk_stack(sys._getframe())][-1][0]
+        atexit.register(_join_to_leave, _script, os.getpid())
 
 
 @cache
@@ -110,11 +136,12 @@ def world() -> World | None:
     except (ImportError, RuntimeError) as error:  # the latter is for a missing MPI library
         message = "several processes need MPI: pip install 'autograd_nts[mpi]'"
         raise RuntimeError(message) from error
-    launched = max(int(os.environ.get(name) or 1) for name in _LAUNCHER_SIZES)
-    if MPI.COMM_WORLD.size == 1 < launched:
+    if MPI.Is_finalized():
+        raise RuntimeError("the ranks cannot join, because MPI.Finalize has been called")
+    if _LAUNCHER and MPI.COMM_WORLD.size == 1 < _PROCESSES:
         raise RuntimeError(
-            f"{launched} processes were started, but each sees only itself: "
-            "use the mpiexec of the MPI library that mpi4py has loaded"
+            f"{_PROCESSES} processes were started, but each sees only itself and would train "
+            f"alone: {_LAUNCHER.cure}. If they are meant to, unset {_LAUNCHER.rank}"
         )
     return World(MPI) if MPI.COMM_WORLD.size > 1 else None
 

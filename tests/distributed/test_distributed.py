@@ -11,6 +11,7 @@ import pytest
 import autograd_nts as nts
 from autograd_nts import distributed
 
+from ..processes import run_python
 from . import scenarios
 
 ROOT = Path(__file__).parents[2]
@@ -95,6 +96,37 @@ def test_an_exception_before_joining_ends_the_job():
     job = two_ranks("-c", script)
     assert job.returncode != 0
     assert "ZeroDivisionError" in job.stderr
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(3)", "from mpi4py import MPI; raise SystemExit"])
+def test_an_exit_before_joining_ends_the_job(ending):
+    script = f"import os, sys, autograd_nts as nts\nif os.environ['PMI_RANK'] == '1': {ending}\n"
+    job = two_ranks("-c", script + "nts.distributed.average(1.0)")
+    assert job.returncode != 0
+    assert "another rank has ended" in job.stderr
+
+
+def test_ranks_that_never_join_and_their_children_end_well():
+    child = "subprocess.run([sys.executable, '-c', 'import autograd_nts; exit()'], check=True)"
+    job = two_ranks("-c", f"import subprocess, sys, autograd_nts; {child}; sys.exit()")
+    assert (job.returncode, job.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "2"}, "2 processes .* srun --mpi"),
+        ({"MV2_COMM_WORLD_RANK": "2"}, "3 processes .* use the mpiexec"),
+    ],
+)
+def test_processes_that_cannot_find_each_other_raise(variables, message):
+    with pytest.raises(AssertionError, match=f"RuntimeError: {message}"):
+        run_python("-c", "import autograd_nts as nts; nts.distributed.size()", **variables)
+
+
+def test_one_process_in_a_batch_script_needs_no_mpi():
+    script = "import sys, autograd_nts.distributed as d; print(d.size(), 'mpi4py' in sys.modules)"
+    assert run_python("-c", script, SLURM_PROCID="0", SLURM_NTASKS="8") == "1 False\n"
 
 
 def test_without_mpiexec_there_is_one_rank_and_no_mpi(run):
