@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any, NamedTuple
@@ -14,15 +14,19 @@ from typing import Any, NamedTuple
 from ..core.instruments import Instrument, using
 from ..core.lower import Origin
 from ..core.plan import Plan
+from ..core.scopes import Scope, model_names
+from ..graph.base import BaseGraph
 from ..graph.costs import Cost, cost_of
 from ..graph.listing import counted, duration, table
 from ..graph.nodes import kernel_name, of_source
 from ..ir.steps import Host, Step
 from ..runtime.files import FilePath, write_whole
 from .places import Place, current_place
+from .timings import Run, Timing, timings
 
-MOST_EVENTS = 1_000_000  # in the Chrome trace; the totals go on counting
+MOST_EVENTS = 1_000_000  # for the Chrome trace and for drawings; the totals go on counting
 MOST_ROWS = 20
+COLUMNS = ("kernel", "source", "module")
 MOST_NAMED = 4  # operators in a fused kernel's name
 
 
@@ -32,6 +36,13 @@ class Part(NamedTuple):
     kernel: str
     source: str
     module: str
+    model: Scope | None
+
+    def at(self, by: str, models: Mapping[Scope, str]) -> str:
+        """Its line, or its module with the model's name if that has one."""
+        if by == "module" and self.model and self.model in models:
+            return f"{models[self.model]}.{self.module}".removesuffix(".")
+        return getattr(self, by)
 
 
 class Site(NamedTuple):
@@ -61,7 +72,8 @@ class Row(NamedTuple):
 def _part(origin: Origin, place: Place) -> Part:
     operator = origin.instruction.operator
     assert operator is not None
-    return Part(kernel_name(operator.name), **of_source(place.of(origin.instruction).source))
+    place = place.of(origin.instruction)
+    return Part(kernel_name(operator.name), **of_source(place.source), model=place.model)
 
 
 class _TimedPlan:
@@ -76,7 +88,7 @@ class _TimedPlan:
         steps: list[Step] = [tick, tick, tick, *(x for step in self.steps for x in (step, tick))]
         self.execute = plan.backend.prepare(plan.schedule._replace(steps=steps))
 
-    def _sites(self, place: Place) -> Iterator[Site]:
+    def sites_at(self, place: Place) -> Iterator[Site]:
         seen: set[tuple[int, ...]] = set()
         for step in self.steps:
             origins = [*filter(None, step.origins)]
@@ -84,15 +96,12 @@ class _TimedPlan:
             yield Site(tuple([_part(x, place) for x in origins]), cost_of(step), key not in seen)
             seen.add(key)
 
-    def run(self, arrays: Sequence[Any], place: Place) -> list[tuple[Site, int, int]]:
-        """Each kernel, with its start and its duration in nanoseconds."""
-        if place not in self.sites:
-            self.sites[place] = [*self._sites(place)]
+    def run(self, arrays: Sequence[Any]) -> list[tuple[int, int]]:
+        """Each step's start and length in nanoseconds."""
         self.ticks.clear()
         self.execute(*arrays)
-        idle, spans = self.ticks[2] - self.ticks[1], pairwise(self.ticks[2:])
-        pairs = zip(self.sites[place], spans, strict=True)
-        return [(site, start, max(stop - start - idle, 1)) for site, (start, stop) in pairs]
+        idle = self.ticks[2] - self.ticks[1]
+        return [(start, max(stop - start - idle, 1)) for start, stop in pairwise(self.ticks[2:])]
 
 
 def _scaled(number: float, unit: str = "") -> str:
@@ -112,7 +121,8 @@ class profile(Instrument):
     def __init__(self) -> None:
         self._calls: Counter[Site] = Counter()
         self._time: Counter[Site] = Counter()
-        self._events: list[tuple[Site, int, int, int]] = []
+        self._runs: list[tuple[Run, list[Site]]] = []
+        self._events = 0
         self._timed: dict[tuple[Plan, int], _TimedPlan] = {}
         self._blocks: list[tuple[Any, int]] = []
         self._wall = 0
@@ -134,14 +144,17 @@ class profile(Instrument):
         thread = threading.get_ident()
         if (timed := self._timed.get((plan, thread))) is None:
             timed = self._timed[plan, thread] = _TimedPlan(plan)
-        spans = timed.run(arrays, current_place())
+        if (place := current_place()) not in timed.sites:
+            timed.sites[place] = [*timed.sites_at(place)]
+        run, sites = Run(plan, place, thread, timed.run(arrays)), timed.sites[place]
         for each in (self, *rest):
             assert isinstance(each, profile)
-            for site, start, length in spans:
+            for site, (_, length) in zip(sites, run.spans, strict=True):
                 each._calls[site] += 1
                 each._time[site] += length
-                if len(each._events) < MOST_EVENTS:
-                    each._events.append((site, start, length, thread))
+            if each._events < MOST_EVENTS:
+                each._events += len(sites)
+                each._runs.append((run, sites))
 
     seconds = _total("seconds", "The time that all kernels took.")
     calls = _total("calls", "How many kernels ran.")
@@ -153,11 +166,14 @@ class profile(Instrument):
 
         A kernel that was fused from several lines or modules is shared equally among them.
         """
-        if by not in Part._fields:
+        if by not in COLUMNS:
             raise ValueError(f"by must be 'kernel', 'source' or 'module', not {by!r}")
         totals: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0, 0])
+        models = model_names((x.model for site in self._calls for x in site.parts), {})
         for site, calls in self._calls.items():
-            names = {site.name} if by == "kernel" else {getattr(x, by) for x in site.parts} or {""}
+            names = (
+                {site.name} if by == "kernel" else {x.at(by, models) for x in site.parts} or {""}
+            )
             for name in names:
                 total = totals[name]
                 total[0] += self._time[site] / 1e9 / len(names)
@@ -167,13 +183,9 @@ class profile(Instrument):
         rows = [Row(name, time, *map(round, rest)) for name, (time, *rest) in totals.items()]
         return sorted(rows, key=lambda row: -row.seconds)
 
-    def _by_part(self) -> dict[Part, float]:
-        """The time of each (kernel, source, module). Drawings are coloured by it."""
-        found: dict[Part, float] = defaultdict(float)
-        for site, time in self._time.items():
-            for part in site.parts:
-                found[part] += time / 1e9 / len(site.parts)
-        return dict(found)
+    def timings(self, graph: BaseGraph) -> list[Timing]:
+        """The time of each of the graph's nodes, or groups of fused nodes, the slowest first."""
+        return timings(graph, [run for run, _ in self._runs])
 
     def table(self, by: str = "kernel", most: int | None = MOST_ROWS) -> str:
         """The `most` slowest of `rows(by)`, as text."""
@@ -193,25 +205,26 @@ class profile(Instrument):
         head = f"Profile: {counted(self.calls, 'kernel call')} took {duration(self.seconds)}"
         head += f", of {duration(self._wall / 1e9)} in all" * (not self._blocks)
         layered = any(part.module for site in self._calls for part in site.parts)
-        return "\n\n".join([head, *map(self.table, Part._fields[: 2 + layered])]).strip()
+        return "\n\n".join([head, *map(self.table, COLUMNS[: 2 + layered])]).strip()
 
     __repr__ = __str__
 
     def export_chrome_trace(self, path: FilePath) -> None:
         """Write each kernel call in the Trace Event format, which Perfetto and Chrome show."""
-        zero = min((start for _, start, _, _ in self._events), default=0)
+        zero = min((start for run, _ in self._runs for start, _ in run.spans), default=0)
         fixed = {
             site: {
                 **{"name": site.name, "cat": site.cost.kind, "ph": "X", "pid": os.getpid()},
                 "args": {
                     **{"flops": site.cost.flops, "bytes": site.cost.bytes},
-                    **{by: sorted({getattr(x, by) for x in site.parts}) for by in Part._fields},
+                    **{by: sorted({getattr(x, by) for x in site.parts}) for by in COLUMNS},
                 },
             }
             for site in self._calls
         }
         events = [
-            {**fixed[site], "ts": (start - zero) / 1e3, "dur": length / 1e3, "tid": thread}
-            for site, start, length, thread in self._events
+            {**fixed[site], "ts": (start - zero) / 1e3, "dur": length / 1e3, "tid": run.thread}
+            for run, sites in self._runs
+            for site, (start, length) in zip(sites, run.spans, strict=True)
         ]
         write_whole(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}).encode())

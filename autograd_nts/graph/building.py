@@ -14,7 +14,7 @@ from ..core.errors import Source, located
 from ..core.levels import Level
 from ..core.mode import entering
 from ..core.opdef import OpDef
-from ..core.plan import Plan
+from ..core.plan import HERE, Plan
 from ..core.program import Program, Variable
 from ..core.scopes import Scope, model_and_path, model_names
 from ..core.staging import Staged, stage
@@ -48,14 +48,18 @@ class _Builder:
             self.models[number] = model
         return number
 
-    def name_models(self, variables: Mapping[str, Any]) -> None:
-        """Where several models ran, each path starts with the name of the model's variable."""
+    def finish_paths(self, variables: Mapping[str, Any]) -> None:
+        """Start each path with its model's name if several ran, and give parameters theirs."""
         scopes = ((inspect.getattr_static(x, "_scope", 0), name) for name, x in variables.items())
         known = {scope: name for scope, name in scopes if isinstance(scope, Scope)}
         if names := model_names(self.models.values(), known):
+            self.graph.graph["models"] = tuple(names.values())
             for node, model in self.models.items():
                 data = self.graph.nodes[node]
                 data["module"] = f"{names[model]}.{data['module']}".removesuffix(".")
+        for node, data in self.graph.nodes(data=True):
+            if data["op"] in nodes.LEAVES:
+                data["module"] = nodes.layer_of(self.graph, node)
 
     def leaf(self, op: str, spec: Spec, label: str | None, **data: Any) -> Port:
         data |= nodes.of_leaf(op) | nodes.of_results([spec])
@@ -116,7 +120,7 @@ class _Builder:
         for target, (node, _) in zip(targets, outputs, strict=False):
             if target not in (updates := graph.nodes[node].get("updates", ())):
                 graph.nodes[node]["updates"] = (*updates, target)
-        self.name_models(_outer_variables(f))
+        self.finish_paths(_outer_variables(f))
         graph.name = getattr(f, "__name__", type(f).__name__)
         graph.outputs = [*map(as_output, outputs[staged.changes :])]
         leaves = [... if leaf is Tensor else leaf for leaf in staged.leaves]
@@ -224,6 +228,19 @@ def make_graph(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     return builder.finish(staged, f, [ports[x] for x in program.outputs])
 
 
+def program_graph(
+    program: Program, merge: bool = False, source: Source | None = None
+) -> tuple[Graph, dict[Variable, Port]]:
+    """A bare program's graph, and each variable's place in it. `source` stands for `HERE`."""
+    builder = _Builder()
+    inputs = zip(program.inputs, program.specs_of(program.inputs), strict=True)
+    ports = {x: builder.input(spec, None) for x, spec in inputs if spec}
+    listed = (x._replace(source=source) if x.source == HERE else x for x in program.instructions)
+    builder.program(replace(program, instructions=tuple(listed)), ports, {}, merge)
+    builder.graph.outputs = [as_output(ports[x]) for x in program.outputs if x is not None]
+    return builder.graph, ports
+
+
 def _unmarked(value: Value) -> Value:
     """The value without the records that merely mark it as an input of a transform."""
     while (mark := value.record) and not (mark.operator or mark.owner) and mark.inputs:
@@ -272,7 +289,7 @@ def graph_of(tensor: Tensor) -> Graph:
             gradient_of=numbers.get(record.cause),
         )
     builder.graph.outputs = [as_output(port(result))]
-    builder.name_models({})
+    builder.finish_paths({})
     builder.graph.name = tensor.name or ""
     return builder.graph
 

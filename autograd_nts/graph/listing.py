@@ -13,7 +13,7 @@ import numpy as np
 
 from .base import BaseGraph, as_port
 from .checking import check_nodes, derived, edges_into, running_order
-from .nodes import CONSTANT, LEAVES, Data, results_in, short_source
+from .nodes import CONSTANT, LEAVES, Data, layer_of, results_in, short_source
 
 MOST_LISTED = 1000  # nodes; a larger graph prints as a summary
 MOST_ROWS = 25  # of a table in the summary
@@ -45,11 +45,10 @@ def described(graph: BaseGraph) -> dict[Any, Data]:
         # A gradient first takes the operands of the node that it differentiates: one per result.
         data["saved"] = len(results) if operator and operator.order else 0
     for node, data in found.items():
-        if data["op"] in LEAVES and not data["module"]:  # a parameter belongs where it is used
-            users = {found[user]["module"] for user in graph.succ[node]}
-            own = str(data.get("label") or "").rpartition(".")[0]
-            shared = shared_module(users) if data["op"] == CONSTANT else ""
-            data["module"] = own if own and own in users else shared
+        if data["op"] in LEAVES and not data["module"]:
+            data["module"] = layer_of(graph, node)
+        if data["op"] == CONSTANT and not data["module"]:  # it belongs where it is used
+            data["module"] = shared_module({found[user]["module"] for user in graph.succ[node]})
     return found
 
 

@@ -18,6 +18,7 @@ from ..core.value import Value
 from ..ir.spec import Spec
 from ..names.aliases import resolve
 from ..names.opcodes import op_name
+from .base import BaseGraph
 
 Data = dict[str, Any]  # a node's attributes
 INPUT, CONSTANT = LEAVES = ("input", "constant")
@@ -54,6 +55,24 @@ def of_source(source: Source | None) -> Data:
         return {"source": "", "module": ""}
     path = model_and_path(source[2])[1]
     return {"source": intern(f"{source[0]}:{source[1]}"), "module": intern(".".join(path))}
+
+
+def split_module(graph: BaseGraph, module: str) -> tuple[str, str]:
+    """A node's `module` as its model's name, which is empty for a lone model, and the path."""
+    model, _, path = module.partition(".")
+    return (model, path) if model in graph.graph.get("models", ()) else ("", module)
+
+
+def layer_of(graph: BaseGraph, leaf: Any) -> str:
+    """The module of a leaf whose label is a parameter's path, and that its layer uses."""
+    own = str(graph.nodes[leaf].get("label") or "").rpartition(".")[0]
+    for user in graph.succ[leaf] if own else ():
+        model, path = split_module(graph, module := graph.nodes[user].get("module", ""))
+        if path and f".{own}".endswith(f".{path}"):  # an argument's name may come first
+            return module
+        if path and own.startswith(f"{path}."):  # a layer may use its children's weights itself
+            return f"{model}.{own}".removeprefix(".")
+    return ""
 
 
 def short_source(data: Data) -> str:

@@ -6,7 +6,7 @@ backward pass runs up again, and the gradient of that runs down.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from . import listing
 from .base import BaseGraph, as_port
 from .listing import escaped, scalar, types
-from .nodes import CONSTANT, INPUT, LEAVES, Data, short_source
+from .nodes import CONSTANT, LEAVES, Data, short_source
 
 MOST_CHARACTERS = 48  # on a line of a box; details show the rest
 MOST_LEVELS = 16  # of modules within modules
@@ -29,7 +29,7 @@ KINDS = {
     "higher": ("#F1E3F5", "#8E4BA3", "higher gradient"),
 }
 LEAF_KINDS = (*LEAVES, "number")
-_HOT = (248, 141, 98)
+HOT = (248, 141, 98)
 
 
 class Box(NamedTuple):
@@ -43,8 +43,8 @@ class Box(NamedTuple):
     fill: str
     beside: str | None = None
     returned: bool = False
-    seconds: float = 0
     sums: str | None = None  # the box whose gradients it adds up
+    of: str | None = None  # the box that it is a gradient of
 
 
 class Arrow(NamedTuple):
@@ -61,10 +61,19 @@ class Arrow(NamedTuple):
     upward: bool = False
 
 
+class Time(NamedTuple):
+    """What a kernel took. Nobody can say how a fused kernel's time divides among its boxes."""
+
+    boxes: tuple[str, ...]
+    seconds: float
+    calls: int
+
+
 class Picture(NamedTuple):
     title: str
     boxes: list[Box]
     arrows: list[Arrow]
+    times: list[Time]
 
 
 def _short(text: object) -> str:
@@ -139,26 +148,21 @@ def _rows(found: dict[Any, Data]) -> tuple[dict[Any, float], dict[Any, Any], set
     return heights, beside, rising
 
 
-def _times(found: dict[Any, Data], profile: Any) -> dict[Any, float]:
-    """Nodes that have the same kernel, line and module share their time equally."""
-    if profile is None:
-        return {}
-    seconds = profile._by_part()
-    keys = {node: (x["kernel"], x["source"], x["module"]) for node, x in found.items()}
-    counts = Counter(keys.values())
-    times = {node: seconds[key] / counts[key] for node, key in keys.items() if key in seconds}
-    if not times:
-        raise ValueError("the profile has timed none of this graph's lines: run its function in it")
-    return times
-
-
-def _heated(boxes: list[Box]) -> list[Box]:
+def _heated(boxes: list[Box], times: list[Time]) -> list[Box]:
     """The boxes with their times, and the redder the slower."""
-    most = max((box.seconds for box in boxes), default=0)
+    own: dict[str, float] = defaultdict(float)
+    shared: dict[str, float] = defaultdict(float)
+    for members, seconds, _ in times:
+        for name in members:
+            (own if len(members) == 1 else shared)[name] += seconds
+    most = max((own[box.id] + shared[box.id] for box in boxes), default=0)
 
     def heated(box: Box) -> Box:
-        fill = "#" + "".join(f"{round(255 + (c - 255) * box.seconds / most):02X}" for c in _HOT)
-        time = {"time": listing.duration(box.seconds)} if box.seconds else {}
+        heat = (own[box.id] + shared[box.id]) / most
+        fill = "#" + "".join(f"{round(255 + (c - 255) * heat):02X}" for c in HOT)
+        parts = (own[box.id], ""), (shared[box.id], " shared")
+        text = " + ".join(listing.duration(seconds) + word for seconds, word in parts if seconds)
+        time = {"time": text} if text else {}
         return box._replace(
             fill=fill, lines=[*box.lines, *time.values()], details=box.details | time
         )
@@ -166,8 +170,9 @@ def _heated(boxes: list[Box]) -> list[Box]:
     return [*map(heated, boxes)] if most else boxes
 
 
-def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box], list[Arrow]]:
+def _folded(picture: Picture, depth: int) -> Picture:
     """Each module that lies `depth` levels inside others becomes one box for each pass."""
+    title, boxes, arrows, times = picture
     groups: dict[tuple[tuple[str, ...], str], list[Box]] = {}
     kept = [box for box in boxes if len(box.module) <= depth]
     for box in boxes:
@@ -187,7 +192,6 @@ def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box
                 KINDS[kind][0],
                 None if forward is members else homes[forward[0].id],
                 any(box.returned for box in members),
-                sum(box.seconds for box in members),
             )
         )
     joined: dict[tuple[str, str], Arrow] = {}
@@ -197,20 +201,20 @@ def _folded(boxes: list[Box], arrows: list[Arrow], depth: int) -> tuple[list[Box
             joined.setdefault((tail, head), arrow._replace(tail=tail, head=head))
     order = {homes.get(box.id, box.id): place for place, box in enumerate(boxes)}
     kept = [box._replace(beside=homes.get(box.beside or "", box.beside)) for box in kept]
-    return sorted(kept, key=lambda box: order[box.id]), list(joined.values())
+    times = [x._replace(boxes=(*{homes.get(name, name) for name in x.boxes},)) for x in times]
+    return Picture(title, sorted(kept, key=lambda box: order[box.id]), [*joined.values()], times)
 
 
 class _PictureBuilder:
     """Works out the boxes and arrows of each node."""
 
-    def __init__(self, graph: BaseGraph, profile: Any) -> None:
+    def __init__(self, graph: BaseGraph) -> None:
         self.found = found = listing.described(graph)
         self.ids = {
             node: f"n{node}" if type(node) is int and node >= 0 else f"x{place}"
             for place, node in enumerate(found)
         }
         self.heights, self.beside, self.rising = _rows(found)
-        self.times = _times(found, profile)
         self.returned = {as_port(output)[0] for output in graph.outputs}
         self.boxes = {self.ids[node]: self.box(node, data) for node, data in found.items()}
         # A constant that only the backward pass reads, such as its seed, goes at the bottom.
@@ -239,7 +243,7 @@ class _PictureBuilder:
                 self.boxes.update({box.id: box._replace(beside=head) for box in boxes})
 
     def box(self, node: Any, data: Data) -> Box:
-        kind, module = _kind(data), "" if data["op"] == INPUT else data["module"]
+        kind, module = _kind(data), data["module"]
         if not data["order"] and (of := data.get("gradient_of")) in self.found:
             module = listing.shared_module([module, self.found[of]["module"]])
         return Box(
@@ -251,8 +255,8 @@ class _PictureBuilder:
             fill=KINDS[kind][0],
             beside=self.ids.get(self.beside.get(node)),
             returned=node in self.returned,
-            seconds=self.times.get(node, 0),
             sums=None if data["order"] else self.ids.get(data.get("gradient_of")),
+            of=self.ids.get(data.get("gradient_of")),
         )
 
     def number_for(self, number: Box, user: Box) -> str:
@@ -302,8 +306,11 @@ def _links(boxes: list[Box]) -> Iterator[Arrow]:
 def picture_of(graph: BaseGraph, fold: int | None = None, profile: Any = None) -> Picture:
     if fold is not None and (type(fold) is not int or fold < 0):
         raise ValueError(f"fold is how many levels of modules stay open, such as 0, not {fold!r}")
-    builder = _PictureBuilder(graph, profile)
-    boxes, arrows = list(builder.boxes.values()), builder.arrows
-    if fold is not None:
-        boxes, arrows = _folded(boxes, arrows, fold)
-    return Picture(escaped(graph.name), _heated(boxes), [*arrows, *_links(boxes)])
+    builder = _PictureBuilder(graph)
+    timings = [] if profile is None else profile.timings(graph)
+    if profile is not None and not timings:
+        raise ValueError("the profile has timed none of this graph's lines: run its function in it")
+    times = [Time((*map(builder.ids.__getitem__, nodes),), *rest) for nodes, *rest in timings]
+    picture = Picture(escaped(graph.name), [*builder.boxes.values()], builder.arrows, times)
+    title, boxes, arrows, times = picture if fold is None else _folded(picture, fold)
+    return Picture(title, _heated(boxes, times), [*arrows, *_links(boxes)], times)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import autograd_nts as nts
 from autograd_nts import nn
+from autograd_nts.debugging import profiling
 
 from ..graph.examples import line_with
 
@@ -81,3 +82,52 @@ def test_errors_keep_their_line_and_an_empty_profile_prints(run):
     assert "0 kernel calls" in str(nts.profile())
     with pytest.raises(ValueError, match="'kernel', 'source' or 'module'"):
         p.rows("line")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Gives a function that makes the next steps of plans seem to take these nanoseconds."""
+    lengths = []
+    run = profiling._TimedPlan.run
+
+    def scripted(self, arrays):
+        return [(start, lengths.pop(0) if lengths else 1) for start, _ in run(self, arrays)]
+
+    monkeypatch.setattr(profiling._TimedPlan, "run", scripted)
+    return lengths.extend
+
+
+def test_nodes_that_look_alike_each_have_their_own_time(run, clock):
+    def f(x, w):
+        for _ in range(3):
+            x = x @ w
+        return x
+
+    x, w, compiled = nts.ones((80, 80)), nts.eye(80), run(f)
+    clock([100, 700, 200] * 2)
+    with nts.profile() as p:
+        compiled(x, w), compiled(x, w)
+    for g in (nts.make_graph(f, x, w), nts.jit(f).graph(x, w)):
+        first, second, third = (n for n, name in g.nodes(data="kernel") if name == "matmul")
+        expected = [((second,), 1400e-9, 2), ((third,), 400e-9, 2), ((first,), 200e-9, 2)]
+        assert p.timings(g) == expected
+
+
+def test_a_fused_kernel_has_one_time_for_all_its_nodes(clock):
+    def f(x):
+        np.cos(x)
+        return np.exp(np.sin(x)) + np.sin(x)
+
+    clock([5000])
+    with nts.profile() as p:
+        nts.jit(f)(np.ones(5000))
+    g = nts.make_graph(f, np.ones(5000))  # 1 cos is dead, and 4 sin repeats 2
+    assert p.timings(g) == [((2, 3, 5), 5e-6, 1)]
+    assert g.to_dot(profile=p).count("time: 5 µs shared") == 3
+
+
+def test_the_modules_of_two_models_stay_apart(run):
+    first, second = (nn.Sequential(nn.Linear(6, 6, bias=False)) for _ in range(2))
+    with nts.profile() as p:
+        run(lambda x: second(first(x)))(nts.tensor(A, "float32"))
+    assert {row.name for row in p.rows("module")} == {"Sequential.0", "Sequential_2.0"}

@@ -74,3 +74,21 @@ def test_two_models_stay_apart(tmp_path):
     assert products(loss(X).graph()) == ["Sequential.0", "Sequential_2.0"]
     nts.make_graph(nts.checkpoint(loss), X).save(tmp_path / "both.nts")
     assert nts.Graph.load(tmp_path / "both.nts")(X).item() == 0
+
+
+def test_parameters_lie_in_their_layer():
+    model = Model()
+    optimizer = nts.optim.Adam(model.parameters())
+
+    def step(x):
+        sum(model(x)).sum().backward()
+        optimizer.step()
+
+    def pure(params):
+        return nn.functional_call(model, params, X)
+
+    expected = {name: name.rpartition(".")[0] for name, _ in model.named_parameters()}
+    graphs = nts.make_graph(step, X), nts.make_graph(pure, model.state_dict())
+    for g in (*graphs, sum(model(X)).graph()):
+        found = {str(x["label"]).removeprefix("params."): x["module"] for x in g.nodes.values()}
+        assert {name: found[name] for name in expected} == expected

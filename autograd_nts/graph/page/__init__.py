@@ -10,7 +10,9 @@ from typing import Any
 
 from ..base import BaseGraph
 from ..listing import headline
-from ..picture import KINDS, picture_of
+from ..picture import HOT, KINDS, picture_of
+
+_SCRIPTS = ("tree", "layout", "drawing", "camera", "page")  # each uses only those before it
 
 
 def _asset(name: str) -> str:
@@ -24,7 +26,8 @@ def to_html(
     data = {
         "boxes": [box._asdict() for box in picture.boxes],
         "arrows": picture.arrows,
-        **{"kinds": KINDS, "fold": fold, "across": across},
+        "times": [time._asdict() for time in picture.times],
+        **{"kinds": KINDS, "hot": HOT, "fold": fold, "across": across},
     }
     return Template(_asset("page.html")).substitute(
         title=html.escape(headline(graph)),
@@ -32,5 +35,5 @@ def to_html(
         data=json.dumps(data, separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c"),
         style=_asset("page.css"),
         dagre=f"/* {_asset('dagre-licence.txt')}*/\n{_asset('dagre.min.js')}",
-        script=_asset("layout.js") + _asset("page.js"),
+        script="".join(_asset(f"{name}.js") for name in _SCRIPTS),
     )

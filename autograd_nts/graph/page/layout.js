@@ -3,7 +3,6 @@
 // A node, its parameters and its gradients make one row, which dagre places as a whole. An open
 // group is laid out by itself, and is then one row of its parent. In every row x = 0 is the gap
 // between the forward pass and the gradients, so both passes form columns.
-"use strict";
 const [GAP, MARGIN, CAPTION] = [22, 12, 12];
 const LEAST_WIDTH = { input: 96, forward: 96, gradient: 150, higher: 150 };
 const LANE = (GAP + LEAST_WIDTH.gradient) / 2; // the middle of the gradients' column
@@ -51,7 +50,8 @@ function shift({ places, routes }, x, y) {
 function layOutGroup(group, sizeOf, arrowsIn) {
   const graph = new dagre.graphlib.Graph({ multigraph: true });
   graph.setGraph({ nodesep: 16, ranksep: 32, edgesep: 14 });
-  const [rows, rowOf, routes] = [rowsOf(group, sizeOf, arrowsIn), new Map(), []];
+  const [everyRow, rowOf, routes] = [rowsOf(group, sizeOf, arrowsIn), new Map(), []];
+  const [rows, aside] = [false, true].map((wanted) => everyRow.filter(({ places }) => Boolean(places[0].item.aside) === wanted));
   rows.forEach(({ places }, number) => {
     const [[left, right], [top, bottom]] = [extent(places, "x", "width"), extent(places, "y", "height")];
     graph.setNode(number, { width: 2 * Math.max(-left, right), height: bottom - top });
@@ -61,11 +61,12 @@ function layOutGroup(group, sizeOf, arrowsIn) {
     const route = { ...arrow, bends: [] };
     const ends = [rowOf.get(arrow.tail), rowOf.get(arrow.head)];
     routes.push(route);
-    if (ends[0] === ends[1] || !arrow.solid) continue;
+    if (ends[0] === ends[1] || !arrow.solid || group.aside) continue;
     if (arrow.upward) ends.reverse();
     if (!graph.hasEdge(...ends)) graph.setEdge(...ends, { weight: 1 });
     route.edge = graph.edge(...ends);
   }
+  if (group.aside) rows.slice(1).forEach((_, number) => graph.setEdge(number, number + 1, {})); // one column
   if (rows.length) dagre.layout(graph);
   rows.forEach((row, number) => shift(row, graph.node(number).x, graph.node(number).y));
   const tallest = new Map(); // by the middle of each rank: a long arrow must clear all of it
@@ -79,9 +80,13 @@ function layOutGroup(group, sizeOf, arrowsIn) {
       .flatMap(({ x, y }) => [-1, 1].map((side) => ({ x: x + lane, y: y + (side * tallest.get(y)) / 2 })));
     if (route.upward) route.bends.reverse();
   }
+  for (const row of aside) {
+    const [flow, own] = [[...rows.flatMap((each) => each.places), ...routes.flatMap((route) => route.bends)], row.places];
+    shift(row, extent(flow, "x", "width")[1] - extent(own, "x", "width")[0] + 3 * GAP, extent(flow, "y", "height")[0] - extent(own, "y", "height")[0]);
+  }
   const all = {
-    places: rows.flatMap((row) => row.places),
-    routes: [...routes, ...rows.flatMap((row) => row.routes)],
+    places: [...rows, ...aside].flatMap((row) => row.places),
+    routes: [...routes, ...everyRow.flatMap((row) => row.routes)],
   };
   const points = [...all.places, ...all.routes.flatMap((route) => route.bends)];
   const [[left, right], [top, bottom]] = [extent(points, "x", "width"), extent(points, "y", "height")];
@@ -93,7 +98,9 @@ function layOutGroup(group, sizeOf, arrowsIn) {
 }
 
 // Where an arrow leaves one box and meets the other, with the bends between.
-function pointsOf({ kind, bends }, tail, head) {
+function pointsOf({ kind, bends, sideways }, tail, head) {
+  const side = (place, towards) => ({ x: place.x + (Math.sign(towards.x - place.x) * place.width) / 2, y: place.y, sideways });
+  if (sideways) return [side(tail, head), side(head, tail)];
   const lane = (place) => place.x + (place.item.children ? (isGradient(kind) ? LANE : -(GAP + LEAST_WIDTH.forward) / 2) : 0);
   const abreast = Math.abs(tail.y - head.y) < 1;
   if (abreast && Math.abs(tail.x - head.x) > (tail.width + head.width) / 2 + GAP + 1) {
@@ -101,8 +108,6 @@ function pointsOf({ kind, bends }, tail, head) {
     return [from, { x: (from.x + to.x) / 2, y: Math.min(from.y, to.y) - 12, over: true }, to];
   }
   const end = (place, towards) =>
-    abreast
-      ? { x: place.x + (Math.sign(towards.x - place.x) * place.width) / 2, y: place.y }
-      : { x: lane(place), y: place.y + (Math.sign(towards.y - place.y) * place.height) / 2 };
+    abreast ? side(place, towards) : { x: lane(place), y: place.y + (Math.sign(towards.y - place.y) * place.height) / 2 };
   return [end(tail, head), ...bends, end(head, tail)];
 }
