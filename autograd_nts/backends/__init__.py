@@ -1,4 +1,4 @@
-"""Memory, and machine code for the steps of `steps.py`. One package per device, loaded on use."""
+"""Memory, and machine code for the steps of `ir/steps.py`. A package per device, loaded on use."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..ir.steps import Schedule, Shape
+from ..runtime.interrupts import uninterrupted
 
 
 class Backend(Protocol):
@@ -29,6 +30,7 @@ class Backend(Protocol):
 
 
 @cache
+@uninterrupted()  # LLVM must not be left half imported
 def backend(device: str) -> Backend:
     """The back end of `device`."""
     return import_module(f"{__name__}.{device}")

@@ -157,9 +157,14 @@ class Builder:
         return self.view(x.args[0], small)
 
     def map(
-        self, name: str, *args: Node, dtype: np.dtype | None = None, detail: Any = None
+        self, name: str, *operands: Node | float, dtype: np.dtype | None = None, detail: Any = None
     ) -> Node:
-        """The scalar instruction `name` on each element. Operands broadcast, and share a dtype."""
+        """The scalar instruction `name` on each element.
+
+        Operands broadcast, and share a dtype. Python's numbers take that of the last node.
+        """
+        last = next(x for x in reversed(operands) if isinstance(x, Node))
+        args = tuple([x if isinstance(x, Node) else self.full((), x, last.dtype) for x in operands])
         dtype = dtype or (BOOL if name in _TESTS else args[-1].dtype)
         shape = broadcast_shapes(*(arg.shape for arg in args))
         if 0 in shape:
@@ -317,7 +322,11 @@ class Builder:
         """`cumsum`, `cumprod` or `argsort` along the last axis."""
         if not x.shape:
             raise ValueError("the operand needs at least one axis")
-        return self._node("rows", (x,), name, x.shape, INDEX if name == "argsort" else x.dtype)
+        dtype = INDEX if name == "argsort" else x.dtype
+        if x.dtype.char in "?e":  # numba has no arithmetic in these
+            wide = self.cast(x, INDEX if x.dtype == BOOL else SINGLE)
+            return self.cast(self.along_rows(name, wide), dtype)
+        return self._node("rows", (x,), name, x.shape, dtype)
 
     def check(self, x: Node, failed: Node, witness: Node, error: type, message: str) -> Node:
         """`x`, once the scalar `failed` has proved false. `{}` in `message` is the `witness`."""
@@ -333,6 +342,15 @@ class Builder:
         typed = tuple((shape, np.dtype(dtype)) for shape, dtype in results)
         call = self._node("host", args, (function, typed), (), BOOL)
         return [self._node("result", (call,), i, *each) for i, each in enumerate(typed)]
+
+    def lapack(self, name: str, batch: Shape, args: Sequence[Node], written: Shape) -> list[Node]:
+        """What the routine `name` makes of those of its arguments whose places are `written`.
+
+        An argument's leading axes are those of the `batch`, or 1 or missing if all calls share it.
+        """
+        call = self._node("lapack", args, (name, batch, written), (), BOOL)
+        outs = enumerate(args[i] for i in written)
+        return [self._node("result", (call,), i, x.shape, x.dtype) for i, x in outs]
 
 
 def _pieces_beside(base: Node, window: Window) -> list[Node] | None:

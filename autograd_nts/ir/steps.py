@@ -5,13 +5,15 @@ Shapes, strides and offsets count elements. A step never has an axis of length 0
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Shape = tuple[int, ...]
+ALIGNMENT = 64  # bytes, of each buffer in the arena
+SCIPY = "scipy_special_"
 
 
 @dataclass(eq=False)
@@ -49,8 +51,9 @@ class Scalar(NamedTuple):
     """One line of a loop's body. `args` are the numbers of earlier lines.
 
     `load` reads `loads[detail]`, `literal` is the number `detail`, `cast` converts, and `user`
-    calls the Python function `detail`. Any other name is an arithmetic instruction or a function
-    of C's maths library. float16 is computed in float32 and rounded by `cast` and by stores.
+    calls the Python function `detail`. `SCIPY` before a name calls that function of `scipy.special`
+    in float64. Any other name is an arithmetic instruction or a function of C's maths library.
+    float16 is computed in float32 and rounded by `cast` and by stores.
     """
 
     name: str
@@ -103,6 +106,10 @@ class Loop(Step):
     @property
     def is_copy(self) -> bool:
         return len(self.body) == len(self.loads) == 1 and not self.stores[0].combine
+
+    @property
+    def calls_scipy(self) -> bool:
+        return any(line.name.startswith(SCIPY) for line in self.body)
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Loop:
         stores = tuple(store._replace(access=change(store.access)) for store in self.stores)
@@ -157,8 +164,8 @@ class Routine(Step):
     gather       out[n, w] = table[r, w] at rows index[n]; indices are clamped
     scatter      out[r, w] at rows index[n] = values[n, w]; the last write wins
     scatter_add  the same, adding
-    With `sizes` (r, n), along each row:
-    cumsum       running sums; float32 is accumulated in float64
+    With `sizes` (r, n), along each row, in any dtype but bool and float16:
+    cumsum       running sums, which keep their digits in float32 too
     cumprod      running products
     argsort      a stable ascending order, as int64, with NaN last
     """
@@ -175,6 +182,25 @@ class Routine(Step):
     @property
     def writes(self) -> Sequence[Access]:
         return [self.out]
+
+
+@dataclass(eq=False)
+class Lapack(Routine):
+    """Calls `name` of LAPACK or BLAS `sizes[0]` times, with the addresses of its `operands`.
+
+    Each has one stride, from a call to the next. Those in `results`, of which `out` is the first,
+    are written. The step never fails: a `Check` on its `info` does.
+    """
+
+    results: tuple[Access, ...]
+
+    @property
+    def writes(self) -> Sequence[Access]:
+        return self.results
+
+    def with_accesses(self, change: Callable[[Access], Access]) -> Lapack:
+        operands, results = (tuple(map(change, x)) for x in (self.operands, self.results))
+        return replace(self, operands=operands, out=results[0], results=results)
 
 
 @dataclass(eq=False)
@@ -215,6 +241,13 @@ class Host(Step):
     def writes(self) -> Sequence[Access]:
         return [access for access, _ in self.results]
 
+    def run(self, operands: Iterable[np.ndarray]) -> Sequence[np.ndarray]:
+        try:
+            with np.errstate(all="ignore"):
+                return self.function(*operands)
+        except (ValueError, ArithmeticError) as error:
+            raise Failed(self, error) from None
+
 
 @dataclass(eq=False)
 class Strips(Step):
@@ -252,6 +285,14 @@ class Schedule(NamedTuple):
     steps: list[Step]
     arena: int
     arguments: int
+
+
+def pieces(length: int, size: int) -> int:
+    return -(-length // size)
+
+
+def aligned(size: int) -> int:
+    return pieces(size, ALIGNMENT) * ALIGNMENT
 
 
 def copy_loop(source: Access, target: Access, shape: Shape, order: Sequence[int] = (0,)) -> Loop:

@@ -7,9 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from math import prod
 
-from ..ir.steps import Access, Buffer, Check, Contract, Host, Loop, Step, copy_loop
-
-ALIGNMENT = 64
+from ..ir.steps import Access, Buffer, Check, Contract, Host, Loop, Step, aligned, copy_loop
 
 
 def _is_copy(step: Step) -> bool:
@@ -108,7 +106,7 @@ class _Plan:
                 events[2 * self.dies[buffer] + 1].append((False, buffer))
         for time in sorted(events):
             for takes, buffer in events[time]:
-                size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+                size = aligned(buffer.nbytes)
                 if takes:
                     buffer.start = arena.take(size)
                 else:

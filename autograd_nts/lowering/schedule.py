@@ -19,6 +19,7 @@ from ..ir.steps import (
     Check,
     Contract,
     Host,
+    Lapack,
     Loop,
     Routine,
     Scalar,
@@ -138,10 +139,28 @@ class _Scheduler:
             results = zip(self.results[root], (shape for shape, _ in types), strict=True)
             operands = tuple((self.dense(arg), arg.shape) for arg in root.args)
             self.add(Host(function, operands, tuple(results)))
+        elif root.kind == "lapack":
+            self.lapack(root)
         else:
             self.routine(root)
         if root in self.homes and self.places.get(root, self.homes[root]) != self.homes[root]:
             self.places[root] = self.copy(self.places[root], self.homes[root], root.shape)
+
+    def lapack(self, node: Node) -> None:
+        """A routine writes to copies of its arguments. Those go if the original is not needed."""
+        name, batch, written = node.detail
+        own, operands = {}, []
+        for i, x in enumerate(node.args):
+            if i in written:
+                own[i] = Access(Buffer(x.dtype, x.size), 0, dense_strides(x.shape))
+                if x.kind != "empty":
+                    self.copy(self.place(x), own[i], x.shape)
+            shared = prod(x.shape[: len(batch)]) == 1
+            stride = 0 if shared else prod(x.shape[len(batch) :])
+            operands.append((own.get(i) or self.dense(x))._replace(strides=(stride,)))
+        self.results[node] = [own[i] for i in written]
+        results = tuple(operands[i] for i in written)
+        self.add(Lapack(name, (prod(batch),), tuple(operands), results[0], results))
 
     def routine(self, node: Node) -> None:
         first, *rest = node.args

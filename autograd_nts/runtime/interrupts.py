@@ -1,12 +1,13 @@
-"""Keeps Ctrl-C out of a change to state that takes more than one native call."""
+"""Holds Ctrl-C back where it would do harm: in a change to state, and in LLVM."""
 
 from __future__ import annotations
 
+import gc
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 
 @contextmanager
@@ -16,11 +17,25 @@ def uninterrupted() -> Iterator[None]:
     if not in_main or not callable(handler := signal.getsignal(signal.SIGINT)):
         yield
         return
-    caught: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *args: caught.append(args))
+    caught: list[int] = []  # without the frame, which would put off its variables' destructors
+    signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
         if caught:
-            handler(*caught[0])
+            handler(caught[0], sys._getframe())
+
+
+@contextmanager
+def numba_at_work() -> Iterator[None]:
+    """A block that imports numba or has it compile.
+
+    An exception in one of llvmlite's callbacks can crash LLVM, and one in a destructor is lost.
+    numba leaves such objects in cycles, so they are collected before Ctrl-C is let through again.
+    """
+    with uninterrupted():
+        try:
+            yield
+        finally:
+            gc.collect()

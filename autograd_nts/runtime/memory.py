@@ -74,19 +74,19 @@ class _Block(np.ndarray):
     """Memory of the pool. As it is no plain array, views of a result refer to the result."""
 
     start: int
-    lease: _Lease | None
+    lease: Lease | None
 
 
-class _Lease(weakref.ref):
+class Lease(weakref.ref):
     """Joins a list of free ones when its array dies. No Python runs, which could swallow Ctrl-C."""
 
     __slots__ = ("block",)
-    block: _Block
+    block: Any
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.free: defaultdict[int, list[_Lease]] = defaultdict(list)  # by size
+        self.free: defaultdict[int, list[Lease]] = defaultdict(list)  # by size
         self.size = 0
 
     def take(self, shape: tuple[int, ...], dtype: np.dtype, size: int) -> np.ndarray:
@@ -100,7 +100,7 @@ class _Pool:
             block.start = -block.ctypes.data % _ALIGNMENT
             self.size += size
         array: np.ndarray = np.ndarray(shape, dtype, block, block.start)
-        block.lease = _Lease(array, free.append)
+        block.lease = Lease(array, free.append)
         block.lease.block = block
         return array
 

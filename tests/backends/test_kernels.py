@@ -93,6 +93,18 @@ def test_gather_scatter_scan_and_sort(width):
     np.testing.assert_array_equal(nts.grad(lambda t: t[index].sum())(table).numpy(), counts)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (2, 77), (1, 70_001), (9000, 7)])
+def test_sorting_is_stable_with_nan_last_however_the_rows_are_cut(shape):
+    x = RANDOM.choice([0.0, -0.0, np.nan, -np.inf, *range(30)], shape).astype("float32")
+    for dtype in ("float32", "float16", "bool"):
+        assert_exact(lambda x: np.argsort(x, stable=True), x.astype(dtype))
+
+
+def test_a_long_running_sum_keeps_its_digits():
+    x = np.full(100_000, 0.1, "float32")
+    np.testing.assert_allclose(nts.cumsum(x).numpy(), x.cumsum(dtype=float), 1e-7)
+
+
 @pytest.mark.parametrize(
     ("channels", "outputs", "options"),
     [(1, 16, {}), (19, 35, {"padding": (2, 1)}), (16, 8, {"stride": (2, 2), "dilation": (1, 2)})],

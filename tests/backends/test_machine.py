@@ -26,11 +26,10 @@ RECORD_SOURCES = """
 import numpy as np, pathlib, sys
 import autograd_nts as nts
 from autograd_nts.backends.cpu import loader
-cached = loader._cached
-def recording(path, source):
-    (pathlib.Path(sys.argv[1]) / path.stem).write_text(source)
-    return cached(path, source)
-loader._cached = recording
+def recording(key, source, load=loader._load):
+    (pathlib.Path(sys.argv[1]) / loader.digest(key)).write_text(source())
+    return load(key, source)
+loader._load = recording
 x = np.ones((40, 70), "float32")
 nts.jit(nts.grad(lambda x: nts.cross_entropy(np.tanh(x @ x.T) @ np.sin(x), np.arange(40))))(x)
 """
@@ -66,10 +65,21 @@ print(len(os.listdir(os.environ["NTS_CACHE_DIR"])), "numba" in sys.modules)
 """
 
 
-def test_a_warm_cache_serves_other_batch_sizes_without_numba(tmp_path):
-    count, compiled = run_python("-c", STEP, 64, NTS_CACHE_DIR=tmp_path).split()
-    assert compiled == "True"
-    assert run_python("-c", STEP, 64, 37, 100, NTS_CACHE_DIR=tmp_path).split() == [count, "False"]
+def test_a_model_needs_no_numba_and_its_kernels_serve_other_batch_sizes(tmp_path):
+    first = run_python("-c", STEP, 64, NTS_CACHE_DIR=tmp_path).split()
+    assert int(first[0]) > 0 and first[1] == "False"
+    assert run_python("-c", STEP, 64, 37, 100, NTS_CACHE_DIR=tmp_path).split() == first
+
+
+@pytest.mark.parametrize("level", ["0", "3"])
+def test_kernels_from_python_source_are_loaded_again_without_numba(level, tmp_path):
+    script = """
+import sys, autograd_nts as nts
+print(nts.tensor([3.0, -1, 5, -9]).cumsum().argsort().tolist(), "numba" in sys.modules)
+"""
+    for compiles in (True, False):
+        printed = run_python("-c", script, NTS_CACHE_DIR=tmp_path, NUMBA_OPT=level)
+        assert printed.strip() == f"[3, 1, 0, 2] {compiles}"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets the affinity")

@@ -113,16 +113,19 @@ def test_it_works_in_a_child_process(method):
 
 
 SCRIPT = """
-import sys, autograd_nts as nts
-print(nts.jit(nts.grad(lambda x: x * x))(3.0).item(), "numba" in sys.modules)
+import autograd_nts as nts
+from autograd_nts.backends.cpu import loader
+compiled, compile = [], loader._compile
+loader._compile = lambda *args: compiled.append(args) or compile(*args)
+print(nts.jit(nts.grad(lambda x: x * x))(3.0).item(), bool(compiled))
 """
 
 
 def test_a_cache_may_be_shared_damaged_or_impossible_to_write(tmp_path, pool):
     def compiles(folder):
-        value, imported = run_python("-c", SCRIPT, NTS_CACHE_DIR=str(folder)).split()
+        value, compiled = run_python("-c", SCRIPT, NTS_CACHE_DIR=str(folder)).split()
         assert value == "6.0"
-        return imported == "True"
+        return compiled == "True"
 
     assert any([*pool.map(compiles, [tmp_path] * 2)])
     first, *others = [path for path in tmp_path.rglob("*") if path.is_file()]

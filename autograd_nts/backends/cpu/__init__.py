@@ -1,4 +1,4 @@
-"""The CPU back end: vector kernels that numba compiles, walked by a native driver."""
+"""The CPU back end: vector kernels that LLVM compiles, walked by a native driver."""
 
 import numpy as np
 

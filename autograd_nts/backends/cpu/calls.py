@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ir.steps import COUNTER, Access, Buffer, Schedule, Shape
+from ...ir.steps import COUNTER, Access, Buffer, Schedule, Shape, pieces
+from ..scratch import Scratch
 from .code import POINTER, Function, Value
-
-ALIGNMENT = 64
 
 
 class Call(NamedTuple):
@@ -43,12 +42,12 @@ class Kernel(Function):
         return self.args[0].at(self._read, POINTER)
 
 
-class Workspace:
+class Workspace(Scratch):
     """The memory that one schedule needs beside its arguments."""
 
     def __init__(self, schedule: Schedule, threads: int) -> None:
+        super().__init__(schedule.arena)
         self.threads = threads
-        self.arena = self._planned = self._top = schedule.arena
         self._kept: dict[Hashable, tuple[np.ndarray, int]] = {}
 
     def nested(self, schedule: Schedule) -> Workspace:
@@ -73,20 +72,10 @@ class Workspace:
             self._kept[lengths, strides] = offsets, offsets.ctypes.data
         return self._kept[lengths, strides][1]
 
-    def scratch(self, dtype: np.dtype, size: int) -> Buffer:
-        """Memory that lasts until `next_step`."""
-        buffer = Buffer(dtype, size, start=self._top)
-        self._top += -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
-        self.arena = max(self.arena, self._top)
-        return buffer
-
-    def next_step(self) -> None:
-        self._top = self._planned
-
-    def pointer(self, access: Access | Buffer, shift: int = 0) -> tuple[int, int]:
+    def pointer(self, access: Access, shift: int = 0) -> tuple[int, int]:
         """The two parameters that point `shift` elements past the start of `access`."""
-        buffer, offset = (access, 0) if isinstance(access, Buffer) else access[:2]
-        offset = (offset + shift) * element_bytes(buffer)
+        buffer = access.buffer
+        offset = (access.offset + shift) * element_bytes(buffer)
         if buffer is COUNTER:
             return 0, offset
         if buffer.constant is not None:
@@ -103,7 +92,7 @@ def element_bytes(buffer: Buffer) -> int:
 
 def shares(length: int, parts: int, unit: int = 1) -> Sequence[tuple[int, int]]:
     """The start and length of up to `parts` nearly equal pieces, cut at multiples of `unit`."""
-    units = -(-length // unit)
+    units = pieces(length, unit)
     parts = max(1, min(parts, units))
     cuts = [min(length, units * part // parts * unit) for part in range(parts + 1)]
     return [(cuts[part], cuts[part + 1] - cuts[part]) for part in range(parts)]

@@ -75,7 +75,7 @@ def calls(step: Contract, workspace: Workspace) -> list[Call]:
     if cut == "k" and (count := min(threads, sizes["k"])) > 1:
         shape = step.out_shape
         memory = workspace.scratch(step.out.buffer.dtype, count * prod(shape))
-        outs = [Access(memory, n * prod(shape), dense_strides(shape)) for n in range(count)]
+        outs = [Access(memory.buffer, n * prod(shape), dense_strides(shape)) for n in range(count)]
         finish = loops.calls(sum_loop(outs, shape, step.out), workspace)
     found = []
     for form, columns in spans:

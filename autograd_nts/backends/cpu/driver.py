@@ -17,7 +17,7 @@ import numpy as np
 
 from ...runtime.threads import MOST
 from .code import BOOL, I32, I64, POINTER, Function, Value, Variable
-from .loader import load
+from .loader import load, python_api
 from .machine import host
 
 # Each worker has 128 bytes of its own: these int64 fields. In the caller's place, 0, the state says
@@ -134,18 +134,16 @@ def _launch_source() -> str:
         _publish(workers, IDLE, "release")
     with function.when(table[1] != 0):
         function.call(None, "PyEval_RestoreThread", thread.get())
+    # A few of SciPy's functions raise, as under `special.errstate`.
+    with function.when(function.call(POINTER, "PyErr_Occurred").view(I64) != 0):
+        function.leave(0)
     function.leave(function.call(POINTER, "PyLong_FromLongLong", failed.get()).view(I64))
     return function.source()
 
 
-def _python_api(name: str, result: type, *args: int) -> int:
-    prototype = ctypes.PYFUNCTYPE(result, *[ctypes.c_void_p] * len(args))
-    return prototype((name, ctypes.pythonapi))(*args)
-
-
 def _for_ever(words: int) -> np.ndarray:
     """Zeros that are never freed: threads and built-in functions outlive the modules."""
-    address = _python_api("PyMem_RawCalloc", ctypes.c_void_p, words + FIELDS, 8)
+    address = python_api("PyMem_RawCalloc", ctypes.c_void_p, words + FIELDS, 8)
     return np.ctypeslib.as_array((ctypes.c_int64 * words).from_address(address + -address % 128))
 
 
@@ -156,7 +154,7 @@ def launcher() -> Callable[..., int]:
     method = _for_ever(5)
     method[4] = int.from_bytes(b"launch\0\0", "little")
     method[:3] = method[4:].ctypes.data, load(_launch_source()), fast_call
-    return _python_api("PyCFunction_NewEx", ctypes.py_object, method.ctypes.data, 0, 0)  # type: ignore[return-value]
+    return python_api("PyCFunction_NewEx", ctypes.py_object, method.ctypes.data, 0, 0)
 
 
 class _Workers:
@@ -175,9 +173,9 @@ class _Workers:
         return self.fields.ctypes.data
 
     def _start(self, worker: np.ndarray) -> None:
-        lock = worker[LOCK] = _python_api("PyThread_allocate_lock", ctypes.c_void_p)
-        _python_api("PyThread_acquire_lock", ctypes.c_int, lock, 1)
-        _python_api("PyThread_start_new_thread", ctypes.c_ulong, self.entry, worker.ctypes.data)
+        lock = worker[LOCK] = python_api("PyThread_allocate_lock", ctypes.c_void_p)
+        python_api("PyThread_acquire_lock", ctypes.c_int, lock, 1)
+        python_api("PyThread_start_new_thread", ctypes.c_ulong, self.entry, worker.ctypes.data)
 
     def _restart(self) -> None:
         self.fields[:], self.lock = 0, threading.Lock()

@@ -12,10 +12,10 @@ from math import prod
 import numpy as np
 
 from ...ir.steps import (
+    ALIGNMENT,
     Access,
     Check,
     Contract,
-    Failed,
     Host,
     Loop,
     Routine,
@@ -26,7 +26,7 @@ from ...ir.steps import (
 )
 from ...runtime.threads import get_num_threads
 from . import contract, loops, routines, strips, transposing
-from .calls import ALIGNMENT, Call, Workspace
+from .calls import Call, Workspace
 from .driver import launcher, workers
 
 HUGE_PAGE = 2**21
@@ -48,8 +48,8 @@ class _Arena(threading.local):
 
 
 _arena = _Arena()
-_UNDER_GIL = np.empty(2**16, np.uint8)  # the arena of short runs, which no other thread interrupts
-_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+# Short runs keep the GIL, so no other thread interrupts them, and they can all have one arena.
+_UNDER_GIL = np.empty(0 if sysconfig.get_config_var("Py_GIL_DISABLED") else 2**16, np.uint8)
 
 
 def _calls(step: Step, workspace: Workspace) -> list[Call]:
@@ -86,7 +86,9 @@ class _Native:
         tasks = max(len(call.tasks) for _, call in calls)
         touched = sum(access.buffer.size for step in steps for access in step.reads)
         helpers = workers.start(tasks) if tasks > 1 else 0
-        self.releases_gil = tasks > 1 or touched > LONG_RUN
+        # SciPy's functions may be slow, and may warn, which lets other threads run.
+        foreign = any(isinstance(step, Loop) and step.calls_scipy for step in steps)
+        self.releases_gil = tasks > 1 or touched > LONG_RUN or foreign
         table = [len(calls), self.releases_gil, helpers, 2 + arguments]
         for _, call in calls:
             parameters = np.array(call.tasks, np.int64)
@@ -110,10 +112,7 @@ class _Native:
 def _run_on_host(step: Host, arena: np.ndarray, arrays: Sequence[np.ndarray]) -> None:
     _arena.memory = _Arena.memory  # the function may run kernels of its own
     try:
-        with np.errstate(all="ignore"):
-            results = step.function(*(_array(*each, arena, arrays) for each in step.operands))
-    except (ValueError, ArithmeticError) as error:
-        raise Failed(step, error) from None
+        results = step.run(_array(*each, arena, arrays) for each in step.operands)
     finally:
         _arena.memory = arena
     for (access, shape), result in zip(step.results, results, strict=True):
@@ -144,7 +143,7 @@ def prepare(schedule: Schedule) -> Callable[..., object]:
         return run
     (only,) = parts
     assert isinstance(only, _Native)
-    if size > (0 if only.releases_gil or _FREE_THREADED else len(_UNDER_GIL)):
+    if size > (0 if only.releases_gil else len(_UNDER_GIL)):
         return run
     direct = partial(launch, only.table, _UNDER_GIL)  # no Python frame in between
     vars(direct)["keeps"] = only

@@ -1,119 +1,130 @@
-"""From a kernel's source to the address of its machine code, through a cache on disk.
-
-A file is named by a hash of the source, the processor and the compiler's version, and starts with
-a checksum. So a stale or damaged file is never run, and a warm process never imports numba.
-"""
+"""From a kernel's source to the address of its machine code. Only Python source needs numba."""
 
 from __future__ import annotations
 
 import ctypes
-import hashlib
+import inspect
 import os
+import re
 import threading
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
-from pathlib import Path
+from importlib import import_module
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
+from ...ir.steps import SCIPY
+from ...runtime.code_cache import cached, digest
+from ...runtime.interrupts import numba_at_work, uninterrupted
 from .machine import host
 
+# The JIT's code model reaches any address. With a large array in memory, a kernel and its
+# constants can be loaded too far apart for any other.
+_TARGET = {"opt": 3, "codemodel": "jitdefault", "reloc": "static"}
+# Kernels arrive vectorised and unrolled. More passes take 4 times as long, to no gain.
+_PASSES = ("sroa", "simplify_cfg", "loop_rotate", "simplify_cfg")
+
+_addresses: dict[str, int] = {}
+_user_functions: list[Any] = []
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 
 
-def cache_directory() -> Path:
-    """`NTS_CACHE_DIR`, or a folder in the user's cache."""
-    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("NTS_CACHE_DIR") or f"{user_cache}/autograd_nts"))
-
-
 @cache
-def _code_generator() -> Any:
-    from numba.core.codegen import AOTCodeLibrary, AOTCPUCodegen
-
-    class Library(AOTCodeLibrary):
-        """Kernels arrive vectorised and unrolled. More passes take 4 times as long, to no gain."""
-
-        def _optimize_functions(self, module: Any) -> None:
-            module.data_layout = self._codegen._data_layout
-
-        def _optimize_final_module(self) -> None:
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.add_loop_rotate_pass()
-            passes.add_simplify_cfg_pass()
-            tuning = llvm.create_pipeline_tuning_options()
-            passes.run(self._final_module, llvm.create_pass_builder(self._codegen._tm, tuning))
-
-    class Generator(AOTCPUCodegen):
-        _library_class = Library
-
-        def _customize_tm_features(self) -> str:
-            return host().features
-
-    return Generator("autograd_nts", host().name)
-
-
-def _compile(source: str) -> bytes:
-    from numba.core.compiler_lock import global_compiler_lock
-
-    with global_compiler_lock:
-        library = _code_generator().create_library("kernel")
-        library.add_llvm_module(llvm.parse_assembly(f'target triple = "{host().triple}"\n{source}'))
-        return library.emit_native_object()
-
-
-def _cached(path: Path, source: str) -> bytes:
-    def checksum(code: bytes) -> bytes:
-        return hashlib.sha256(path.name.encode() + code).digest()
-
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:32] == checksum(stored[32:]):
-            return stored[32:]
-    code = _compile(source)
-    with suppress(OSError):  # a cache that cannot be written costs only time
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}.tmp")
-        draft.write_bytes(checksum(code) + code)
-        draft.replace(path)
-    return code
+def _target() -> Any:
+    triple, name, features, *_ = host()
+    return llvm.Target.from_triple(triple).create_target_machine(name, features, **_TARGET)
 
 
 @cache
 def _engine() -> Any:
-    machine = llvm.Target.from_triple(host().triple).create_target_machine()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     # Worker threads run this code until the process ends, so it must outlive the interpreter.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
     return engine
 
 
-_addresses: dict[str, int] = {}
+def _compile(source: str, symbol: str) -> bytes:
+    layout = f'target triple = "{host().triple}"\ntarget datalayout = "{_target().target_data}"\n'
+    module = llvm.parse_assembly(layout + source)
+    module.verify()
+    module.get_function("main").name = symbol
+    passes = llvm.create_new_module_pass_manager()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(_target(), llvm.create_pipeline_tuning_options()))
+    return _target().emit_object(module)
+
+
+def _load(key: str, source: Callable[[], str]) -> int:
+    key = f"{host()}{llvmlite.__version__}{_TARGET}{_PASSES}{key}"
+    symbol = f"nts_{digest(key)}"
+    with uninterrupted(), _lock:  # llvmlite's destructors would swallow Ctrl-C
+        if symbol not in _addresses:
+            code = cached(key, lambda: _compile(source(), symbol))
+            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _addresses[symbol] = _engine().get_function_address(symbol)
+        return _addresses[symbol]
+
+
+def python_api(name: str, result: Any, *args: int) -> Any:
+    """Call a function of CPython's whose arguments are as wide as pointers."""
+    prototype = ctypes.PYFUNCTYPE(result, *[ctypes.c_void_p] * len(args))
+    return prototype((name, ctypes.pythonapi))(*args)
+
+
+@cache
+@uninterrupted()
+def scipy_address(name: str, *modules: str) -> int:
+    """The real float64 version of a C function that one of SciPy's modules exports to Cython.
+
+    A special function has a last argument, a flag of Cython's. It never reads that, so kernels
+    leave it out.
+    """
+    for module in modules:
+        for symbol, capsule in import_module(f"scipy.{module}").__pyx_capi__.items():
+            if symbol.endswith(name) and re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", symbol):
+                kind = python_api("PyCapsule_GetName", ctypes.c_void_p, id(capsule))
+                if re.match(rb"void|double \((double, )+int", ctypes.string_at(kind)):
+                    return python_api("PyCapsule_GetPointer", ctypes.c_void_p, id(capsule), kind)
+    raise NotImplementedError(f"this version of SciPy does not export {name} on real numbers")
 
 
 def load(source: str) -> int:
     """The address of the function `@main` of `source`, which is LLVM assembly."""
     if "-f16c" in host().features and " half" in source:
         raise RuntimeError("this processor has no instructions for float16: use float32")
-    digest = hashlib.sha256(f"{host()}{llvmlite.__version__}{source}".encode()).hexdigest()[:32]
-    with _lock:
-        if digest not in _addresses:
-            symbol = f"nts_{digest}"
-            code = _cached(cache_directory() / f"{digest}.o", source.replace("@main", f"@{symbol}"))
-            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
-            _engine().finalize_object()
-            _addresses[digest] = _engine().get_function_address(symbol)
-        return _addresses[digest]
+    for name in re.findall(rf"declare double @{SCIPY}(\w+)", source):
+        llvm.add_symbol(SCIPY + name, scipy_address(name, "special.cython_special"))
+    return _load(source, lambda: source)
 
 
 @cache
+def load_python(function: Callable[..., None], signature: str) -> int:
+    """The address of a function that neither raises, allocates nor uses a global name."""
+
+    @numba_at_work()
+    def translate() -> str:
+        import numba
+
+        compiled = numba.cfunc(signature, error_model="numpy")(function)
+        source = compiled.inspect_llvm().replace(f"@{compiled.native_name}(", "@main(")
+        # Only the code for exceptions calls into numba, which a warm process does not have.
+        needs = r"declare (.*@(numba|NRT)_.*\)).*"
+        return re.sub(needs, r"define internal \1 { unreachable }", source)
+
+    version = import_module("importlib.metadata").version("numba")
+    settings = sorted(each for each in os.environ.items() if each[0].startswith("NUMBA_"))
+    return _load(f"{version}{settings}{signature}{inspect.getsource(function)}", translate)
+
+
+@cache
+@numba_at_work()
 def user_symbol(function: Any, result: str, arguments: tuple[str, ...]) -> str:
     """Compile a user's scalar function, and give the name by which kernels call it."""
     import numba
@@ -124,6 +135,3 @@ def user_symbol(function: Any, result: str, arguments: tuple[str, ...]) -> str:
         _user_functions.append(compiled)
         llvm.add_symbol(symbol, compiled.address)
     return symbol
-
-
-_user_functions: list[Any] = []

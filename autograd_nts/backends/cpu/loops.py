@@ -354,9 +354,8 @@ def calls(loop: Loop, workspace: Workspace) -> list[Call]:
             if store.combine:
                 out, apart[i] = store.access, prod(kept)
                 dtype = np.dtype(np.float32) if out.buffer.dtype == np.float16 else out.buffer.dtype
-                accesses[i] = Access(
-                    workspace.scratch(dtype, len(pieces) * apart[i]), 0, out.strides
-                )
+                memory = workspace.scratch(dtype, len(pieces) * apart[i])
+                accesses[i] = memory._replace(strides=out.strides)
                 parts = accesses[i]._replace(strides=(apart[i], *out.strides))
                 finish.append(total_loop(parts, (len(pieces), *kept), out, store.combine))
     tasks = []

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from ...runtime.interrupts import uninterrupted
+
 
 class Machine(NamedTuple):
     triple: str
@@ -21,6 +23,7 @@ class Machine(NamedTuple):
 
 
 @cache
+@uninterrupted()
 def host() -> Machine:
     """This processor. `NTS_VECTOR_BITS` forces the kernels of another vector width onto it."""
     llvm.initialize_native_target()

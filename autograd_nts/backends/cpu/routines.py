@@ -1,24 +1,31 @@
-"""The kernels that are neither loops nor products: gather, scatter, scans, sorting and checks."""
+"""The steps that are neither loops nor products.
+
+Gather, scatter and checks are vector code, as most models need them and should not wait for numba.
+Scans, sorting and LAPACK's routines are C functions, which one kernel calls.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
-from math import prod
 
 import numpy as np
 
-from ...ir.steps import Check, Routine
+from ...ir.steps import Access, Check, Lapack, Routine, pieces
+from ..rows import Pass, scanning, sorting
 from .calls import Call, Kernel, Workspace, shares
-from .code import BYTE, F64, I64, Type, Value, Variable
-from .loader import load
+from .code import BYTE, I64, POINTER, Type, Value
+from .loader import load, load_python, scipy_address
 from .machine import host
 from .scalars import INSTRUCTIONS, register_type
 
 ELEMENTS_PER_THREAD = 20_000
 
 
-def _move_rows(kernel: Kernel, name: str, dtype: np.dtype) -> None:
+@cache
+def _move_rows(name: str, dtype: np.dtype) -> int:
     """A gather cuts the index among threads. A scatter cuts the table, so that none collide."""
+    kernel = Kernel()
     rows, count, width, low, high = (kernel.number() for _ in range(5))
     first, second, out = (kernel.pointer() for _ in range(3))
     element, lanes = Type.of(dtype), host().vector_bytes // dtype.itemsize
@@ -40,71 +47,65 @@ def _move_rows(kernel: Kernel, name: str, dtype: np.dtype) -> None:
     else:
         with kernel.loop(0, count) as i, kernel.when(((row := first[i]) >= low) & (row < high)):
             move(second.at(i * width, element), out.at(row * width, element))
-
-
-def _scan(kernel: Kernel, name: str, dtype: np.dtype) -> None:
-    length, low, high = (kernel.number() for _ in range(3))
-    source, out, element = kernel.pointer(), kernel.pointer(), Type.of(dtype)
-    wide = F64 if dtype.kind == "f" and name == "cumsum" else register_type(dtype)
-    combine = INSTRUCTIONS["add" if name == "cumsum" else "mul"]
-    with kernel.loop(low, high) as row:
-        total = Variable(kernel.literal(wide, -0.0 if name == "cumsum" else 1))
-        with kernel.loop(row * length, (row + 1) * length) as i:
-            total.set(combine(total.get(), source.at(i, element).load(element).to(wide)))
-            out.at(i, element).store(total.get().to(element))
-
-
-def _argsort(kernel: Kernel, _: str, dtype: np.dtype) -> None:
-    """A merge sort of each row's indices, back and forth between the result and a spare row."""
-    length, low, high = (kernel.number() for _ in range(3))
-    source, out, spare = (kernel.pointer() for _ in range(3))
-    element = Type.of(dtype)
-    with kernel.loop(low, high) as row:
-        keys, result = source.at(row * length, element), out.at(row * length, I64)
-        with kernel.loop(0, length) as i:
-            result[i] = i
-        old, new, run = Variable(result), Variable(spare), Variable(kernel.integer(1))
-        with kernel.repeat(lambda: run.get() < length):
-            before, after, size = old.get(), new.get(), run.get()
-            with kernel.loop(0, length, size * 2) as start:
-                middle, stop = (start + size).min(length), (start + size * 2).min(length)
-                left, right = Variable(start), Variable(middle)
-                with kernel.loop(start, stop) as i:
-                    picks = [before[each.get().min(length - 1)] for each in (left, right)]
-                    a, b = (keys.at(pick, element).load(element) for pick in picks)
-                    smaller = (b < a) | ((a != a) & (b == b))
-                    later = (left.get() >= middle) | ((right.get() < stop) & smaller)
-                    after[i] = later.select(picks[1], picks[0])
-                    left.set(left.get() + (~later).to(I64))
-                    right.set(right.get() + later.to(I64))
-            old.set(after)
-            new.set(before)
-            run.set(size * 2)
-        with kernel.loop(0, length) as i:
-            result[i] = old.get()[i]
+    return load(kernel.source())
 
 
 @cache
-def _kernel(name: str, dtype: np.dtype) -> int:
+def _check() -> int:
     kernel = Kernel()
-    if name == "check":
-        kernel.leave(kernel.pointer().load(BYTE).to(I64))
-    else:
-        write = {"cumsum": _scan, "cumprod": _scan, "argsort": _argsort}.get(name, _move_rows)
-        write(kernel, name, dtype)
+    kernel.leave(kernel.pointer().load(BYTE).to(I64))
     return load(kernel.source())
+
+
+@cache
+def _caller(arity: int) -> int:
+    """Calls a C function of int64s and pointers `count` times. Each argument moves by a stride."""
+    kernel = Kernel()
+    function, count = kernel.number().view(POINTER), kernel.number()
+    args = [(kernel.pointer(), kernel.number()) for _ in range(arity)]
+    with kernel.loop(0, count) as i:
+        kernel.call(None, function, *(start.at(i * stride) for start, stride in args))
+    return load(kernel.source())
+
+
+def _c_calls(
+    address: int, count: int, tasks: Sequence[Sequence[Access | int]], workspace: Workspace
+) -> Call:
+    def entries(x: Access | int) -> tuple[int, ...]:
+        if isinstance(x, Access):
+            return *workspace.pointer(x), x.strides[0] * x.buffer.dtype.itemsize if count > 1 else 0
+        return 0, x, 0
+
+    tables = [[address, count, *(n for x in args for n in entries(x))] for args in tasks]
+    return Call(_caller(len(tasks[0])), tables)
+
+
+def _pass(work: Pass, threads: int, workspace: Workspace) -> Call:
+    types = ["int64"] * (3 + len(work.numbers)) + [f"CPointer({x[0].dtype})" for x in work.arrays]
+    tasks: list[Sequence[Access | int]] = [
+        (top, top + height, segment, *work.numbers, *work.arrays)
+        for top, height in shares(work.rows, threads // work.segments)
+        for segment in range(work.segments)
+    ]
+    return _c_calls(load_python(work.kernel, f"void({', '.join(types)})"), 1, tasks, workspace)
 
 
 def calls(step: Routine | Check, workspace: Workspace) -> list[Call]:
     if isinstance(step, Check):
-        return [Call(_kernel("check", np.dtype(bool)), [[*workspace.pointer(step.failed)]])]
-    moves = len(step.sizes) == 3
-    threads = min(workspace.threads, prod(step.sizes[moves:]) // ELEMENTS_PER_THREAD)
-    pointers = [n for access in (*step.operands, step.out) for n in workspace.pointer(access)]
-    tasks = []
-    for start, length in shares(step.sizes[step.name == "gather"], threads):
-        tasks.append([*step.sizes[not moves :], start, start + length, *pointers])
-        if step.name == "argsort":
-            tasks[-1] += workspace.pointer(workspace.scratch(np.dtype(np.int64), step.sizes[1]))
-    data = step.operands[0] if step.name == "argsort" else step.out
-    return [Call(_kernel(step.name, data.buffer.dtype), tasks)]
+        return [Call(_check(), [[*workspace.pointer(step.failed)]])]
+    if isinstance(step, Lapack):  # it has threads of its own
+        address = scipy_address(step.name, "linalg.cython_lapack", "linalg.cython_blas")
+        return [_c_calls(address, step.sizes[0], [step.operands], workspace)]
+    *_, rows, length = step.sizes
+    threads = max(1, min(workspace.threads, rows * length // ELEMENTS_PER_THREAD))
+    dtype = step.out.buffer.dtype
+    if step.name == "argsort":
+        passes = sorting(step, pieces(length, max(1, threads // rows)), workspace)
+    elif step.name in ("cumsum", "cumprod"):
+        passes = scanning(step, length, np.dtype(float) if dtype.kind == "f" else dtype, workspace)
+    else:
+        pointers = [n for access in (*step.operands, step.out) for n in workspace.pointer(access)]
+        cuts = shares(step.sizes[step.name == "gather"], threads)
+        tasks = [[*step.sizes, start, start + count, *pointers] for start, count in cuts]
+        return [Call(_move_rows(step.name, dtype), tasks)]
+    return [_pass(each, threads, workspace) for each in passes]

@@ -11,9 +11,9 @@ from math import isqrt, prod
 
 import numpy as np
 
-from ...ir.steps import Contract, Shape, dense_strides, merge_axes
+from ...ir.steps import Contract, Shape, dense_strides, merge_axes, pieces
 from . import loops
-from .launches import Kernel, Launch, Workspace, Writer, pieces
+from .launches import Kernel, Launch, Workspace, Writer
 
 DEPTH = 16  # steps of the sum in shared memory at a time
 PADDING = 1  # keeps the columns of a tile in different banks

@@ -12,8 +12,7 @@ import numpy as np
 from cuda.bindings import driver
 
 from .binaries import binary
-from .launches import Geometry, Kernel
-from .machines import Call
+from .launches import Call, Geometry, Kernel
 
 THREADS = 256
 BLOCKS_PER_PROCESSOR = 8

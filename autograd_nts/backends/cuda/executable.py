@@ -11,20 +11,24 @@ from math import prod
 import numpy as np
 
 from ...ir.steps import (
+    COUNTER,
     Access,
+    Buffer,
     Check,
     Contract,
-    Failed,
     Host,
+    Lapack,
     Loop,
     Routine,
     Schedule,
     Step,
+    aligned,
     dense_strides,
 )
+from .. import backend
 from . import contract, loops, routines
-from .launches import ARENA, ARGUMENTS, CONSTANTS, FAILED, WITNESS, Launch, Workspace, aligned
-from .machines import Call, Machine, lock, machine
+from .launches import ARENA, ARGUMENTS, CONSTANTS, FAILED, WITNESS, Call, Launch, Workspace
+from .machines import Machine, lock, machine
 from .memory import Array, pool_of, upload
 
 BYTE = np.dtype(np.uint8)
@@ -42,6 +46,29 @@ def _launches(step: Step, number: int, workspace: Workspace) -> list[Launch]:
         return routines.launches(step, workspace)
     assert isinstance(step, Check)
     return routines.check(step, number, workspace)
+
+
+def _hosted(step: Step) -> Step:
+    """If the step calls SciPy, one that has the CPU's back end run it on copies of its buffers."""
+    if not (isinstance(step, Lapack) or (isinstance(step, Loop) and step.calls_scipy)):
+        return step
+    copies: dict[Buffer, Buffer] = {}
+
+    def copied(access: Access) -> Access:
+        if (buffer := access.buffer) is COUNTER or buffer.constant is not None:
+            return access
+        copy = Buffer(buffer.dtype, buffer.size, argument=len(copies))
+        return access._replace(buffer=copies.setdefault(buffer, copy))
+
+    run = backend("cpu").prepare(Schedule([step.with_accesses(copied)], 0, len(copies)))
+    operands = tuple((Access(buffer, 0, ()), (buffer.size,)) for buffer in copies)
+    written = [i for i, buffer in enumerate(copies) if any(x.buffer is buffer for x in step.writes)]
+
+    def function(*arrays: np.ndarray) -> list[np.ndarray]:
+        run(*arrays)
+        return [arrays[i] for i in written]
+
+    return Host(function, operands, tuple(operands[i] for i in written), origins=step.origins)
 
 
 @cache
@@ -70,7 +97,7 @@ class Executable:
 
     def __init__(self, schedule: Schedule) -> None:
         self.device = device = machine()
-        self.steps, self.arguments = schedule.steps, schedule.arguments
+        self.steps, self.arguments = [*map(_hosted, schedule.steps)], schedule.arguments
         self.workspace = workspace = Workspace(schedule.arena, device.geometry)
         self.written = {x.buffer.argument for step in self.steps for x in step.writes}
         self.used = self.written | {x.buffer.argument for step in self.steps for x in step.reads}
@@ -171,12 +198,7 @@ class Executable:
         for access, array in zip(step.reads, operands, strict=True):
             if array.size:
                 self.device.read(address(access), array)
-        try:
-            with np.errstate(all="ignore"):
-                results = step.function(*operands)
-        except (ValueError, ArithmeticError) as error:
-            raise Failed(step, error) from None
-        for (access, shape), result in zip(step.results, results, strict=True):
+        for (access, shape), result in zip(step.results, step.run(operands), strict=True):
             array = np.empty(shape, access.buffer.dtype)
             array[...] = result
             if array.size:

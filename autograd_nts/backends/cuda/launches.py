@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir.steps import Access, Buffer
+from ...ir.steps import Access, aligned, pieces
+from ..scratch import Scratch
 
 FAILED, WITNESS, ARENA, CONSTANTS, ARGUMENTS = range(5)  # places in the frame
-ALIGNMENT = 64
 _TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _NUMPY = {name: getattr(np, name) for name in (*_TYPES, "float32", "float64", "inf", "nan")}
 
@@ -55,12 +55,13 @@ class Launch(NamedTuple):
     table: list[int]
 
 
-def pieces(length: int, size: int) -> int:
-    return -(-length // size)
+class Call(NamedTuple):
+    """A loaded kernel, its grid, and the addresses that are its two arguments."""
 
-
-def aligned(size: int) -> int:
-    return pieces(size, ALIGNMENT) * ALIGNMENT
+    function: Any
+    blocks: int
+    table: int
+    frame: int
 
 
 class Writer:
@@ -102,12 +103,12 @@ class Writer:
         return Kernel(source, self.threads, tuple(self.functions))
 
 
-class Workspace:
+class Workspace(Scratch):
     """The memory that one schedule needs beside its arguments."""
 
     def __init__(self, arena: int, geometry: Geometry) -> None:
+        super().__init__(arena)
         self.geometry = geometry
-        self.arena = self._planned = self._top = aligned(arena)
         self.constants = bytearray()  # the tables too
         self._kept: dict[bytes, int] = {}
 
@@ -118,16 +119,6 @@ class Workspace:
             self._kept[data] = len(self.constants)
             self.constants += data.ljust(aligned(len(data)), b"\0")
         return self._kept[data]
-
-    def scratch(self, dtype: np.dtype, size: int) -> Access:
-        """Memory that lasts until `next_step`."""
-        buffer = Buffer(dtype, size, start=self._top)
-        self._top += aligned(buffer.nbytes)
-        self.arena = max(self.arena, self._top)
-        return Access(buffer, 0, ())
-
-    def next_step(self) -> None:
-        self._top = self._planned
 
     def pointers(self, *accesses: Access) -> list[int]:
         """The two entries of a table for each access."""

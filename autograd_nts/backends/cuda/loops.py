@@ -22,9 +22,10 @@ from ...ir.steps import (
     dense_strides,
     identity,
     merge_axes,
+    pieces,
     total_loop,
 )
-from .launches import Geometry, Kernel, Launch, Workspace, Writer, pieces
+from .launches import Geometry, Kernel, Launch, Workspace, Writer
 from .scalars import (
     accumulate,
     expression,

@@ -1,24 +1,16 @@
-"""What runs the kernels: the GPU, or numba's simulator if `NUMBA_ENABLE_CUDASIM=1`."""
+"""What runs the kernels: the GPU, or a simulator if `NUMBA_ENABLE_CUDASIM=1`."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from .launches import Geometry, Kernel
-
-
-class Call(NamedTuple):
-    """A loaded kernel, its grid, and the addresses that are its two arguments."""
-
-    function: Any
-    blocks: int
-    table: int
-    frame: int
+from ...runtime.interrupts import uninterrupted
+from .launches import Call, Geometry, Kernel
 
 
 class Machine(Hashable, Protocol):
@@ -67,6 +59,7 @@ def machine() -> Machine:
     return chosen
 
 
+@uninterrupted()
 def _open() -> Machine:
     if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0"):
         from .simulator import Simulator

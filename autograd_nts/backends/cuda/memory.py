@@ -15,6 +15,7 @@ from math import prod
 import numpy as np
 
 from ...ir.steps import Shape
+from ...runtime.memory import Lease
 from .machines import Machine, machine
 
 SMALLEST_BLOCK = 512
@@ -25,12 +26,13 @@ class Pool:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self.spare: defaultdict[int, list[int]] = defaultdict(list)
+        self.spare: defaultdict[int, list[Lease]] = defaultdict(list)
+        self.leases: dict[int, Lease] = {}  # by address
         self.arena: Array | None = None  # shared by all programs, and as large as any has needed
 
     def take(self, size: int) -> int:
         with suppress(IndexError):
-            return self.spare[size].pop()
+            return self.spare[size].pop().block
         with suppress(MemoryError):
             return self.machine.allocate(size)
         self.release()
@@ -40,10 +42,10 @@ class Pool:
         """Give the driver all that no array is using."""
         self.arena = None
         gc.collect()
-        for addresses in list(self.spare.values()):
+        for leases in list(self.spare.values()):
             with suppress(IndexError):
                 while True:
-                    self.machine.free(addresses.pop())
+                    self.machine.free(self.leases.pop(leases.pop().block).block)
 
 
 pool_of = cache(Pool)
@@ -52,21 +54,17 @@ pool_of = cache(Pool)
 class Array:
     """`size` contiguous elements at `address`."""
 
-    __slots__ = ("__weakref__", "_home", "address", "dtype", "machine", "nbytes", "size")
+    __slots__ = ("__weakref__", "address", "dtype", "machine", "nbytes", "size")
 
     def __init__(self, machine: Machine, size: int, dtype: np.dtype) -> None:
-        self._home: list[int] | None = None
         self.machine, self.size, self.dtype = machine, size, dtype
         self.nbytes = size * dtype.itemsize
         # Eight sizes to each doubling: similar arrays share blocks, and at most an eighth is lost.
         unit = max(SMALLEST_BLOCK, 1 << self.nbytes.bit_length() >> 4)
         block, pool = max(1, -(-self.nbytes // unit)) * unit, pool_of(machine)
         self.address = pool.take(block)
-        self._home = pool.spare[block]
-
-    def __del__(self) -> None:
-        if self._home is not None:
-            self._home.append(self.address)
+        lease = pool.leases[self.address] = Lease(self, pool.spare[block].append)
+        lease.block = self.address
 
     def copy(self) -> Array:
         twin = Array(self.machine, self.size, self.dtype)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from inspect import getsource
 
 import numpy as np
 
 from ...ir.steps import Access, Check, Routine
-from .launches import FAILED, WITNESS, Kernel, Launch, Workspace, Writer, pieces
-from .scalars import accumulate, instruction, literal, loaded, register_type, stored, stored_type
+from ..rows import scanning, sorting
+from .launches import FAILED, WITNESS, Kernel, Launch, Workspace, Writer
+from .scalars import instruction, loaded, stored, stored_type
 
 INDEX = np.dtype(np.int64)
-SEGMENT = 32  # elements of a running sum that one thread adds up
+SEGMENT = 8  # places of a row that one thread scans or merges
 
 
 def _rows(writer: Writer, dtype: np.dtype) -> str:
@@ -66,55 +68,16 @@ def _add_in_order(writer: Writer, dtype: np.dtype) -> str:
     """
 
 
-def _merge(writer: Writer, dtype: np.dtype) -> str:
-    """One pass of a merge sort. An element finds its place by bisecting the neighbouring run."""
-    writer.numbers("length", "run")
-    writer.pointer("keys", stored_type(dtype))
-    writer.pointer("before", "int64")
-    writer.pointer("after", "int64")
-    return f"""
-        row = divide(item, length) * length
-        place = item - row
-        mine = before[item] if run > 1 else place
-        a = {loaded("keys[row + mine]", dtype)}
-        later = (place & run) != 0
-        start = min((place & -run) ^ run, length)
-        low, high = start, min(start + run, length)
-        while low < high:
-            middle = (low + high) >> 1
-            theirs = before[row + middle] if run > 1 else middle
-            b = {loaded("keys[row + theirs]", dtype)}
-            x, y = select(later, a, b), select(later, b, a)
-            if ((x < y) | ((y != y) & (x == x))) != later:
-                low = middle + 1
-            else:
-                high = middle
-        after[row + (place & ~run) + low - start] = mine
-    """
-
-
-def _scan(writer: Writer, dtype: np.dtype, combine: str) -> str:
-    """Walks a segment of a row. It writes the segment's total, or else each running one."""
-    wide = register_type(dtype)
-    writer.numbers("length", "size", "segments", "totalling")
-    writer.pointer("source", stored_type(dtype))
-    writer.pointer("out", stored_type(dtype))
-    writer.pointer("totals", stored_type(wide))
+def _pass(writer: Writer, function: Callable[..., None], count: int, *dtypes: np.dtype) -> str:
+    """A kernel of `rows.py`, with a thread for each segment."""
+    writer.helpers[f"@device\n{getsource(function)}"] = None
+    numbers, arrays = [f"n{i}" for i in range(count)], [f"p{i}" for i in range(len(dtypes))]
+    writer.numbers("segments", *numbers)
+    for name, dtype in zip(arrays, dtypes, strict=True):
+        writer.pointer(name, dtype.name)
     return f"""
         row = divide(item, segments)
-        segment = item - row * segments
-        total0, excess0 = {literal(-0.0 if combine == "add" else 1, wide)}, float32(0)
-        if (totalling == 0) & (segment > 0):
-            total0 = {loaded("totals[item - 1]", wide)}
-        at, stop = row * length + segment * size, row * length + min((segment + 1) * size, length)
-        while at < stop:
-            value = {loaded("source[at]", dtype)}
-            {accumulate(0, "value", combine, wide)}
-            if totalling == 0:
-                out[at] = {stored("total0", dtype)}
-            at += 1
-        if totalling != 0:
-            totals[item] = {stored("total0", wide)}
+        {function.__name__}(row, row + 1, item - row * segments, {", ".join(numbers + arrays)})
     """
 
 
@@ -148,44 +111,25 @@ def _launch(
     )
 
 
-def _sort(keys: Access, out: Access, rows: int, length: int, workspace: Workspace) -> list[Launch]:
-    passes = max(1, (length - 1).bit_length())
-    ends = [out, workspace.scratch(INDEX, rows * length)]
+def _along_rows(step: Routine, workspace: Workspace) -> list[Launch]:
+    if step.name == "argsort":
+        passes = sorting(step, SEGMENT, workspace)
+    else:
+        passes = scanning(step, SEGMENT, step.out.buffer.dtype, workspace)
     return [
         _launch(
             workspace,
-            (_merge, keys.buffer.dtype),
-            (rows * length, length, 1 << n),
-            (keys, ends[(passes - n) % 2], ends[(passes - n - 1) % 2]),
+            (_pass, kernel, len(numbers), *(x.buffer.dtype for x in arrays)),
+            (rows * segments, segments, *numbers),
+            arrays,
         )
-        for n in range(passes)
+        for kernel, rows, segments, numbers, arrays in passes
     ]
-
-
-def _running(
-    combine: str, source: Access, out: Access, rows: int, length: int, workspace: Workspace
-) -> list[Launch]:
-    # A product is not cut: a segment's own may overflow where the running one does not.
-    size = SEGMENT if combine == "add" else length
-    segments, dtype = pieces(length, size), out.buffer.dtype
-    totals = workspace.scratch(register_type(dtype), rows * segments)
-    numbers, accesses = (rows * segments, length, size, segments), (source, out, totals)
-    first, last = (
-        _launch(workspace, (_scan, dtype, combine), (*numbers, totalling), accesses)
-        for totalling in (True, False)
-    )
-    if segments == 1:
-        return [last]
-    return [first, *_running(combine, totals, totals, rows, segments, workspace), last]
 
 
 def launches(step: Routine, workspace: Workspace) -> list[Launch]:
     if len(step.sizes) == 2:
-        (rows, length), (source,) = step.sizes, step.operands
-        if step.name == "argsort":
-            return _sort(source, step.out, rows, length, workspace)
-        combine = {"cumsum": "add", "cumprod": "mul"}[step.name]
-        return _running(combine, source, step.out, rows, length, workspace)
+        return _along_rows(step, workspace)
     (_, named, width), dtype = step.sizes, step.out.buffer.dtype
     numbers, bits = (named * width, *step.sizes), np.dtype(f"u{dtype.itemsize}")
     if step.name == "gather":
@@ -194,7 +138,7 @@ def launches(step: Routine, workspace: Workspace) -> list[Launch]:
         return [_launch(workspace, (_add_atomically, dtype), numbers, (*step.operands, step.out))]
     recipe = {"scatter": (_write_last, bits), "scatter_add": (_add_in_order, dtype)}[step.name]
     order = workspace.scratch(INDEX, named)
-    sort = _sort(step.operands[0], order, 1, named, workspace)
+    sort = _along_rows(Routine("argsort", (1, named), step.operands[:1], order), workspace)
     return [*sort, _launch(workspace, recipe, numbers, (*step.operands, step.out, order))]
 
 

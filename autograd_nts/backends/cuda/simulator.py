@@ -1,6 +1,6 @@
-"""Runs the kernels' own source on the CPU, one Python thread for each of the GPU's.
+"""Runs the kernels' own source on the CPU, with memory that refuses any access out of bounds.
 
-It is numba's simulator, with memory that refuses any access outside an allocation.
+Each of a block's threads is a generator that runs from one barrier to the next.
 """
 
 from __future__ import annotations
@@ -8,19 +8,17 @@ from __future__ import annotations
 import ctypes
 import ctypes.util
 import sys
-import threading
 from bisect import bisect, insort
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from random import Random
+from types import SimpleNamespace
 from typing import Any
 
-import numba
 import numpy as np
-from numba import cuda
-from numba.cuda.simulator.kernel import FakeCUDAKernel
 
-from .launches import Geometry, Kernel
-from .machines import Call
+from ...runtime.interrupts import numba_at_work
+from .launches import Call, Geometry, Kernel
 
 
 class _Pointer:
@@ -67,33 +65,15 @@ class _Library:
         return call
 
 
-class _Shared:
-    """A block's shared arrays. Two threads can race to make one of numba's, and get one each."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[object, np.ndarray] = {}  # by block and line
-
-    def array(self, shape: Any, dtype: Any) -> np.ndarray:
-        unwritten = np.empty(shape, dtype)
-        unwritten.view(np.uint8)[...] = 255
-        return self.arrays.setdefault((cuda.blockIdx.x, sys._getframe(1).f_lineno), unwritten)
-
-
-class _Cuda:
-    """What kernels call `cuda`. During a launch, numba swaps this file's for its simulated one."""
-
-    shared = _Shared()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(cuda, name)
-
-
-_atomic, _launching = threading.Lock(), threading.Lock()
+def _unwritten(shape: Any, dtype: Any) -> np.ndarray:
+    """What is read before it is written shows as NaN."""
+    array = np.empty(shape, dtype)
+    array.view(np.uint8)[...] = 255
+    return array
 
 
 def _atomic_add(array: _Pointer, index: int, value: Any) -> None:
-    with _atomic:
-        array[index] += value
+    array[index] += value
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -101,7 +81,6 @@ def _divide(a: Any, b: Any) -> Any:
 
 
 _NAMES = {
-    "cuda": _Cuda(),
     "libdevice": _Library(),
     "device": lambda function: function,
     "select": lambda condition, yes, no: yes if condition else no,
@@ -110,22 +89,40 @@ _NAMES = {
     "to_half": lambda x: np.float16(x).view(np.uint16),
     "atomic_add": _atomic_add,
 }
-_compiled = cache(numba.njit(error_model="numpy"))  # Python itself would raise on log(0) or 1 / 0
+
+
+@cache
+@numba_at_work()
+def _compiled(function: Callable[..., float]) -> Callable[..., float]:
+    """A user's function. Python itself would raise on log(0) or 1 / 0."""
+    import numba
+
+    types = (numba.float64,) * function.__code__.co_argcount
+    return numba.njit(types, error_model="numpy")(function)
 
 
 class Simulator:
-    """A `Machine` with `capacity` bytes. Its grid is small by default, as threads are dear."""
+    """A `Machine` with `capacity` bytes. Its grid is small by default, as Python is slow."""
 
     def __init__(self, geometry: Geometry | None = None, capacity: int = 2**32) -> None:
         self.geometry, self.capacity = geometry or Geometry(4, 2), capacity
         self._blocks: dict[int, np.ndarray] = {}
         self._starts: list[int] = []
         self._functions: dict[Kernel, Any] = {}
+        self._shared: dict[int, np.ndarray] = {}  # a block's arrays, by the line that makes each
+        self._random = Random(0)
+        self._cuda = SimpleNamespace(
+            shared=SimpleNamespace(array=self._shared_array),
+            local=SimpleNamespace(array=_unwritten),
+        )
+
+    def _shared_array(self, shape: Any, dtype: Any) -> np.ndarray:
+        return self._shared.setdefault(sys._getframe(1).f_lineno, _unwritten(shape, dtype))
 
     def allocate(self, size: int) -> int:
         if size > self.capacity:
             raise MemoryError("the GPU is out of memory")
-        block = np.full(size, 255, np.uint8)  # what is read before it is written shows as NaN
+        block = _unwritten(size, np.uint8)
         self._blocks[address := block.ctypes.data] = block
         insort(self._starts, address)
         self.capacity -= size
@@ -164,30 +161,35 @@ class Simulator:
 
     def load(self, kernel: Kernel) -> Any:
         if kernel not in self._functions:
-            function = kernel.define({**_NAMES, "pointer": self._operand}, _compiled)
-            self._functions[kernel] = function, kernel.threads
+            source = kernel.source.replace("cuda.syncthreads()", "yield True") + "    yield False"
+            names = {**_NAMES, "cuda": self._cuda, "pointer": self._operand}
+            self._functions[kernel] = kernel._replace(source=source).define(names, _compiled)
         return self._functions[kernel]
 
+    def _run_block(self, threads: list[tuple[int, Iterator[bool]]]) -> None:
+        """The threads take turns in a random order, so that a missing barrier shows."""
+        self._shared.clear()
+        waiting = {True}
+        while waiting == {True}:
+            waiting = set()
+            self._random.shuffle(threads)
+            for number, thread in threads:
+                self._cuda.threadIdx = SimpleNamespace(x=number)
+                waiting.add(next(thread, False))
+        if True in waiting:
+            raise RuntimeError("only some threads of a block reached a barrier")
+
+    @np.errstate(all="ignore")
     def launch(self, calls: Sequence[Call]) -> None:
-        with _launching:
-            # The simulator spins while it waits, and would hold up its own threads for 5 ms each.
-            interval = sys.getswitchinterval()
-            sys.setswitchinterval(1e-5)
-            try:
-                for (function, threads), blocks, *addresses in calls:
-                    _Cuda.shared.arrays.clear()
-                    arguments = [self._pointer(address, np.int64) for address in addresses]
-                    FakeCUDAKernel(_thread, device=False)[blocks, threads](function, *arguments)
-            finally:
-                sys.setswitchinterval(interval)
+        for function, blocks, *addresses in calls:
+            args = [self._pointer(address, np.int64) for address in addresses]
+            self._cuda.gridDim = SimpleNamespace(x=blocks)
+            for block in self._random.sample(range(blocks), blocks):
+                self._cuda.blockIdx = SimpleNamespace(x=block)
+                self._run_block([(n, function(*args)) for n in range(self.geometry.threads)])
 
     def record(self, calls: Sequence[Call]) -> Callable[[], object]:
         return partial(self.launch, calls)
 
     def wait(self) -> None:
         """Everything has already happened."""
-
-
-def _thread(function: Callable[..., None], table: _Pointer, frame: _Pointer) -> None:
-    with np.errstate(all="ignore"):
-        function(table, frame)

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import autograd_nts as nts
+from autograd_nts.backends import rows
 from autograd_nts.backends.cuda import contract, routines
-from autograd_nts.backends.cuda.launches import Geometry
-from autograd_nts.backends.cuda.machines import Call
+from autograd_nts.backends.cuda.launches import Call, Geometry
 from autograd_nts.backends.cuda.simulator import Simulator
 from benchmarks.engines import Nts
 from benchmarks.workloads import WORKLOADS, build
@@ -109,8 +109,9 @@ def test_the_routines(dtype):
     add = routines._add_atomically if dtype.itemsize >= 4 else routines._add_in_order
     bits = np.dtype(f"u{dtype.itemsize}")
     recipes = [(routines._gather, bits), (routines._write_last, bits), (add, dtype)]
-    recipes += [(routines._merge, dtype), (routines._check, dtype.itemsize)]
-    recipes += [(routines._scan, dtype, combine) for combine in ("add", "mul")]
+    wide = dtype if dtype.char not in "?e" else np.dtype("f4")  # those two are converted first
+    recipes += [(routines._pass, rows.merge, 3, wide, routines.INDEX, routines.INDEX)]
+    recipes += [(routines._pass, rows.scan, 5, *[wide] * 4), (routines._check, dtype.itemsize)]
     for write, *settings in recipes:
         assert_compiles_cleanly(routines._kernel(write, THREADS, *settings))
 
