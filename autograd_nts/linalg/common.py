@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..ir.nodes import Builder, Node
 from ..ops.creation import astype
 from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import Shape, iota
+from .lapack import Matrices
 
 
 def matrix_shape(a: Node | Tensor, square: bool = False) -> tuple[Shape, int, int]:
@@ -34,20 +34,20 @@ def widened(x: Tensor) -> Tensor:
     return x if x.dtype == dtype else astype(x, dtype)
 
 
-@cache  # equal calls are merged only if they hold the same function
-def _bound(routine: Callable[..., Any], *options: Any) -> Callable[..., Any]:
-    def run(*arrays: np.ndarray) -> Any:
-        return routine(*(np.asarray(each, float) for each in arrays), *options)
+def _double(builder: Builder, x: Node) -> Node:
+    """`x` in float64. A transpose stays one, since LAPACK can often take it as it lies."""
+    if x.kind == "view" and x.size == x.args[0].size:
+        return builder.view(builder.cast(x.args[0], float), x.detail)
+    return builder.cast(x, float)
 
-    return run
 
-
-def on_host(
-    builder: Builder, routine: Any, nodes: Sequence[Node], shapes: Sequence[Shape], *options: Any
-) -> Any:
-    """The node, or nodes, of `routine(*arrays, *options)`, whose results have `shapes`."""
-    dtype = float_type(*nodes)
-    results = builder.host(_bound(routine, *options), nodes, *((x, dtype) for x in shapes))
+def lowered(routine: Callable[..., Any], builder: Builder, *nodes: Node, **options: Any) -> Any:
+    """The node, or nodes, of a method of `Matrices`, in the operands' dtype."""
+    matrix_shape(nodes[0], square=routine not in (Matrices.qr, Matrices.svd, Matrices.pinv))
+    a, *rest = (_double(builder, x) for x in nodes)
+    found = routine(Matrices(builder, a), *rest, **options)
+    results = [found] if isinstance(found, Node) else found
+    results = [builder.cast(x, float_type(*nodes)) for x in results]
     return results if len(results) > 1 else results[0]
 
 

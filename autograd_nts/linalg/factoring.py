@@ -20,9 +20,9 @@ from ..ops.declaration import declare
 from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import surrogate
 from ..ops.shape.reshape import concatenate
-from . import lapack
-from .common import below_diagonal, diagonal_matrix, folded, matrix_shape, mirrored, on_host
-from .solving import solve
+from .common import below_diagonal, diagonal_matrix, folded, lowered, mirrored
+from .lapack import Matrices
+from .solving import solve, solve_triangular
 
 ROUNDING = 64  # a difference of fewer units in the last place may be only rounding
 Cotangent = Tensor | None
@@ -90,7 +90,8 @@ def _cholesky_rule(a: Tensor, dy: Tensor) -> Tensor:
     upper, below = cholesky(a).mT, below_diagonal(a.shape[-1])
     inner = upper @ where(below >= 0, dy, 0)
     inner = where(below > 0, inner, where(below == 0, inner / 2, 0))
-    return folded(solve(upper, solve(upper, inner, lenient=True).mT, lenient=True))
+    half = solve_triangular(upper, inner, lower=False, lenient=True)
+    return folded(solve_triangular(upper, half.mT, lower=False, lenient=True))
 
 
 @declare(
@@ -101,8 +102,7 @@ def _cholesky_rule(a: Tensor, dy: Tensor) -> Tensor:
     batch=lambda a: cholesky(a),
 )
 def cholesky(builder: Builder, a: Node) -> Node:
-    matrix_shape(a, square=True)
-    return on_host(builder, lapack.cholesky, [a], [a.shape])
+    return lowered(Matrices.cholesky, builder, a)
 
 
 def _qr_rule(a: Tensor, dq: Cotangent, dr: Cotangent, complete: bool) -> Tensor:
@@ -126,10 +126,7 @@ def _qr_rule(a: Tensor, dq: Cotangent, dr: Cotangent, complete: bool) -> Tensor:
     results=2,
 )
 def qr(builder: Builder, a: Node, complete: bool) -> Any:
-    batch, rows, columns = matrix_shape(a)
-    inner = rows if complete else min(rows, columns)
-    shapes = [(*batch, rows, inner), (*batch, inner, columns)]
-    return on_host(builder, lapack.qr, [a], shapes, complete)
+    return lowered(Matrices.qr, builder, a, complete=complete)
 
 
 def _eig_rule(a: Tensor, dw: Cotangent, dv: Cotangent) -> Tensor:
@@ -144,8 +141,7 @@ def _eig_rule(a: Tensor, dw: Cotangent, dv: Cotangent) -> Tensor:
 
 @declare("eig", OpCode.MATH_EIG, primitive=True, rule=_eig_rule, batch=lambda a: eig(a), results=2)
 def eig(builder: Builder, a: Node) -> Any:
-    matrix_shape(a, square=True)
-    return on_host(builder, lapack.eig, [a], [a.shape[:-1], a.shape])
+    return lowered(Matrices.eig, builder, a)
 
 
 def _eigh_rule(
@@ -168,14 +164,12 @@ def _eigh_rule(
     results=2,
 )
 def eigh(builder: Builder, a: Node, upper: bool, strict: bool = False) -> Any:
-    matrix_shape(a, square=True)
-    return on_host(builder, lapack.eigh, [a], [a.shape[:-1], a.shape], upper)
+    return lowered(Matrices.eigh, builder, a, upper=upper)
 
 
 @declare("eigvalsh", OpCode.MATH_EIGH, primitive=True, rule=_eigh_rule, batch=lambda a: eigvalsh(a))
 def eigvalsh(builder: Builder, a: Node) -> Node:
-    matrix_shape(a, square=True)
-    return on_host(builder, lapack.eigvalsh, [a], [a.shape[:-1]])
+    return lowered(Matrices.eigh, builder, a, upper=False, vectors=False)
 
 
 def _svd_rule(
@@ -206,11 +200,7 @@ def _svd_rule(
     results=3,
 )
 def svd(builder: Builder, a: Node, full: bool, strict: bool = False) -> Any:
-    batch, rows, columns = matrix_shape(a)
-    count = min(rows, columns)
-    left, right = (rows, columns) if full else (count, count)
-    shapes = [(*batch, rows, left), (*batch, count), (*batch, right, columns)]
-    return on_host(builder, lapack.svd, [a], shapes, full)
+    return lowered(Matrices.svd, builder, a, full=full)
 
 
 @declare(
@@ -221,5 +211,4 @@ def svd(builder: Builder, a: Node, full: bool, strict: bool = False) -> Any:
     batch=lambda a: svdvals(a),
 )
 def svdvals(builder: Builder, a: Node) -> Node:
-    batch, rows, columns = matrix_shape(a)
-    return on_host(builder, lapack.svdvals, [a], [(*batch, min(rows, columns))])
+    return lowered(Matrices.svd, builder, a, full=False, vectors=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -10,9 +10,11 @@ from ..core.tensor import Tensor
 from ..ir.nodes import Builder, Node, broadcast_shapes
 from ..names.opcodes import OpCode
 from ..ops.declaration import declare
+from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import mixed
-from . import lapack
-from .common import matrix_shape, on_host
+from .cofactors import cofactors_of
+from .common import below_diagonal, float_type, lowered, matrix_shape
+from .lapack import Matrices
 
 
 def _aligned(batched: Sequence[bool], operands: Sequence[Tensor]) -> list[Tensor]:
@@ -26,7 +28,11 @@ def _aligned(batched: Sequence[bool], operands: Sequence[Tensor]) -> list[Tensor
 
 
 def _solve_rule(a: Tensor, b: Tensor, dx: Tensor, lenient: bool = False) -> tuple[Tensor, Tensor]:
-    db, x = solve(a.mT, dx, lenient=lenient), solve(a, b, lenient=lenient)
+    return _gradients(a, solve(a, b, lenient=lenient), solve(a.mT, dx, lenient=lenient))
+
+
+def _gradients(a: Tensor, x: Tensor, db: Tensor) -> tuple[Tensor, Tensor]:
+    """Of a system's two sides, given its solution and the second."""
     if prod(a.shape[:-2]) == 1 and x.ndim > 2:  # sum over the batch without a matrix for each
         width = x.size // max(a.shape[-1], 1)
         left, right = (each.mT.reshape(width, a.shape[-1]) for each in (db, x))
@@ -43,19 +49,45 @@ def _solve_rule(a: Tensor, b: Tensor, dx: Tensor, lenient: bool = False) -> tupl
 )
 def solve(builder: Builder, a: Node, b: Node, lenient: bool = False) -> Node:
     """The matrix `x` with `a @ x == b`. With `lenient`, a singular `a` gives NaN and no error."""
+    return _solved(Matrices.solve, builder, a, b, lenient=lenient)
+
+
+def _solved(routine: Callable[..., Node], builder: Builder, a: Node, b: Node, **how: bool) -> Node:
     (own, n, _), (other, rows, columns) = matrix_shape(a, square=True), matrix_shape(b)
     if rows != n:
         raise ValueError(f"cannot solve {a.shape} for {b.shape}: {n} != {rows}")
-    batch = broadcast_shapes(own, other)
-    if prod(own) != 1 or prod(other) == 1:
-        return on_host(builder, lapack.solve, [a, b], [(*batch, n, columns)], lenient)
+    shape, count = (*broadcast_shapes(own, other), n, columns), prod(other)
+    if prod(own) != 1 or count == 1:
+        a, b = builder.broadcast(a, (*shape[:-1], n)), builder.broadcast(b, shape)
+        return lowered(routine, builder, a, b, **how)
     # One matrix for all: the batch becomes more columns.
-    count = prod(other)
     b = builder.transpose(builder.reshape(b, (count, n, columns)), (1, 0, 2))
-    operands = [builder.reshape(a, (n, n)), builder.reshape(b, (n, count * columns))]
-    x = on_host(builder, lapack.solve, operands, [operands[1].shape], lenient)
-    x = builder.transpose(builder.reshape(x, b.shape), (1, 0, 2))
-    return builder.reshape(x, (*batch, n, columns))
+    operands = builder.reshape(a, (n, n)), builder.reshape(b, (n, count * columns))
+    x = builder.reshape(lowered(routine, builder, *operands, **how), b.shape)
+    return builder.reshape(builder.transpose(x, (1, 0, 2)), shape)
+
+
+def _triangular_rule(
+    a: Tensor, b: Tensor, dx: Tensor, lower: bool, lenient: bool = False
+) -> tuple[Tensor, Tensor]:
+    x = solve_triangular(a, b, lower=lower, lenient=lenient)
+    da, db = _gradients(a, x, solve_triangular(a.mT, dx, lower=not lower, lenient=lenient))
+    below = below_diagonal(a.shape[-1])
+    return where(below >= 0 if lower else below <= 0, da, 0), db
+
+
+@declare(
+    "triangular_solve",
+    OpCode.MATH_SOLVE,
+    primitive=True,
+    rule=_triangular_rule,
+    batch=mixed(lambda batched, *args, **how: solve_triangular(*_aligned(batched, args), **how)),
+)
+def solve_triangular(
+    builder: Builder, a: Node, b: Node, lower: bool, lenient: bool = False
+) -> Node:
+    """`solve` for one triangle of `a`. With `lenient`, it divides by a zero on the diagonal."""
+    return _solved(Matrices.solve_triangular, builder, a, b, lower=lower, lenient=lenient)
 
 
 def _inv_rule(a: Tensor, dy: Tensor, lenient: bool = False) -> Tensor:
@@ -67,8 +99,7 @@ def _inv_rule(a: Tensor, dy: Tensor, lenient: bool = False) -> Tensor:
     "inverse", OpCode.MATH_INV, primitive=True, rule=_inv_rule, batch=lambda a, **how: inv(a, **how)
 )
 def inv(builder: Builder, a: Node, lenient: bool = False) -> Node:
-    matrix_shape(a, square=True)
-    return on_host(builder, lapack.inv, [a], [a.shape], lenient)
+    return lowered(Matrices.inv, builder, a, lenient=lenient)
 
 
 def _cofactors_rule(a: Tensor, *args: Tensor) -> list[Tensor]:
@@ -87,7 +118,7 @@ def _cofactors_rule(a: Tensor, *args: Tensor) -> list[Tensor]:
 def cofactors(builder: Builder, a: Node, *directions: Node) -> Node:
     """The gradient of `det` and its derivatives. Unlike `det * inv`, they exist everywhere."""
     shape = broadcast_shapes(a.shape, *(each.shape for each in directions))
-    return on_host(builder, lapack.cofactors, [a, *directions], [shape])
+    return builder.host(cofactors_of, [a, *directions], (shape, float_type(a, *directions)))[0]
 
 
 @declare(
@@ -98,7 +129,7 @@ def cofactors(builder: Builder, a: Node, *directions: Node) -> Node:
     batch=lambda a: det(a),
 )
 def det(builder: Builder, a: Node) -> Node:
-    return on_host(builder, lapack.det, [a], [matrix_shape(a, square=True)[0]])
+    return lowered(Matrices.det, builder, a)
 
 
 def _slogdet_rule(a: Tensor, _: Tensor | None, dy: Tensor | None) -> Tensor | None:
@@ -114,7 +145,7 @@ def _slogdet_rule(a: Tensor, _: Tensor | None, dy: Tensor | None) -> Tensor | No
     results=2,
 )
 def slogdet(builder: Builder, a: Node) -> Any:
-    return on_host(builder, lapack.slogdet, [a], [matrix_shape(a, square=True)[0]] * 2)
+    return lowered(Matrices.slogdet, builder, a)
 
 
 def _pinv_rule(a: Tensor, dy: Tensor, rtol: float) -> Tensor:
@@ -135,5 +166,4 @@ def _pinv_rule(a: Tensor, dy: Tensor, rtol: float) -> Tensor:
     batch=lambda a, rtol: pinv(a, rtol=rtol),
 )
 def pinv(builder: Builder, a: Node, rtol: float) -> Node:
-    batch, rows, columns = matrix_shape(a)
-    return on_host(builder, lapack.pinv, [a], [(*batch, columns, rows)], rtol)
+    return lowered(Matrices.pinv, builder, a, rtol=rtol)

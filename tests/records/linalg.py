@@ -1,6 +1,8 @@
 import numpy as np
 from numpy import linalg
 
+from autograd_nts.linalg.solving import solve_triangular
+
 from . import normal, record
 
 TALL, WIDE, VECTOR = normal(4, 3), normal(3, 4), normal(3)
@@ -15,6 +17,13 @@ SQUARE = definite()
 
 RECORDS = [
     record("linalg.solve", linalg.solve, SQUARE, normal(2, 3, 2)),
+    record(
+        "triangular_solve",
+        lambda a, b: solve_triangular(a, b, lower=True),
+        SQUARE,
+        normal(2, 3, 2),
+        reference=lambda a, b: linalg.solve(np.tril(a), b),
+    ),
     record("linalg.inv", linalg.inv, SQUARE),
     record("linalg.det", linalg.det, normal(3, 3)),
     record("linalg.slogdet", linalg.slogdet, SQUARE),

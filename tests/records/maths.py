@@ -36,7 +36,7 @@ RECORDS = [
     *each((np.isnan, np.isinf, np.isfinite, np.signbit, np.logical_not), M, differentiable=False),
     *each((np.floor_divide, np.heaviside, np.isclose), WIDE, ROW, differentiable=False),
     *each((np.logical_and, np.logical_or, np.logical_xor), INTS, ROW, differentiable=False),
-    *each((special.erfc, special.ndtr, special.expit, special.log_ndtr), M),
+    *each((special.erfc, special.erfcx, special.ndtr, special.expit, special.log_ndtr), M),
     *each((special.gammaln, special.digamma, special.gamma, special.y0, special.y1), POSITIVE),
     *each((special.logit, special.ndtri, special.erfcinv), SHARE),
     *each((special.rgamma, special.gammasgn, special.i0, special.i1, special.j0, special.j1), M),

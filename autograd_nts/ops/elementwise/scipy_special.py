@@ -1,17 +1,14 @@
-"""More of `scipy.special`. SciPy computes these values on the host, so they do not fuse."""
+"""More of `scipy.special`. Loops call SciPy's C functions for these values, in float64."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cache, partial
-from importlib import import_module
+from functools import partial, reduce
 from typing import Any
 
-import numpy as np
-
 from ...core.tensor import Tensor
-from ...ir.nodes import Builder, Node, broadcast_shapes
+from ...ir.nodes import Builder, Node
+from ...ir.steps import SCIPY
 from ...names.opcodes import OpCode as Op
 from ..checks import require
 from ..declaration import declare
@@ -22,27 +19,18 @@ from .special import digamma, gammaln
 from .trigonometry import cos, sin
 
 __all__ = [
-    "beta", "betainc", "betaln", "erfcinv", "erfinv", "gamma", "gammainc", "gammaincc", "gammasgn",
-    "i0", "i1", "iv", "ive", "j0", "j1", "jn", "jv", "log_ndtr", "ndtri", "rgamma", "y0", "y1",
-    "yn", "yv",
+    "beta", "betainc", "betaln", "erfcinv", "erfcx", "erfinv", "gamma", "gammainc", "gammaincc",
+    "gammasgn", "i0", "i1", "iv", "ive", "j0", "j1", "jn", "jv", "log_ndtr", "ndtri", "rgamma",
+    "y0", "y1", "yn", "yv",
 ]  # fmt: skip
 
 
-@cache  # equal calls are merged only if they hold the same function
-def _routine(name: str) -> Callable[..., tuple[np.ndarray]]:
-    def run(*arrays: np.ndarray) -> tuple[np.ndarray]:
-        ufunc = getattr(import_module("scipy.special"), name)
-        return (ufunc(*(np.asarray(each, float) for each in arrays)),)
-
-    return run
+def _lower(name: str, builder: Builder, *nodes: Node) -> Node:
+    args = [builder.cast(x, float) for x in nodes]
+    return builder.cast(builder.map(SCIPY + name, *args), nodes[0].dtype)
 
 
-def _on_host(name: str, builder: Builder, *nodes: Node) -> Node:
-    shape = broadcast_shapes(*(x.shape for x in nodes))
-    return builder.host(_routine(name), nodes, (shape, nodes[0].dtype))[0]
-
-
-def _hosted(name: str, code: Op, *slopes: Any) -> Any:
+def _special(name: str, code: Op, *slopes: Any) -> Any:
     """A slope of `None` marks a parameter whose derivative has no closed form."""
 
     def refusal(place: int, *args: Tensor) -> Tensor:
@@ -51,7 +39,7 @@ def _hosted(name: str, code: Op, *slopes: Any) -> Any:
 
     known = [partial(refusal, n) if each is None else each for n, each in enumerate(slopes)]
     doc = f"`scipy.special.{name}`, on tensors."
-    return public(declare(name, code, slopes=known, lower=partial(_on_host, name), doc=doc))
+    return public(declare(name, code, slopes=known, lower=partial(_lower, name), doc=doc))
 
 
 def _rgamma_slope(x: Tensor) -> Tensor:
@@ -61,17 +49,17 @@ def _rgamma_slope(x: Tensor) -> Tensor:
     return where(x < 0.5, reflected, -rgamma(x) * digamma(x))
 
 
-gamma: Any = _hosted("gamma", Op.MATH_GAMMA, lambda x: gamma(x) * digamma(x))
-rgamma = _hosted("rgamma", Op.MATH_GAMMA, _rgamma_slope)
-gammasgn = _hosted("gammasgn", Op.MATH_GAMMA, 0)
+gamma: Any = _special("gamma", Op.MATH_GAMMA, lambda x: gamma(x) * digamma(x))
+rgamma = _special("rgamma", Op.MATH_GAMMA, _rgamma_slope)
+gammasgn = _special("gammasgn", Op.MATH_GAMMA, 0)
 
 
 def _betaln_slope(a: Tensor, b: Tensor) -> Tensor:
     return digamma(a) - digamma(a + b)
 
 
-betaln = _hosted("betaln", Op.MATH_BETA, _betaln_slope, lambda a, b: _betaln_slope(b, a))
-beta: Any = _hosted(
+betaln = _special("betaln", Op.MATH_BETA, _betaln_slope, lambda a, b: _betaln_slope(b, a))
+beta: Any = _special(
     "beta",
     Op.MATH_BETA,
     lambda a, b: beta(a, b) * _betaln_slope(a, b),
@@ -91,17 +79,26 @@ def _beta_density(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     return where((x == 0) | (x == 1), x ** (a - 1) * (1 - x) ** (b - 1) / beta(a, b), inside)
 
 
-gammainc = _hosted("gammainc", Op.MATH_GAMMA, None, _gamma_density)
-gammaincc = _hosted("gammaincc", Op.MATH_GAMMA, None, lambda a, x: -_gamma_density(a, x))
-betainc = _hosted("betainc", Op.MATH_BETA, None, None, _beta_density)
+gammainc = _special("gammainc", Op.MATH_GAMMA, None, _gamma_density)
+gammaincc = _special("gammaincc", Op.MATH_GAMMA, None, lambda a, x: -_gamma_density(a, x))
+betainc = _special("betainc", Op.MATH_BETA, None, None, _beta_density)
 
 ROOT_PI, ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
-erfinv: Any = _hosted("erfinv", Op.MATH_ERFINV, lambda x: ROOT_PI / 2 * exp(square(erfinv(x))))
-erfcinv: Any = _hosted("erfcinv", Op.MATH_ERFINV, lambda x: -ROOT_PI / 2 * exp(square(erfcinv(x))))
-ndtri: Any = _hosted("ndtri", Op.MATH_ERFINV, lambda x: ROOT_TAU * exp(square(ndtri(x)) / 2))
-log_ndtr: Any = _hosted(
+erfinv: Any = _special("erfinv", Op.MATH_ERFINV, lambda x: ROOT_PI / 2 * exp(square(erfinv(x))))
+erfcinv: Any = _special("erfcinv", Op.MATH_ERFINV, lambda x: -ROOT_PI / 2 * exp(square(erfcinv(x))))
+ndtri: Any = _special("ndtri", Op.MATH_ERFINV, lambda x: ROOT_TAU * exp(square(ndtri(x)) / 2))
+log_ndtr: Any = _special(
     "log_ndtr", Op.MATH_NDTR, lambda x: exp(-square(x) / 2 - log_ndtr(x)) / ROOT_TAU
 )
+
+
+def _erfcx_slope(x: Tensor) -> Tensor:
+    """Far to the right the difference cancels, and a continued fraction takes over."""
+    tail = reduce(lambda rest, k: k / 2 / (x + rest), range(12, 0, -1), x)
+    return 2 * where(x > 8, -tail * erfcx(x), x * erfcx(x) - 1 / ROOT_PI)
+
+
+erfcx: Any = _special("erfcx", Op.MATH_ERFC, _erfcx_slope)
 
 
 def _bessel(name: str, above: int, damped: bool = False) -> Any:
@@ -111,16 +108,16 @@ def _bessel(name: str, above: int, damped: bool = False) -> Any:
         neighbours = (bessel(order - 1, x) + above * bessel(order + 1, x)) / 2
         return neighbours - sign(x) * bessel(order, x) if damped else neighbours
 
-    bessel: Any = _hosted(name, Op.MATH_BESSEL, None, slope)
+    bessel: Any = _special(name, Op.MATH_BESSEL, None, slope)
     return bessel
 
 
 iv, ive = _bessel("iv", 1), _bessel("ive", 1, damped=True)
 jv = jn = _bessel("jv", -1)
 yv, yn = _bessel("yv", -1), _bessel("yn", -1)
-i0: Any = _hosted("i0", Op.MATH_BESSEL, lambda x: i1(x))
-i1 = _hosted("i1", Op.MATH_BESSEL, lambda x: (i0(x) + iv(2, x)) / 2)
-j0: Any = _hosted("j0", Op.MATH_BESSEL, lambda x: -j1(x))
-j1 = _hosted("j1", Op.MATH_BESSEL, lambda x: (j0(x) - jv(2, x)) / 2)
-y0: Any = _hosted("y0", Op.MATH_BESSEL, lambda x: -y1(x))
-y1 = _hosted("y1", Op.MATH_BESSEL, lambda x: (y0(x) - yv(2, x)) / 2)
+i0: Any = _special("i0", Op.MATH_BESSEL, lambda x: i1(x))
+i1 = _special("i1", Op.MATH_BESSEL, lambda x: (i0(x) + iv(2, x)) / 2)
+j0: Any = _special("j0", Op.MATH_BESSEL, lambda x: -j1(x))
+j1 = _special("j1", Op.MATH_BESSEL, lambda x: (j0(x) - jv(2, x)) / 2)
+y0: Any = _special("y0", Op.MATH_BESSEL, lambda x: -y1(x))
+y1 = _special("y1", Op.MATH_BESSEL, lambda x: (y0(x) - yv(2, x)) / 2)

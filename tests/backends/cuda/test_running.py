@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_nts as nts
 from autograd_nts.backends.cuda import executable
+from autograd_nts.backends.cuda.launches import Call, Kernel
 from autograd_nts.backends.cuda.simulator import Simulator
 
 from .helpers import gpu, host, using
@@ -173,6 +175,26 @@ def test_lapack_goes_through_the_host_with_one_warning(run):
     assert_allclose(host(results[-1]), np.linalg.cholesky(a * 2) + 1)
     with pytest.raises(np.linalg.LinAlgError):
         f(gpu(-a))
+
+
+@pytest.mark.filterwarnings("ignore:.*on the CPU")
+def test_a_loop_with_a_special_function_goes_through_the_host(run):
+    def f(x):
+        y = x.copy()
+        y[1:] += scipy.special.jv(1.5, x[:-1] * 0.3) * np.arange(4)
+        return y, scipy.special.erfcx(y).sum(), np.linalg.solve(np.diag(y), y[:, None] * x)
+
+    x = np.linspace(1, 2, 5)
+    for found, expected in zip(run(f)(gpu(x)), f(x), strict=True):
+        assert_allclose(host(found), expected)
+
+
+def test_the_simulator_refuses_a_barrier_that_only_some_threads_reach():
+    device = Simulator()
+    source = "def kernel(table, frame):\n    if cuda.threadIdx.x:\n        cuda.syncthreads()\n"
+    kernel, address = device.load(Kernel(source, device.geometry.threads)), device.allocate(8)
+    with pytest.raises(RuntimeError, match="only some threads"):
+        device.launch([Call(kernel, 1, address, address)])
 
 
 def test_a_sparse_product_and_its_gradient():
