@@ -13,7 +13,7 @@ from .processes import ROOT, run_python
 LAYERS = [
     *("names", "kernels", "ir", "lowering", "runtime", "backends", "core", "ops", "transforms"),
     *("compiler", "linalg", "random", "extern", "fluid", "niutrans", "interop", "graph"),
-    *("debugging", "nn", "optim", "data", "distributed"),
+    *("debugging", "nn", "optim", "data", "distributed", "onnx"),
 ]
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -58,7 +58,7 @@ def test_every_hook_is_set():
 
 
 def test_import_leaves_heavy_libraries_for_later():
-    heavy = "{'numba', 'llvmlite', 'networkx', 'scipy', 'safetensors', 'mpi4py'}"
+    heavy = "{'numba', 'llvmlite', 'networkx', 'scipy', 'safetensors', 'mpi4py', 'onnx'}"
     script = f"import sys, autograd_nts; print(sorted({heavy} & set(sys.modules)))"
     assert run_python("-c", script).strip() == "[]"
 

@@ -146,14 +146,14 @@ def _without_scaffolding(staged: Staged) -> Program:
     return replace(program, instructions=tuple(kept), outputs=outputs)
 
 
-def _paths(name: str, value: Any) -> Iterator[str]:
+def leaf_paths(name: str, value: Any) -> Iterator[str]:
     """A name for each leaf of a container."""
     if (found := parts(value)) is None or isinstance(value, SparseTensor):
         yield name
         return
     keys = found[0] or getattr(value, "_fields", ())
     for i, item in enumerate(found[1]):
-        yield from _paths(f"{name}.{keys[i]}" if keys else f"{name}[{i}]", item)
+        yield from leaf_paths(f"{name}.{keys[i]}" if keys else f"{name}[{i}]", item)
 
 
 def _argument_names(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
@@ -164,7 +164,7 @@ def _argument_names(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> l
     known = [each.name for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD]
     names = [*known[: len(args)], *(f"args[{n}]" for n in range(len(known), len(args))), *kwargs]
     pairs = zip(names, (*args, *kwargs.values()), strict=True)
-    return [path for name, value in pairs for path in _paths(name, value)]
+    return [path for name, value in pairs for path in leaf_paths(name, value)]
 
 
 def _outer_variables(f: Any) -> dict[str, Any]:
