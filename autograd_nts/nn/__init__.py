@@ -5,12 +5,26 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import functional, init, utils
 from .attention import MultiheadAttention
 from .containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from .convolution import Conv1d, Conv2d
+from .convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from .dropout import AlphaDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout
+from .embedding import Embedding, EmbeddingBag
 from .function_layers import *
-from .linear import Dropout, Dropout2d, Embedding, Flatten, Identity, Linear, PReLU, Unflatten
-from .module import Module, Parameter
-from .normalisation import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
-from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from .heads import AdaptiveLogSoftmaxWithLoss, LinearCrossEntropyLoss
+from .linear import Bilinear, Flatten, Identity, Linear, PReLU, Unflatten
+from .module import Buffer, Module, Parameter
+from .normalisation import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    InstanceNorm3d,
+    LayerNorm,
+    RMSNorm,
+)
+from .padding import *
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from .stateless import functional_call
 from .transformer import *
 

@@ -14,9 +14,9 @@ from ..ops.arguments import ArrayLike
 from ..ops.network.attention import attention_weights
 from ..ops.network.dropout import probability
 from . import init
-from .convolution import pad
 from .layer import Layer, cast_input, parameter
 from .linear import Linear, linear
+from .padding import pad
 
 
 def _additive_mask(mask: ArrayLike, name: str, shapes: dict[Any, Any], dtype: DTypeLike) -> Tensor:
@@ -31,57 +31,28 @@ def _additive_mask(mask: ArrayLike, name: str, shapes: dict[Any, Any], dtype: DT
     return ops.astype(added, dtype).reshape(shapes[mask.shape])
 
 
-class MultiheadAttention(Layer):
-    """`layer(query, key, value)` gives the result and the weights of attention.
+class _Attention:
+    """All but the last projection, for the layer and for the function."""
 
-    Inputs are (length, batch, features), or with `batch_first` (batch, length, features), or have
-    no batch. A query from which all keys are hidden attends to nothing, and gives no NaN.
-    """
-
+    dropout: float
+    batch_first: bool
+    add_zero_attn: bool
+    training: Any
     in_proj_weight: Any
     in_proj_bias: Any
+    q_proj_weight: Any
     bias_k: Any
     bias_v: Any
 
-    def __init__(
-        self,
-        embed_dim: int,
-        num_heads: int,
-        dropout: float = 0.0,
-        bias: bool = True,
-        add_bias_kv: bool = False,
-        add_zero_attn: bool = False,
-        kdim: int | None = None,
-        vdim: int | None = None,
-        batch_first: bool = False,
-        device: str | None = None,
-        dtype: DTypeLike | None = None,
-    ) -> None:
+    def _set_heads(self, embed_dim: int, num_heads: int, kdim: Any, vdim: Any) -> None:
         if min(embed_dim, num_heads) < 1 or embed_dim % num_heads:
             raise located(ValueError(f"{embed_dim} features do not make {num_heads} equal heads"))
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
-        self.dropout, self.batch_first = probability(dropout), batch_first
-        self.add_zero_attn = add_zero_attn
-        packed = self.kdim == self.vdim == embed_dim
-        for name, wanted, shape, fill in (
-            ("in_proj_weight", packed, (3 * embed_dim, embed_dim), init.xavier_uniform_),
-            ("q_proj_weight", not packed, (embed_dim, embed_dim), init.xavier_uniform_),
-            ("k_proj_weight", not packed, (embed_dim, self.kdim), init.xavier_uniform_),
-            ("v_proj_weight", not packed, (embed_dim, self.vdim), init.xavier_uniform_),
-            ("in_proj_bias", bias, (3 * embed_dim,), init.zeros_),
-            ("bias_k", add_bias_kv, (1, 1, embed_dim), init.xavier_normal_),
-            ("bias_v", add_bias_kv, (1, 1, embed_dim), init.xavier_normal_),
-        ):
-            self.register_parameter(name, parameter(shape, device, dtype) if wanted else None)
-            if wanted:
-                fill(getattr(self, name))
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        if self.out_proj.bias is not None:
-            init.zeros_(self.out_proj.bias)
 
     def _projected(self, query: ArrayLike, key: ArrayLike, value: ArrayLike) -> list[Tensor]:
-        q, k, v = inputs = [cast_input(each, self.out_proj.weight) for each in (query, key, value)]
+        like = self.q_proj_weight if self.in_proj_weight is None else self.in_proj_weight
+        q, k, v = inputs = [cast_input(each, like) for each in (query, key, value)]
         widths, batch = (self.embed_dim, self.kdim, self.vdim), int(not self.batch_first)
         if (
             {each.ndim for each in inputs} not in ({2}, {3})
@@ -95,7 +66,7 @@ class MultiheadAttention(Layer):
                 f"features), with one batch, {widths} features, and as many values as keys"
             )
             raise located(ValueError(message), "MultiheadAttention")
-        if query is key is value:
+        if query is key is value and self.in_proj_weight is not None:
             return ops.split(linear(q, self.in_proj_weight, self.in_proj_bias), 3, -1)
         if self.in_proj_weight is None:
             weights = [getattr(self, f"{part}_proj_weight") for part in "qkv"]
@@ -130,20 +101,22 @@ class MultiheadAttention(Layer):
             mask = padded if mask is None else mask + padded
         return mask
 
-    def forward(
+    def _attend(
         self,
-        query: ArrayLike,
-        key: ArrayLike,
-        value: ArrayLike,
-        key_padding_mask: ArrayLike = None,
-        need_weights: bool = True,
-        attn_mask: ArrayLike = None,
-        average_attn_weights: bool = True,
-        is_causal: bool = False,
+        inputs: tuple[ArrayLike, ArrayLike, ArrayLike],
+        key_padding_mask: ArrayLike,
+        need_weights: bool,
+        attn_mask: ArrayLike,
+        average_attn_weights: bool,
+        is_causal: bool,
+        static: tuple[ArrayLike, ArrayLike] = (None, None),
     ) -> tuple[Tensor, Tensor | None]:
-        """`is_causal` needs no `attn_mask`. Where one is given, it decides."""
-        projected = self._projected(query, key, value)
+        projected = self._projected(*inputs)
         shape, (q, k, v) = projected[0].shape, map(self._heads, projected)
+        k, v = (
+            x if y is None else ops.reshape(y, (*x.shape[:2], -1, x.shape[3]))
+            for x, y in zip((k, v), static, strict=True)
+        )
         keys, batched = k.shape[2], len(shape) == 3
         mask = self._mask(attn_mask, key_padding_mask, q, keys, batched)
         k, v = self._extended(k, self.bias_k), self._extended(v, self.bias_v)
@@ -160,4 +133,104 @@ class MultiheadAttention(Layer):
         else:
             mixed = ops.scaled_dot_product_attention(q, k, v, mask, p, causal)
         joined = mixed.transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)).reshape(shape)
+        return joined, weights
+
+
+class MultiheadAttention(Layer, _Attention):
+    """`layer(query, key, value)` gives the result and the weights of attention.
+
+    Inputs are (length, batch, features), or with `batch_first` (batch, length, features), or have
+    no batch. A query from which all keys are hidden attends to nothing, and gives no NaN.
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self._set_heads(embed_dim, num_heads, kdim, vdim)
+        self.dropout, self.batch_first = probability(dropout), batch_first
+        self.add_zero_attn = add_zero_attn
+        packed = self.kdim == self.vdim == embed_dim
+        for name, wanted, shape, fill in (
+            ("in_proj_weight", packed, (3 * embed_dim, embed_dim), init.xavier_uniform_),
+            ("q_proj_weight", not packed, (embed_dim, embed_dim), init.xavier_uniform_),
+            ("k_proj_weight", not packed, (embed_dim, self.kdim), init.xavier_uniform_),
+            ("v_proj_weight", not packed, (embed_dim, self.vdim), init.xavier_uniform_),
+            ("in_proj_bias", bias, (3 * embed_dim,), init.zeros_),
+            ("bias_k", add_bias_kv, (1, 1, embed_dim), init.xavier_normal_),
+            ("bias_v", add_bias_kv, (1, 1, embed_dim), init.xavier_normal_),
+        ):
+            self.register_parameter(name, parameter(shape, device, dtype) if wanted else None)
+            if wanted:
+                fill(getattr(self, name))
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        if self.out_proj.bias is not None:
+            init.zeros_(self.out_proj.bias)
+
+    def forward(
+        self,
+        query: ArrayLike,
+        key: ArrayLike,
+        value: ArrayLike,
+        key_padding_mask: ArrayLike = None,
+        need_weights: bool = True,
+        attn_mask: ArrayLike = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """`is_causal` needs no `attn_mask`. Where one is given, it decides."""
+        settings = key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
+        joined, weights = self._attend((query, key, value), *settings)
         return self.out_proj(joined), weights
+
+
+def multi_head_attention_forward(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    embed_dim_to_check: int,
+    num_heads: int,
+    in_proj_weight: ArrayLike,
+    in_proj_bias: ArrayLike,
+    bias_k: ArrayLike,
+    bias_v: ArrayLike,
+    add_zero_attn: bool,
+    dropout_p: float,
+    out_proj_weight: ArrayLike,
+    out_proj_bias: ArrayLike,
+    training: bool = True,
+    key_padding_mask: ArrayLike = None,
+    need_weights: bool = True,
+    attn_mask: ArrayLike = None,
+    use_separate_proj_weight: bool = False,
+    q_proj_weight: ArrayLike = None,
+    k_proj_weight: ArrayLike = None,
+    v_proj_weight: ArrayLike = None,
+    static_k: ArrayLike = None,
+    static_v: ArrayLike = None,
+    average_attn_weights: bool = True,
+    is_causal: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """`MultiheadAttention` on (length, batch, features), with its weights as arguments."""
+    own = _Attention()
+    own._set_heads(embed_dim_to_check, num_heads, ops.shape(key)[-1], ops.shape(value)[-1])
+    own.dropout, own.training, own.batch_first = probability(dropout_p), training, False
+    own.in_proj_weight = None if use_separate_proj_weight else in_proj_weight
+    own.in_proj_bias, own.add_zero_attn = in_proj_bias, add_zero_attn
+    own.bias_k, own.bias_v = bias_k, bias_v
+    vars(own).update(
+        q_proj_weight=q_proj_weight, k_proj_weight=k_proj_weight, v_proj_weight=v_proj_weight
+    )
+    settings = key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
+    joined, weights = own._attend((query, key, value), *settings, (static_k, static_v))
+    return linear(joined, out_proj_weight, out_proj_bias), weights

@@ -18,9 +18,9 @@ from ..ops import copyto
 from .state import converted, host_generator
 
 __all__ = [
-    "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",
-    "ones_", "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_",
-    "zeros_",
+    "calculate_gain", "constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_",
+    "normal_", "ones_", "orthogonal_", "sparse_", "trunc_normal_", "uniform_", "xavier_normal_",
+    "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
 
@@ -58,6 +58,23 @@ def eye_(tensor: Tensor) -> Tensor:
     return _fill(tensor, np.eye(rows, columns))
 
 
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """The weight of a convolution that passes on as many channels of each group as it can."""
+    if len(_shape(tensor)) < 3 or groups < 1 or len(tensor) % groups:
+        raise located(ValueError(f"shape {tensor.shape} is no weight for {groups} group(s)"))
+    values, (outputs, inputs, *window) = np.zeros(tensor.shape), tensor.shape
+    centre: Any = (..., *(n // 2 for n in window))
+    values[centre] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
+    return _fill(tensor, values)
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01) -> Tensor:
+    """A normal matrix, with zeros in the fraction `sparsity` of each column."""
+    (rows, columns), draws = _shape(tensor), host_generator()
+    ranks = draws.random((rows, columns)).argsort(0)
+    return _fill(tensor, draws.normal(0, std, ranks.shape) * (ranks >= math.ceil(sparsity * rows)))
+
+
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Uniform between `a` and `b`."""
     return _fill(tensor, host_generator().uniform(a, b, _shape(tensor)))
@@ -84,6 +101,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     slope = 0.01 if param is None else param
     gains = {
         **dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0),
+        **dict.fromkeys((f"conv_transpose{rank}d" for rank in (1, 2, 3)), 1.0),
         **{"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75},
         "leaky_relu": math.sqrt(2 / (1 + slope**2)),
     }

@@ -1,20 +1,24 @@
-"""What the built-in layers share: settings that print themselves, and new parameters."""
+"""What the built-in layers and functions share."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import located
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, as_tensor
+from ..core.trees import map_leaves
 from ..names.layouts import Layout
 from ..ops import asarray
-from ..ops.arguments import integers
+from ..ops.arguments import ArrayLike, integers
 from ..ops.primitives import regroup
+from ..ops.publishing import F
+from ..ops.wrapping import renamed
 from .module import Module, Parameter
 from .state import new_state
 
@@ -31,9 +35,65 @@ class Layer(Module):
                 value = value is not None
             if name not in self._kinds or isinstance(value, bool):
                 plain = not callable(value) or isinstance(value, np.dtype)
-                if plain and value != argument.default:
+                each = value if isinstance(value, tuple) else [value]  # one for each axis
+                if plain and any(x != argument.default for x in each):
                     shown.append(f"{name}={value!r}")
         return ", ".join(shown)
+
+
+def locating(function: F, name: str = "") -> F:
+    """`function`, with its name and the user's line in its errors."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (ValueError, TypeError, IndexError) as error:
+            raise located(error, name or function.__name__) from None
+
+    return call  # type: ignore[return-value]
+
+
+def by_rank(function: Callable[..., Any], name: str, ranks: Sequence[int] = (1, 2, 3)) -> Any:
+    """`function(rank, ...)` for sequences, images and volumes. `name` has `{}` for the rank."""
+
+    def of(rank: int) -> Callable[..., Any]:
+        own = locating(partial(function, rank), name.format(rank))
+        own.__module__ = function.__module__
+        return renamed(own, name.format(rank), function.__doc__)
+
+    return [*map(of, ranks)]
+
+
+def batched(
+    function: Callable[..., Any], rank: int, input: ArrayLike, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Apply a function of (N, C, ...) with `rank` axes of pixels to an input that may lack N."""
+    x = as_tensor(input)
+    if x.ndim == rank + 2:
+        return function(x, *args, **kwargs)
+    if x.ndim != rank + 1:
+        axes = ("L", "H, W", "D, H, W")[rank - 1]
+        raise located(ValueError(f"the input must be (N, C, {axes}) or (C, {axes}), not {x.shape}"))
+    return map_leaves(lambda y: y[0], function(x[None], *args, **kwargs))
+
+
+def pixels_of(x: Tensor) -> tuple[int, ...]:
+    return x.shape[1:3] if x.layout is Layout.NHWC else x.shape[2:]
+
+
+def planar(function: Callable[..., Any], x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Apply a function of (N, C, H, W) to images in any layout."""
+    if not x.layout:
+        return function(x, *args, **kwargs)
+    results = function(x.to_layout(Layout.ANY), *args, **kwargs)
+    return map_leaves(lambda y: y.to_layout(x.layout), results)
+
+
+def one_of(value: str, choices: Any, what: str) -> str:
+    if (word := str(value).lower()) not in choices:
+        raise located(ValueError(f"{what} must be one of {', '.join(choices)}, not {value!r}"))
+    return word
 
 
 def parameter(

@@ -1,23 +1,23 @@
-"""Dense layers, embeddings, `PReLU`, and the layers that only reshape or drop elements."""
+"""Dense layers, `PReLU`, and the layers that only reshape."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
+from math import prod
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from .. import ops
-from ..core.errors import located
 from ..core.tensor import Tensor, as_tensor
 from ..ops.arguments import ArrayLike, axis_of
-from ..ops.network.dropout import drop, probability
+from ..ops.creation import known
 from ..ops.products.matmul import matmul_v2
-from ..ops.random_state import fresh_key
 from . import init
-from .layer import Layer, cast_input, channel_axis, parameter, per_channel
+from .activations import prelu
+from .layer import Layer, cast_input, locating, parameter
 from .module import Parameter
-from .state import converted, replace
 
 
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Tensor:
@@ -26,35 +26,60 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Tenso
     return product if bias is None else product + bias
 
 
-def dropout(
-    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+@locating
+def bilinear(
+    input1: ArrayLike, input2: ArrayLike, weight: ArrayLike, bias: ArrayLike = None
 ) -> Tensor:
-    """`nts.dropout`."""
-    return ops.dropout(input, p, training)
+    """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`."""
+    x, y, w = as_tensor(input1), as_tensor(input2), as_tensor(weight)
+    if x.shape[:-1] != y.shape[:-1] or w.shape[1:] != (*x.shape[-1:], *y.shape[-1:]):
+        raise ValueError(f"inputs of {x.shape} and {y.shape} do not fit a weight of {w.shape}")
+    product = (ops.tensordot(x, w, (-1, 1)) * y[..., None, :]).sum(-1)
+    return product if bias is None else product + bias
 
 
-def dropout2d(
-    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+@locating
+def grouped_mm(
+    mat_a: ArrayLike,
+    mat_b: ArrayLike,
+    *,
+    offs: ArrayLike = None,
+    out_dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """Dropout of whole channels, which lie along axis 1 unless the layout is NHWC."""
-    p, x = probability(p), as_tensor(input)
-    shape = tuple(n if axis in (0, channel_axis(x)) else 1 for axis, n in enumerate(x.shape))
-    return drop(x, fresh_key(), p=p, shape=shape) if training and p else x
+    """A product for each group. An operand with two axes is cut into groups that end at `offs`."""
+    a, b = as_tensor(mat_a), as_tensor(mat_b)
+    if {a.ndim, b.ndim} - {2, 3} or (offs is None) != (a.ndim == b.ndim == 3):
+        raise ValueError("give two operands with 3 axes, or `offs` if one has only 2")
+    if offs is None:
+        return ops.asarray(a @ b, out_dtype)
+    cuts = [slice(*ends) for ends in pairwise([0, *known(offs, "give offs as a list").tolist()])]
+    if a.ndim == b.ndim:
+        return ops.stack([a[:, cut] @ b[cut] for cut in cuts], dtype=out_dtype)
+    if a.ndim == 3:
+        return grouped_mm(b.T, a.mT, offs=offs, out_dtype=out_dtype).T
+    parts = [a[cut] @ matrix for cut, matrix in zip(cuts, b, strict=True)]
+    rest = len(a) - sum(map(len, parts))
+    return ops.pad(ops.concatenate(parts, dtype=out_dtype), ((0, rest), (0, 0)))
 
 
 class AffineLayer(Layer):
-    """A layer with a weight whose first axis is its outputs, and an optional bias for each."""
+    """A layer with a weight, and an optional bias for each output."""
 
     bias: Parameter | None
 
-    def _add_parameters(self, shape: Sequence[int], bias: bool, *where: Any) -> None:
+    def _add_parameters(
+        self, shape: Sequence[int], bias: bool, *where: Any, outputs: int | None = None
+    ) -> None:
         self.weight = parameter(shape, *where)
-        self.register_parameter("bias", parameter(shape[:1], *where) if bias else None)
+        self.register_parameter("bias", parameter(outputs or shape[0], *where) if bias else None)
         self.reset_parameters()
+
+    def _fan_in(self) -> int:
+        return prod(self.weight.shape[1:])
 
     def reset_parameters(self) -> None:
         """PyTorch's default: uniform within ±1 / sqrt(fan_in)."""
-        bound = (self.weight.size // len(self.weight)) ** -0.5 if self.weight.size else 0.0
+        bound = max(self._fan_in(), 1) ** -0.5
         for each in (self.weight,) if self.bias is None else (self.weight, self.bias):
             init.uniform_(each, -bound, bound)
 
@@ -87,48 +112,28 @@ class Linear(AffineLayer):
         return linear(cast_input(input, self.weight), self.weight, self.bias)
 
 
-class Embedding(Layer):
-    """A table with a vector for each index. The row `padding_idx` is zeros, and is not trained."""
+class Bilinear(AffineLayer):
+    """`input1 @ weight[k] @ input2 + bias[k]`. The weight is (out, in1, in2)."""
 
     def __init__(
         self,
-        num_embeddings: int,
-        embedding_dim: int,
-        padding_idx: int | None = None,
-        *,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
         device: str | None = None,
         dtype: DTypeLike | None = None,
-        _weight: Parameter | None = None,
     ) -> None:
-        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            message = f"padding_idx {padding_idx} is out of range for {num_embeddings} rows"
-            raise located(ValueError(message))
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
-        if _weight is None:
-            self.weight = parameter((num_embeddings, embedding_dim), device, dtype)
-            self.reset_parameters()
-        else:
-            self.weight = _weight
+        self.in1_features, self.in2_features = in1_features, in2_features
+        self.out_features = out_features
+        self._add_parameters((out_features, in1_features, in2_features), bias, device, dtype)
 
-    @classmethod
-    def from_pretrained(
-        cls, embeddings: ArrayLike, freeze: bool = True, padding_idx: int | None = None
-    ) -> Embedding:
-        """A table with a copy of these rows. With `freeze` it is not trained."""
-        weight = Parameter(embeddings, requires_grad=not freeze)
-        rows, width = weight.shape
-        return cls(rows, width, padding_idx, _weight=weight)
+    def _fan_in(self) -> int:
+        return self.in1_features
 
-    def reset_parameters(self) -> None:
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            rows = self.weight.numpy()
-            rows[self.padding_idx] = 0
-            replace(self.weight, converted(rows, device=self.weight.device))
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        return ops.embedding(input, self.weight, self.padding_idx)
+    def forward(self, input1: ArrayLike, input2: ArrayLike) -> Tensor:
+        x, y = cast_input(input1, self.weight), cast_input(input2, self.weight)
+        return bilinear(x, y, self.weight, self.bias)
 
 
 class PReLU(Layer):
@@ -145,9 +150,7 @@ class PReLU(Layer):
         self.weight = parameter((num_parameters,), device, dtype, init)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        x = cast_input(input, self.weight)
-        slope = per_channel(x, self.weight)[0] if self.num_parameters > 1 else self.weight[0]
-        return ops.where(x > 0, x, x * slope)
+        return prelu(cast_input(input, self.weight), self.weight)
 
 
 class Flatten(Layer):
@@ -170,20 +173,3 @@ class Unflatten(Layer):
         x = as_tensor(input)
         axis = axis_of(self.dim, x.ndim)
         return x.reshape((*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
-
-
-class Dropout(Layer):
-    """While training, zeroes each element with probability `p`, and scales the rest up."""
-
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        self.p = probability(p)
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        return dropout(input, self.p, self.training)
-
-
-class Dropout2d(Dropout):
-    """While training, zeroes each channel with probability `p`, and scales the rest up."""
-
-    def forward(self, input: ArrayLike) -> Tensor:
-        return dropout2d(input, self.p, self.training)

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +17,9 @@ from ..core.mode import current
 from ..core.scopes import Scope
 from ..core.tensor import Tensor, as_value, rebind
 from ..ops import astype
-from .state import IncompatibleKeys, clear_gradients, converted, load_into, snapshot
+from .hooks import Hook, call_with_hooks
+from .loading import load
+from .state import IncompatibleKeys, clear_gradients, converted, snapshot
 from .training_flag import TrainingFlag
 
 # The ids of the modules whose `train` or `apply` is running: a layer may refer to its model.
@@ -36,10 +38,14 @@ class Parameter(Tensor):
         self.requires_grad_(requires_grad)
 
 
-class Hook(NamedTuple):
-    """What registering a hook returns."""
+class Buffer(Tensor):
+    """A tensor that becomes a buffer when it is assigned to a module."""
 
-    remove: Callable[[], None]
+    __slots__ = ("persistent",)
+
+    def __init__(self, data: Any = (), *, persistent: bool = True) -> None:
+        super().__init__(as_value(data).without(-1))
+        self.persistent = persistent
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -56,8 +62,14 @@ class Module:
     _kinds: dict[str, str]  # "parameter", "buffer", "transient" (an unsaved buffer) or "module"
     _scope: Scope | None  # its place in a model; `None` if it is neither in one nor is one
     _version: object  # replaced on each change, which makes compiled functions trace again
-    _hooks: tuple[Callable[..., Any], ...] = ()
-    _pre_hooks: tuple[Callable[..., Any], ...] = ()
+    _hooks: tuple[Hook, ...] = ()
+    _pre_hooks: tuple[Hook, ...] = ()
+    _backward_hooks: tuple[Hook, ...] = ()
+    _backward_pre_hooks: tuple[Hook, ...] = ()
+    _state_hooks: tuple[Hook, ...] = ()
+    _state_pre_hooks: tuple[Hook, ...] = ()
+    _load_hooks: tuple[Hook, ...] = ()
+    _load_pre_hooks: tuple[Hook, ...] = ()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -69,18 +81,15 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._guard()
-        for hook in self._pre_hooks:
-            if (changed := hook(self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        if self._scope:
-            with scope(self._scope):
-                result = self.forward(*args, **kwargs)
-        else:
-            result = self.forward(*args, **kwargs)
-        for hook in self._hooks:
-            if (changed := hook(self, args, result)) is not None:
-                result = changed
-        return result
+        if self._hooks or self._pre_hooks or self._backward_hooks or self._backward_pre_hooks:
+            return call_with_hooks(self, args, kwargs)
+        return self._scoped_forward(args, kwargs)
+
+    def _scoped_forward(self, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
+        if not self._scope:
+            return self.forward(*args, **kwargs)
+        with scope(self._scope):
+            return self.forward(*args, **kwargs)
 
     def _guard(self) -> None:
         if (trace := current().trace) is not None:
@@ -94,6 +103,8 @@ class Module:
         kind = self._kinds.get(name)
         if isinstance(value, (Parameter, Module)):
             self._register(name, value, "module" if isinstance(value, Module) else "parameter")
+        elif isinstance(value, Buffer):
+            self.register_buffer(name, value, value.persistent)
         elif kind is None:
             self._set(name, value)
         elif value is None:
@@ -176,20 +187,63 @@ class Module:
             raise located(TypeError(f"{module!r} is not an nn.Module{hint}"))
         self._register(name, module, "module")
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> Hook:
+    register_module = add_module
+
+    # Hooks
+
+    def _hooked(self, kind: str, function: Any, prepend: bool = False, *flags: bool) -> Hook:
+        hook, others = Hook(function, self, kind, *map(bool, flags)), getattr(self, kind)
+        setattr(self, kind, (hook, *others) if prepend else (*others, hook))
+        return hook
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> Hook:
         """Call `hook(module, args, result)` after `forward`. It may return another result."""
-        return self._hooked("_hooks", hook)
+        return self._hooked("_hooks", hook, prepend, with_kwargs, always_call)
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Hook:
         """Call `hook(module, args)` before `forward`. It may return other arguments."""
-        return self._hooked("_pre_hooks", hook)
+        return self._hooked("_pre_hooks", hook, prepend, with_kwargs)
 
-    def _hooked(self, where: str, hook: Callable[..., Any]) -> Hook:
-        own = partial(hook)  # tells two registrations of one function apart
-        self._set(where, (*getattr(self, where), own))
-        return Hook(
-            lambda: self._set(where, tuple(x for x in getattr(self, where) if x is not own))
-        )
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
+        """Call `hook(module, grad_input, grad_output)`. It may return another `grad_input`."""
+        return self._hooked("_backward_hooks", hook, prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> Hook:
+        """Call `hook(module, grad_output)`. It may return another `grad_output`."""
+        return self._hooked("_backward_pre_hooks", hook, prepend)
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, prefix, keep_vars)` before `state_dict`."""
+        return self._hooked("_state_pre_hooks", hook)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, state, prefix, metadata)` after `state_dict`, to change `state`."""
+        return self._hooked("_state_hooks", hook)
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, state, prefix, ...)` before loading. It may change `state`, a copy."""
+        return self._hooked("_load_pre_hooks", hook)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, incompatible_keys)` before a load ends. It may remove keys."""
+        return self._hooked("_load_hooks", hook)
+
+    def _all_hooks(self, kind: str, prefix: str = "") -> Iterator[tuple[Hook, str]]:
+        """Those of all modules, each with the prefix of its module's keys."""
+        for path, module in self.named_modules(remove_duplicate=False):
+            for hook in getattr(module, kind):
+                yield hook, prefix + (path and f"{path}.")
 
     # Walking the tree
 
@@ -257,6 +311,15 @@ class Module:
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
         return dict(self.named_parameters(remove_duplicate=False))[target]
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path."""
+        return dict(self.named_buffers(remove_duplicate=False))[target]
+
+    def set_submodule(self, target: str, module: Module) -> None:
+        """Put a module at a dotted path."""
+        parent, _, name = target.rpartition(".")
+        self.get_submodule(parent).add_module(name, module)
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on each module, children first."""
@@ -328,16 +391,26 @@ class Module:
 
     # State
 
-    def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
-        """The parameters and buffers by path, as they are now: training does not change them."""
-        return {prefix + path: snapshot(x) for path, x in self._tensors("", "parameter", "buffer")}
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """The parameters and buffers by path, as they are now: training does not change them.
+
+        With `keep_vars` they are the module's own tensors.
+        """
+        for hook, start in self._all_hooks("_state_pre_hooks", prefix):
+            hook.function(hook.module, start, keep_vars)
+        own = self._tensors("", "parameter", "buffer")
+        state = {prefix + path: x if keep_vars else snapshot(x) for path, x in own}
+        for hook, start in [*self._all_hooks("_state_hooks", prefix)][::-1]:
+            hook.function(hook.module, state, start, {})
+        return state
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> IncompatibleKeys:
         """Copy values in, in each tensor's own dtype. After an error, nothing has changed."""
+        hooks = ([*self._all_hooks(kind)] for kind in ("_load_pre_hooks", "_load_hooks"))
         own = dict(self._tensors("", "parameter", "buffer"))
-        return load_into(own, state_dict, strict, type(self).__name__)
+        return load(own, state_dict, strict, type(self).__name__, *hooks)
 
     def extra_repr(self) -> str:
         """The settings that `print` shows."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,30 @@ from numpy.typing import DTypeLike
 from ..core.errors import located
 from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor
-from ..linalg import vector_norm
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
-from ..ops import astype, broadcast_arrays, maximum, sqrt, stop_gradient, to_layout
+from ..ops import astype, pad, sliding_window_view, sqrt, stop_gradient, to_layout
 from ..ops.arguments import ArrayLike, integers
 from ..ops.declaration import declare
 from ..ops.network import normalisation as norm
 from ..ops.primitives import regroup
 from . import init
-from .layer import Layer, cast_input, channel_axis, parameter, per_channel
+from .layer import (
+    Layer,
+    batched,
+    cast_input,
+    channel_axis,
+    locating,
+    parameter,
+    per_channel,
+    planar,
+)
 from .module import Parameter
 from .state import new_state, replace
 
-__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = [
+    "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm",
+]  # fmt: skip
 
 Shape = int | Sequence[int]
 
@@ -74,6 +85,17 @@ def _batch_norm(
     return y, stop_gradient(mean), stop_gradient(variance * (count / (count - 1)))
 
 
+def _follow(running: list[Any], statistics: list[Tensor], momentum: float | Tensor) -> None:
+    """Move the running mean and variance, if there are any, towards these."""
+    for old in running:
+        if not isinstance(old, Tensor) or old.shape != statistics[0].shape or len(running) < 2:
+            message = f"the running statistics must be two tensors of shape {statistics[0].shape}"
+            raise located(ValueError(message))
+    with no_grad():
+        for old, new in zip(running, statistics, strict=False):
+            replace(old, astype(old * (1 - momentum) + new * momentum, old.dtype))
+
+
 def batch_norm(
     input: ArrayLike,
     running_mean: Any,
@@ -91,13 +113,7 @@ def batch_norm(
             raise located(ValueError("outside training, batch_norm needs the running statistics"))
         return _batch_norm(input, *running, weight, bias, eps=float(eps))[0]
     y, *statistics = _batch_norm(input, None, None, weight, bias, eps=float(eps))
-    for old in running:
-        if not isinstance(old, Tensor) or old.shape != statistics[0].shape or len(running) < 2:
-            message = f"the running statistics must be two tensors of shape {statistics[0].shape}"
-            raise located(ValueError(message))
-    with no_grad():
-        for old, new in zip(running, statistics, strict=False):
-            replace(old, astype(old * (1 - momentum) + new * momentum, old.dtype))
+    _follow(running, statistics, momentum)
     return y
 
 
@@ -123,16 +139,49 @@ def group_norm(
     return _group_norm(input, weight, bias, groups=num_groups, eps=float(eps))
 
 
-def normalize(input: ArrayLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
-    """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
-    x = as_tensor(input)
-    return x / maximum(vector_norm(x, axis=dim, keepdims=True, ord=p), eps)
+def _instance_norm(
+    x: Tensor, running: list[Tensor], weight: Any, bias: Any, momentum: float, eps: float
+) -> Tensor:
+    if x.ndim < 3 or (count := prod(x.shape[2:])) < 2:
+        raise ValueError(f"each channel needs two values or more, which shape {x.shape} lacks")
+    if running:
+        moments = norm.moments(norm.widened(stop_gradient(x)), tuple(range(2, x.ndim)))
+        mean, variance = (each.mean(0).ravel() for each in moments)
+        _follow(running, [mean, variance * (count / (count - 1))], momentum)
+    return group_norm(x, x.shape[1], weight, bias, eps)
 
 
-def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """The cosine of the angle between the vectors along `dim`."""
-    x, y = (normalize(each, 2, dim, eps) for each in broadcast_arrays(x1, x2))
-    return (x * y).sum(dim)
+@locating
+def instance_norm(
+    input: ArrayLike,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: ArrayLike = None,
+    bias: ArrayLike = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel of each sample, by its own statistics or by the running ones."""
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
+    running = [each for each in (running_mean, running_var) if each is not None]
+    return planar(_instance_norm, as_tensor(input), running, weight, bias, momentum, eps)
+
+
+@locating
+def local_response_norm(
+    input: ArrayLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """The input over `(k + alpha * m) ** beta`, with the mean square `m` of `size` channels."""
+
+    def scaled(x: Tensor) -> Tensor:
+        wide = astype(x, np.float64)  # for squares that would overflow
+        squares = pad(wide * wide, {1: (size // 2, (size - 1) // 2)})
+        means = sliding_window_view(squares, size, 1).mean(-1)
+        return astype(wide * (k + alpha * means) ** -beta, np.result_type(x.dtype, 1.0))
+
+    return planar(scaled, as_tensor(input))
 
 
 class _Norm(Layer):
@@ -201,21 +250,22 @@ class GroupNorm(_Norm):
         affine: bool = True,
         device: str | None = None,
         dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         if num_groups < 1 or num_channels % num_groups:
             message = f"{num_channels} channels do not make {num_groups} equal groups"
             raise located(ValueError(message))
         self.num_groups, self.num_channels = num_groups, num_channels
         self.eps, self.affine = eps, affine
-        self._add_parameters(num_channels, affine, True, device, dtype)
+        self._add_parameters(num_channels, affine, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
         x = cast_input(input, self.weight)
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Norm):
-    _ranks: tuple[int, ...]
+class _RunningNorm(_Norm):
     running_mean: Any
     running_var: Any
     num_batches_tracked: Any
@@ -229,10 +279,12 @@ class _BatchNorm(_Norm):
         track_running_stats: bool = True,
         device: str | None = None,
         dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        self._add_parameters(num_features, affine, True, device, dtype)
+        self._add_parameters(num_features, affine, bias, device, dtype)
         zeros = np.zeros(num_features, np.float32 if dtype is None else dtype)
         start = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
         for name, value in start.items():
@@ -246,6 +298,10 @@ class _BatchNorm(_Norm):
     def reset_parameters(self) -> None:
         super().reset_parameters()
         self.reset_running_stats()
+
+
+class _BatchNorm(_RunningNorm):
+    _ranks: tuple[int, ...]
 
     def forward(self, input: ArrayLike) -> Tensor:
         x = cast_input(input, self.running_mean if self.weight is None else self.weight)
@@ -274,3 +330,52 @@ class BatchNorm2d(_BatchNorm):
     """Standardises each channel of images. After `eval` it uses running statistics."""
 
     _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Standardises each channel of volumes. After `eval` it uses running statistics."""
+
+    _ranks = (5,)
+
+
+class _InstanceNorm(_RunningNorm):
+    _rank: int
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        settings = eps, momentum, affine, track_running_stats
+        super().__init__(num_features, *settings, device, dtype, bias=bias)
+
+    def forward(self, input: ArrayLike) -> Tensor:
+        x = cast_input(input, self.running_mean if self.weight is None else self.weight)
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        own = self.training or self.running_mean is None
+        return batched(instance_norm, self._rank, x, *state, own, self.momentum or 0, self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Standardises each channel of each sequence."""
+
+    _rank = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Standardises each channel of each image."""
+
+    _rank = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Standardises each channel of each volume."""
+
+    _rank = 3

@@ -1,149 +1,278 @@
-"""Pooling. A sequence is an image of one row; a batch is optional."""
+"""Pooling of sequences, images and volumes. A batch is optional.
+
+An index counts the pixels of one channel of one image, in C order.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..core.errors import located
-from ..core.tensor import Tensor
+from .. import ops, random
+from ..core.tensor import Tensor, as_tensor
 from ..names.layouts import Layout
-from ..ops.arguments import ArrayLike
-from ..ops.wrapping import renamed
-from .convolution import Size, for_one_row, on_images, pad, pad_image, per_axis
+from ..ops.arguments import ArrayLike, integers
+from ..ops.checks import in_range
+from ..ops.network.images import Size, per_axis, spans_of
+from ..ops.network.pooling import AVERAGE_POOLS, MAX_POOL_INDICES, MAX_POOLS, pool_settings
+from ..ops.network.resampling import RESIZES, parts_of
+from .layer import batched, by_rank, pixels_of, planar
 
 __all__ = [
-    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d", "max_pool1d",
-    "max_pool2d",
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices", "adaptive_max_pool2d", "adaptive_max_pool2d_with_indices",
+    "adaptive_max_pool3d", "adaptive_max_pool3d_with_indices", "avg_pool1d", "avg_pool2d",
+    "avg_pool3d", "fractional_max_pool2d", "fractional_max_pool2d_with_indices",
+    "fractional_max_pool3d", "fractional_max_pool3d_with_indices", "lp_pool1d", "lp_pool2d",
+    "lp_pool3d", "max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool2d_with_indices",
+    "max_pool3d", "max_pool3d_with_indices", "max_unpool1d", "max_unpool2d", "max_unpool3d",
 ]  # fmt: skip
 
-
-Window = tuple[int, int, int]  # along one axis: the size, the stride and the padding
-
-
-def _windows(rank: int, kernel_size: Size, stride: Size | None, padding: Size) -> list[Window]:
-    stride = kernel_size if stride is None else stride
-    settings = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
-    columns = (per_axis(x, rank, name) for name, x in settings.items())
-    windows: list[Any] = [*zip(*columns, strict=True)]
-    if any(size < 1 or step < 1 for size, step, _ in windows):
-        raise located(ValueError("kernel_size and stride must be at least 1"))
-    return [(1, 1, 0), *windows][-2:]
+Pool = dict[str, Any]  # the settings of a pooling operator
 
 
-def _pixels(x: Tensor) -> tuple[int, ...]:
-    return x.shape[1:3] if x.layout is Layout.NHWC else x.shape[2:]
+def _with_partial_windows(x: Tensor, pool: Pool) -> Pool:
+    """More padding for a last window that reaches past the end, unless it begins in the padding."""
+    spans, padding = spans_of(pool["size"], pool.get("dilation", (1,) * len(pool["size"]))), []
+    for n, span, by, (side, _) in zip(
+        pixels_of(x), spans, pool["stride"], pool["padding"], strict=True
+    ):
+        extra = (span - n - 2 * side) % max(by, 1)
+        padding.append((side, side + extra * (side + extra < span)))
+    return {**pool, "padding": tuple(padding)}
 
 
-def _overhang(length: int, window: Window) -> int:
-    """How far a partial last window reaches past the end; 0 if it would begin in the padding."""
-    size, stride, padding = window
-    extra = (size - length - 2 * padding) % stride
-    return extra if padding + extra < size else 0
+def _largest(x: Tensor, pool: Pool, ceil_mode: bool, indices: bool) -> Any:
+    pool = _with_partial_windows(x, pool) if ceil_mode else pool
+    y = MAX_POOLS[x.ndim - 2](x, **pool)
+    return (y, MAX_POOL_INDICES[x.ndim - 2](x, **pool)) if indices else y
 
 
-def _extended(x: Tensor, windows: list[Window], ceil_mode: bool, fill: float) -> Tensor:
-    rows, columns = map(_overhang, _pixels(x), windows) if ceil_mode else (0, 0)
-    return pad_image(x, (0, columns, 0, rows), value=fill) if rows or columns else x
+def _max_pool(
+    rank: int,
+    input: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest element of each window. `ceil_mode` keeps partial windows."""
+    pool = pool_settings(rank, kernel_size, stride, padding)
+    if set(gaps := per_axis(dilation, rank, "dilation")) != {1}:
+        pool["dilation"] = gaps
+    return batched(_largest, rank, input, pool, ceil_mode, return_indices)
 
 
-def _largest(x: Tensor, windows: list[Window], gaps: Sequence[int], ceil_mode: bool) -> Tensor:
-    if min(gaps) < 1:
-        raise located(ValueError("dilation must be at least 1"))
-    lowest = -np.inf if x.spec.floating else np.iinfo(x.dtype).min
-    sizes, strides, padding = zip(*windows, strict=True)
-    spans = [gap * (size - 1) + 1 for gap, size in zip(gaps, sizes, strict=True)]
-    x = _extended(x, [*zip(spans, strides, padding, strict=True)], ceil_mode, lowest)
-    if max(gaps) == 1:
-        return ops.max_pool2d(x, spans, strides, padding)
-    rows, columns = padding
-    plain = pad(ops.to_layout(x, Layout.ANY), (columns, columns, rows, rows), value=lowest)
-    steps = (slice(None, None, step) for step in (*strides, *gaps))
-    seen = ops.sliding_window_view(plain, spans, (2, 3))[..., *steps]
-    return ops.to_layout(seen.max((4, 5)), x.layout)
-
-
-def _coverage(length: int, count: int, window: Window, with_padding: bool) -> np.ndarray:
-    """For each window along an axis, the fraction of it that counts towards its mean."""
-    size, stride, padding = window
-    starts, margin = np.arange(count) * stride - padding, padding * with_padding
-    return (np.minimum(starts + size, length + margin) - np.maximum(starts, -margin)) / size
-
-
-def _mean(x: Tensor, windows: list[Window], ceil_mode: bool, with_padding: bool) -> Tensor:
-    y = ops.avg_pool2d(_extended(x, windows, ceil_mode, 0), *zip(*windows, strict=True))
+def _mean(x: Tensor, pool: Pool, ceil_mode: bool, with_padding: bool, divisor: Any) -> Tensor:
+    y = AVERAGE_POOLS[x.ndim - 2](x, **(_with_partial_windows(x, pool) if ceil_mode else pool))
+    if divisor is not None:
+        return y * (prod(pool["size"]) / divisor)
     if with_padding and not ceil_mode:
         return y
-    shares = np.outer(*map(_coverage, _pixels(x), _pixels(y), windows, [with_padding] * 2))
+    shares = np.ones(())  # of each window, that count towards its mean
+    for n, count, size, by, (side, _) in zip(
+        pixels_of(x), pixels_of(y), *pool.values(), strict=True
+    ):
+        starts, margin = np.arange(count) * by - side, side * with_padding
+        counted = np.minimum(starts + size, n + margin) - np.maximum(starts, -margin)
+        shares = np.multiply.outer(shares, counted / size)
     shares = shares[..., None] if y.layout is Layout.NHWC else shares
     return y / ops.tensor(shares, y.dtype, device=y.device)
 
 
-def _max_pool(rank: int, what: str) -> Callable[..., Tensor]:
-    def pool(
-        input: ArrayLike,
-        kernel_size: Size,
-        stride: Size | None = None,
-        padding: Size = 0,
-        dilation: Size = 1,
-        ceil_mode: bool = False,
-    ) -> Tensor:
-        windows = _windows(rank, kernel_size, stride, padding)
-        gaps = (1, *per_axis(dilation, rank, "dilation"))[-2:]
-        return on_images(_largest, input, rank, windows, gaps, ceil_mode)
-
-    doc = f"The largest element of each window of {what}. `ceil_mode` keeps partial windows."
-    return renamed(pool, f"max_pool{rank}d", doc)
-
-
-def _avg_pool(rank: int, what: str) -> Callable[..., Tensor]:
-    def pool(
-        input: ArrayLike,
-        kernel_size: Size,
-        stride: Size | None = None,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-    ) -> Tensor:
-        windows = _windows(rank, kernel_size, stride, padding)
-        return on_images(_mean, input, rank, windows, ceil_mode, bool(count_include_pad))
-
-    doc = f"The mean of each window of {what}. `ceil_mode` keeps partial windows."
-    return renamed(pool, f"avg_pool{rank}d", doc)
+def _avg_pool(
+    rank: int,
+    input: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window. `ceil_mode` keeps partial windows."""
+    if divisor_override == 0:
+        raise ValueError("divisor_override must not be 0")
+    pool = pool_settings(rank, kernel_size, stride, padding)
+    return batched(_mean, rank, input, pool, ceil_mode, bool(count_include_pad), divisor_override)
 
 
-max_pool1d, max_pool2d = _max_pool(1, "a sequence"), _max_pool(2, "an image")
-avg_pool1d, avg_pool2d = _avg_pool(1, "a sequence"), _avg_pool(2, "an image")
+def _lp_pool(
+    rank: int,
+    input: ArrayLike,
+    norm_type: float,
+    kernel_size: Size,
+    stride: Size | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`sum(window ** p) ** (1 / p)`, with slope 0 where that is 0."""
+    x, p = as_tensor(input), float(norm_type)
+    if p == 0:
+        raise ValueError("norm_type must not be 0")
+    if abs(p) == inf:
+        sign = 1 if p > 0 else -1
+        return sign * _max_pool(rank, sign * abs(x), kernel_size, stride, ceil_mode=ceil_mode)
+    powers = x.astype(np.float64) ** p  # they would soon overflow a narrower dtype
+    means = _avg_pool(rank, powers, kernel_size, stride, ceil_mode=ceil_mode)
+    sums = means * prod(per_axis(kernel_size, rank, "kernel_size"))
+    roots = ops.where(sums == 0, 0, ops.where(sums == 0, 1, sums) ** (1 / p))
+    return roots.astype(np.result_type(x.dtype, 1.0))
 
 
-def _averaging(length: int, parts: int, like: Tensor) -> Tensor:
-    """The matrix whose rows average the parts of an axis. Uneven parts overlap."""
-    part, place = np.ogrid[:parts, :length]
-    inside = (part * length // parts <= place) & (place * parts < (part + 1) * length)
-    return ops.tensor(inside / inside.sum(1, keepdims=True), like.dtype, device=like.device)
+def _sizes(x: Tensor, output_size: Any) -> tuple[int, ...]:
+    pixels = pixels_of(x)
+    wanted = output_size if isinstance(output_size, Sequence) else [output_size]
+    wanted = [*wanted] * (len(pixels) if len(wanted) == 1 else 1)
+    sizes = integers(n if size is None else size for n, size in zip(pixels, wanted, strict=False))
+    if len(wanted) != len(pixels) or min(*sizes, *pixels) < 1:
+        raise ValueError(f"cannot pool {pixels} pixels to {output_size}")
+    return sizes
 
 
-def _adaptive_average(x: Tensor, wanted: Sequence[int | None]) -> Tensor:
-    pixels = _pixels(x)
-    sizes = [n if size is None else size for n, size in zip(pixels, wanted, strict=True)]
-    if min(*sizes, *pixels) < 1:
-        raise located(ValueError(f"cannot average {pixels} pixels to {tuple(sizes)}"))
-    if not any(n % size for n, size in zip(pixels, sizes, strict=True)):
-        return ops.avg_pool2d(x, [n // size for n, size in zip(pixels, sizes, strict=True)])
-    plain = ops.to_layout(x * 1.0, Layout.ANY)
-    rows, columns = (_averaging(*pair, plain) for pair in zip(pixels, sizes, strict=True))
-    return ops.to_layout(rows @ plain @ columns.T, x.layout)
+def _equal_parts(x: Tensor, sizes: Sequence[int]) -> Pool | None:
+    lengths, rests = zip(*map(divmod, pixels_of(x), sizes), strict=True)
+    return None if any(rests) else pool_settings(len(sizes), lengths, None, 0)
 
 
-def adaptive_avg_pool1d(input: ArrayLike, output_size: Size) -> Tensor:
-    """The means of `output_size` parts of each sequence."""
-    return on_images(_adaptive_average, input, 1, for_one_row(output_size, 1, "output_size"))
+def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: Any) -> Tensor:
+    """The means of `output_size` parts of each axis. `None` keeps an axis."""
+
+    def pool(x: Tensor) -> Tensor:
+        if equal := _equal_parts(x, sizes := _sizes(x, output_size)):
+            return AVERAGE_POOLS[rank](x, **equal)
+        return RESIZES[rank](x, size=sizes, steps=(None,) * rank, mode="area", corners=False)
+
+    return batched(pool, rank, input)
 
 
-def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Tensor:
-    """The means of parts of each image, `output_size` along each axis. `None` keeps an axis."""
-    sizes = output_size if isinstance(output_size, Sequence) else (output_size,) * 2
-    return on_images(_adaptive_average, input, 2, sizes)
+def _largest_among(x: Tensor, axes: Sequence[Any], indices: bool) -> Any:
+    """Each of `axes` has the pixels of the windows along one axis, as (N, C, window, tap)."""
+    rank, places = len(axes), as_tensor(0)
+    for n, each in enumerate(axes):
+        others = [2 + m for m in range(2 * rank) if m % rank != n]
+        places = places * x.shape[2 + n] + ops.expand_dims(each, others)
+    sizes, taps = places.shape[2 : 2 + rank], prod(places.shape[2 + rank :])
+    places = places.reshape(*places.shape[:2], prod(sizes) * taps)
+    seen = ops.take_along_axis(x.flatten(2), places).reshape(*x.shape[:2], *sizes, taps)
+    if not indices:
+        return seen.max(-1)
+    places = places.reshape(*places.shape[:2], *sizes, taps)
+    return seen.max(-1), ops.take_along_axis(places, seen.argmax(-1)[..., None])[..., 0]
+
+
+def _adaptive_max_pool(
+    rank: int, input: ArrayLike, output_size: Any, return_indices: bool = False
+) -> Any:
+    """The largest elements of `output_size` parts of each axis. `None` keeps an axis."""
+
+    def pool(x: Tensor) -> Any:
+        if equal := _equal_parts(x, sizes := _sizes(x, output_size)):
+            return _largest(x, equal, False, return_indices)
+        axes = [
+            np.minimum(starts[:, None] + np.arange((stops - starts).max()), stops[:, None] - 1)
+            for starts, stops in map(parts_of, pixels_of(x), sizes)
+        ]
+        return planar(_largest_among, x, [each[None, None] for each in axes], return_indices)
+
+    return batched(pool, rank, input)
+
+
+def _fractional_max_pool(
+    rank: int,
+    input: ArrayLike,
+    kernel_size: Size,
+    output_size: Size | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: bool = False,
+    _random_samples: ArrayLike = None,
+) -> Any:
+    """The largest elements of windows that lie a random whole number of pixels apart."""
+    if (output_size is None) == (output_ratio is None):
+        raise ValueError("give either output_size or output_ratio")
+
+    def pool(x: Tensor) -> Any:
+        wanted: Any = output_size or np.multiply(x.shape[2:], output_ratio).astype(int)  # type: ignore[arg-type]
+        shape = (*x.shape[:2], rank)
+        draws = random.random(shape) if _random_samples is None else as_tensor(_random_samples)
+        draws = draws.reshape(shape)[..., :: -1 if rank == 2 else 1]  # PyTorch's order
+        sizes, axes = per_axis(kernel_size, rank, "kernel_size"), []
+        for n, count in enumerate(per_axis(wanted, rank, "output_size")):
+            last, u, numbers = x.shape[2 + n] - sizes[n], draws[..., n, None], np.arange(count)
+            if not 0 < count <= last + 1 or not sizes[n]:
+                raise ValueError(f"{count} windows of {sizes[n]} do not fit shape {x.shape}")
+            step = last / max(count - 1, 1)
+            starts = ((numbers + u) * step).astype(int) - (u * step).astype(int)
+            starts = ops.where(numbers == count - 1, last, starts)
+            axes.append(starts[..., None] + np.arange(sizes[n]))
+        return _largest_among(x, axes, return_indices)
+
+    return batched(partial(planar, pool), rank, input)
+
+
+def _max_unpool(
+    rank: int,
+    input: ArrayLike,
+    indices: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Zeros, with each element of `input` at the index that max pooling gave for it."""
+
+    def unpool(x: Tensor) -> Tensor:
+        pool = pool_settings(rank, kernel_size, stride, padding)
+        axes = zip(x.shape[2:], *pool.values(), strict=True)
+        pixels = tuple((n - 1) * by + size - sum(cut) for n, size, by, cut in axes)
+        pixels = pixels if output_size is None else integers(output_size)[-rank:]
+        message = f"the index {{}} is out of range for {pixels} pixels"
+        at = in_range(places.reshape(*x.shape[:2], -1), low=0, high=prod(pixels), message=message)
+        result = ops.zeros((*x.shape[:2], prod(pixels)), x.dtype, device=x.device)
+        ops.put_along_axis(result, at, x.flatten(2), 2)
+        return result.reshape(*x.shape[:2], *pixels)
+
+    places = as_tensor(indices)
+    if places.shape != np.shape(input) or places.dtype.kind not in "iu":
+        raise ValueError(f"the indices must be integers of shape {np.shape(input)}")
+    places = places.to_layout(Layout.ANY) if places.layout else places
+    return batched(partial(planar, unpool), rank, input)
+
+
+def _with_indices(function: Callable[..., Any], name: str, *ranks: Sequence[int]) -> Any:
+    def pool(rank: int, *args: Any, return_indices: bool = True, **settings: Any) -> Any:
+        """The same as without `_with_indices`, with `return_indices=True`."""
+        return function(rank, *args, return_indices=True, **settings)
+
+    return by_rank(pool, f"{name}_with_indices", *ranks)
+
+
+max_pool1d, max_pool2d, max_pool3d = by_rank(_max_pool, "max_pool{}d")
+avg_pool1d, avg_pool2d, avg_pool3d = by_rank(_avg_pool, "avg_pool{}d")
+lp_pool1d, lp_pool2d, lp_pool3d = by_rank(_lp_pool, "lp_pool{}d")
+max_unpool1d, max_unpool2d, max_unpool3d = by_rank(_max_unpool, "max_unpool{}d")
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = by_rank(
+    _adaptive_avg_pool, "adaptive_avg_pool{}d"
+)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = by_rank(
+    _adaptive_max_pool, "adaptive_max_pool{}d"
+)
+fractional_max_pool2d, fractional_max_pool3d = by_rank(
+    _fractional_max_pool, "fractional_max_pool{}d", (2, 3)
+)
+max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices = _with_indices(
+    _max_pool, "max_pool{}d"
+)
+(
+    adaptive_max_pool1d_with_indices,
+    adaptive_max_pool2d_with_indices,
+    adaptive_max_pool3d_with_indices,
+) = _with_indices(_adaptive_max_pool, "adaptive_max_pool{}d")
+fractional_max_pool2d_with_indices, fractional_max_pool3d_with_indices = _with_indices(
+    _fractional_max_pool, "fractional_max_pool{}d", (2, 3)
+)

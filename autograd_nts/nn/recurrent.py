@@ -18,6 +18,7 @@ from ..ops.network.dropout import probability
 from . import init
 from .layer import Layer, cast_input, parameter
 from .linear import linear
+from .utils.rnn import PackedSequence, within
 
 State = tuple[Tensor, ...]  # `h`, and for an LSTM `c`
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -66,7 +67,7 @@ class _Recurrent(Layer):
         x = cast_input(input, weight)
         if x.ndim not in ranks or x.shape[-1] != self.input_size:
             message = (
-                f"the input needs {ranks[0]} or {ranks[1]} axes, the last of length "
+                f"the input needs {' or '.join(map(str, ranks))} axes, the last of length "
                 f"{self.input_size}, not shape {x.shape}"
             )
             raise located(ValueError(message), type(self).__name__)
@@ -85,17 +86,28 @@ class _Recurrent(Layer):
             raise located(ValueError(message), type(self).__name__)
         return state
 
-    def _run(self, x: Tensor, state: State, suffix: str, backwards: bool) -> tuple[Any, State]:
-        """Every step's `h`, and the last state. The input's part is one product for all steps."""
+    def _pass(
+        self, x: Tensor, state: State, suffix: str, backwards: bool = False, present: Any = None
+    ) -> tuple[Any, State]:
+        """Every step's `h`, and the last state. The input's part is one product for all steps.
+
+        A sequence's state stays as it is where `present` is false.
+        """
         w_ih, w_hh, b_ih, b_hh, w_hr = (
-            vars(self).get(n + suffix) for n in (*_WEIGHTS, "weight_hr")
+            getattr(self, n + suffix, None) for n in (*_WEIGHTS, "weight_hr")
         )
+
+        def step(state: State, now: tuple[Tensor, Any]) -> tuple[State, Tensor]:
+            new = self._next(now[0], linear(state[0], w_hh, b_hh), state)
+            if w_hr is not None:
+                new = linear(new[0], w_hr), new[1]
+            if now[1] is not None:
+                new = tuple(ops.where(now[1], *pair) for pair in zip(new, state, strict=True))
+            return new, new[0]
+
         inputs, outputs = linear(x, w_ih, b_ih), [state[0]] * len(x)
         for t in range(len(x))[:: -1 if backwards else 1]:
-            state = self._next(inputs[t], linear(state[0], w_hh, b_hh), state)
-            if w_hr is not None:
-                state = linear(state[0], w_hr), state[1]
-            outputs[t] = state[0]
+            state, outputs[t] = step(state, (inputs[t], None if present is None else present[t]))
         return outputs, state
 
     def _next(self, from_input: Tensor, from_state: Tensor, state: State) -> State:
@@ -106,7 +118,9 @@ class _Recurrent(Layer):
         return ((ops.tanh if self._kind == "tanh" else ops.relu)(from_input + from_state),)
 
 
-class _Cell(_Recurrent):
+class RNNCellBase(_Recurrent):
+    """The base of the cells, for `isinstance`."""
+
     weight_ih: Tensor
 
     def __init__(
@@ -124,11 +138,11 @@ class _Cell(_Recurrent):
     def forward(self, input: ArrayLike, hx: Any = None) -> Any:
         x = self._input(input, self.weight_ih, (1, 2))
         state = self._initial_state(hx, x, x.shape[:-1], self.hidden_size)
-        _, state = self._run(x[None], state, "", backwards=False)
+        _, state = self._pass(x[None], state, "")
         return state if len(state) == 2 else state[0]
 
 
-class RNNCell(_Cell):
+class RNNCell(RNNCellBase):
     """One step of `RNN`: `cell(input, h)` gives the next `h`."""
 
     def __init__(
@@ -144,19 +158,21 @@ class RNNCell(_Cell):
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
-class GRUCell(_Cell):
+class GRUCell(RNNCellBase):
     """One step of `GRU`: `cell(input, h)` gives the next `h`."""
 
     _kind = "gru"
 
 
-class LSTMCell(_Cell):
+class LSTMCell(RNNCellBase):
     """One step of `LSTM`: `cell(input, (h, c))` gives the next `(h, c)`."""
 
     _kind = "lstm"
 
 
-class _Stack(_Recurrent):
+class RNNBase(_Recurrent):
+    """The base of the recurrent layers, for `isinstance`."""
+
     weight_ih_l0: Tensor
 
     def __init__(
@@ -194,10 +210,18 @@ class _Stack(_Recurrent):
     def flatten_parameters(self) -> None:
         """Does nothing. PyTorch's models call it."""
 
-    def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Any, Any]:
+        if isinstance(input, PackedSequence):
+            x = self._input(input.padded, self.weight_ih_l0, (3,))
+            outputs, state = self._layers(x, hx, within(input.lengths, x))
+            return PackedSequence._of(outputs, input.lengths, input.sorted_indices), state
         x = self._input(input, self.weight_ih_l0, (2, 3))
-        swapped = self.batch_first and x.ndim == 3
-        x = x.swapaxes(0, 1) if swapped else x
+        if not (self.batch_first and x.ndim == 3):
+            return self._layers(x, hx)
+        outputs, state = self._layers(x.swapaxes(0, 1), hx)
+        return outputs.swapaxes(0, 1), state
+
+    def _layers(self, x: Tensor, hx: Any, present: Tensor | None = None) -> tuple[Tensor, Any]:
         if not len(x):
             raise located(ValueError("the sequence is empty"), type(self).__name__)
         leading = (self.num_layers * len(self._directions()), *x.shape[1:-1])
@@ -207,15 +231,17 @@ class _Stack(_Recurrent):
             x, passes = ops.dropout(x, self.dropout, self.training and layer > 0), []
             for direction in self._directions():
                 start = tuple(each[len(ends)] for each in starts)
-                outputs, end = self._run(x, start, f"_l{layer}{direction}", bool(direction))
+                outputs, end = self._pass(
+                    x, start, f"_l{layer}{direction}", bool(direction), present
+                )
                 passes.append(ops.stack(outputs))
                 ends.append(end)
             x = ops.concatenate(passes, -1) if self.bidirectional else passes[0]
         state = tuple(map(ops.stack, zip(*ends, strict=True)))
-        return x.swapaxes(0, 1) if swapped else x, state if len(state) == 2 else state[0]
+        return x, state if len(state) == 2 else state[0]
 
 
-class RNN(_Stack):
+class RNN(RNNBase):
     """Elman's network. `rnn(input, h)` gives the last layer's outputs, and each layer's last `h`.
 
     The input is (length, batch, features), or with `batch_first` (batch, length, features).
@@ -239,13 +265,13 @@ class RNN(_Stack):
         super().__init__(input_size, hidden_size, *settings, device=device, dtype=dtype)
 
 
-class GRU(_Stack):
+class GRU(RNNBase):
     """Gated recurrent units, called as `RNN` is."""
 
     _kind = "gru"
 
 
-class LSTM(_Stack):
+class LSTM(RNNBase):
     """Long short-term memory, called as `RNN` is, with the pair `(h, c)` as its state."""
 
     _kind = "lstm"

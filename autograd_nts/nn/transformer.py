@@ -17,8 +17,9 @@ from ..ops.arguments import ArrayLike
 from . import init
 from .attention import MultiheadAttention
 from .containers import ModuleList
+from .dropout import Dropout
 from .layer import cast_input
-from .linear import Dropout, Linear
+from .linear import Linear
 from .module import Module
 from .normalisation import LayerNorm
 

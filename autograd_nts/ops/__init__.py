@@ -24,6 +24,7 @@ from .elementwise.special import *
 from .elementwise.trigonometry import *
 from .network import *
 from .network.convolution import *
+from .network.pooling import *
 from .numerical.differences import *
 from .numerical.interpolation import *
 from .products.convolve import *

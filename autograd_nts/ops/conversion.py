@@ -11,7 +11,7 @@ from ..core.tensor import Tensor, as_tensor, as_value
 from ..names.layouts import Layout
 from .arguments import ArrayLike
 from .creation import asarray, astype, holds_tensor, placed
-from .network.convolution import transfer_layout
+from .network.images import transfer_layout
 from .primitives import relabel, stop_gradient
 from .publishing import public
 from .sparse.matrix import SparseTensor, as_sparse, to_sparse

@@ -91,6 +91,22 @@ RECORDS = [
         ),
     ),
     record(
+        "hard activations and directions",
+        lambda x: (
+            F.hardsigmoid(3 * x),
+            F.hardswish(3 * x),
+            F.normalize(x),
+            F.cosine_similarity(x, x[0]),
+        ),
+        M,
+        reference=lambda x: (
+            gate := (x / 2 + 0.5).clip(0, 1),
+            3 * x * gate,
+            unit := x / np.linalg.norm(x, axis=1, keepdims=True),
+            unit @ unit[0],
+        ),
+    ),
+    record(
         "layer_norm", nts.layer_norm, M, ROW, ROW, reference=lambda x, w, b: standard(x, -1) * w + b
     ),
     record(

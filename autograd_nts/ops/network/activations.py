@@ -109,3 +109,13 @@ def elu(x: Tensor, alpha: float) -> Tensor:
 def bounded_relu(x: Tensor, low: float, high: float) -> Tensor:
     """`x`, held between two bounds. As for `relu`, and unlike `clip`, the slope on them is 0."""
     return where(x < low, low, where(x > high, high, x))
+
+
+@declare("hard_sigmoid", OpCode.FUNC_HARDTANH, elementwise=True)
+def hard_sigmoid(x: Tensor) -> Tensor:
+    return bounded_relu(floating(x) + 3, low=0.0, high=6.0) / 6
+
+
+@declare("hard_swish", OpCode.FUNC_HARDTANH, elementwise=True)
+def hard_swish(x: Tensor) -> Tensor:
+    return chain(x, hard_sigmoid(x))

@@ -1,94 +1,198 @@
-"""Convolution, pooling and the layouts of images.
+"""Convolution and its transpose, each of which is the other's gradient.
 
-All three layouts share one computation on windows, which are views. A convolution is a single
-product with channels along the vectors, so inside a compiled step images stay channels-last.
+Both are products of windows, which are views, with channels along the vectors. So inside a compiled
+step images stay channels-last. Filters are (output, *taps, input of the output's group).
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
 from itertools import product
-from math import inf, prod
-from typing import Any
+from math import gcd, prod
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...core.derive import transposed
-from ...core.operator import Operator
 from ...core.tensor import Tensor
-from ...ir.windows import Window
-from ...names.layouts import Layout
 from ...names.opcodes import OpCode
-from .. import primitives
-from ..arguments import ArrayLike, integers
+from ..arguments import ArrayLike
 from ..declaration import declare
-from ..elementwise.arithmetic import add, maximum, where
-from ..primitives import Shape, arrange, broadcast, cast, contract, regroup, relabel, view
+from ..primitives import Shape, arrange, contract, regroup, update, view
 from ..publishing import public
+from .images import (
+    Padding,
+    Size,
+    both_sides,
+    box,
+    channels_last,
+    filled,
+    on_images,
+    overlaid,
+    padded,
+    per_axis,
+    spans_of,
+    windows,
+)
 
-__all__ = ["avg_pool2d", "conv2d", "max_pool2d"]
+__all__ = ["conv2d"]
 
-Pair = int | Sequence[int]
-Padding = tuple[tuple[int, int], tuple[int, int]]
-IMAGE_LAYOUTS = (Layout.NHWC, Layout.NCHW, Layout.MKLDNN)
-SMALL_WINDOW = 16  # up to so many elements, a pooling window is unrolled into one loop's body
-
-
-def _channels_last(x: Tensor, layout: Layout) -> Tensor:
-    if x.ndim != 4:
-        raise ValueError(f"images need 4 axes, not {x.ndim}: add the batch's with x[None]")
-    return relabel(x, layout=Layout.ANY) if layout is Layout.NHWC else arrange(x, (0, 2, 3, 1))
-
-
-def _in_layout(images: Tensor, layout: Layout) -> Tensor:
-    """The inverse of `_channels_last`."""
-    images = images if layout is Layout.NHWC else arrange(images, (0, 3, 1, 2))
-    return relabel(images, layout=layout) if layout else images
-
-
-@declare("transfer_layout", OpCode.GETANDSET_TOLAYOUT, linear=True)
-def transfer_layout(x: Tensor, layout: Layout) -> Tensor:
-    if x.layout == layout:
-        return x
-    return _in_layout(_channels_last(x, x.layout), Layout(layout))
+LANES, FEW_COLUMNS, MOST_WASTE = 16, 4, 1.5
 
 
-def _on_images(name: str, code: OpCode, body: Callable[..., Tensor], **traits: Any) -> Operator:
-    """Declare an operator on channels-last images, with a kernel for each layout."""
-
-    def kernel(layout: Layout, x: Tensor, *operands: Any, **attrs: Any) -> Tensor:
-        if layout is Layout.NHWC and x.layout is not layout:
-            raise ValueError("cannot mix NHWC with other layouts: convert with to_layout()")
-        return _in_layout(body(_channels_last(x, layout), *operands, **attrs), layout)
-
-    layouts = {layout: partial(kernel, layout) for layout in IMAGE_LAYOUTS}
-    return declare(name, code, body=partial(kernel, Layout.ANY), layouts=layouts, **traits)
-
-
-def _padded(images: Tensor, padding: Padding, value: float) -> Tensor:
-    if not any(map(any, padding)):
-        return images
-    (top, bottom), (left, right) = padding
-    count, height, width, channels = images.shape
-    shape = (count, top + height + bottom, left + width + right, channels)
-    inside = Window.of(images.shape, (0, top, left, 0), [((axis, 1),) for axis in range(4)])
-    border = broadcast(cast(value, dtype=images.dtype.name), shape)
-    return primitives.update(border, images, add=False, **inside._asdict())
+def _labels(rank: int) -> tuple[Shape, Shape, Shape]:
+    """Those of the windows, of the filters by group, and of the result by group."""
+    places, taps = range(rank + 1), range(rank + 1, 2 * rank + 1)
+    group, channel, output = range(2 * rank + 1, 2 * rank + 4)
+    return (
+        (*places, *taps, group, channel),
+        (group, output, *taps, channel),
+        (*places, group, output),
+    )
 
 
-def _windows(images: Tensor, size: Shape, stride: Shape, dilation: Shape = (1, 1)) -> Tensor:
-    """The view with axes (image, row, column, row in the window, column in it, channel)."""
-    if min(*size, *stride, *dilation) < 1:
-        raise ValueError("sizes, strides and dilations must be at least 1")
-    count, *pixels, channels = images.shape
-    spans = [gap * (length - 1) + 1 for length, gap in zip(size, dilation, strict=True)]
-    places = [(n - span) // step + 1 for n, span, step in zip(pixels, spans, stride, strict=True)]
-    if min(places) < 1:
-        raise ValueError(f"a window of {tuple(spans)} does not fit an image of {tuple(pixels)}")
-    steps = [(0, 1), *enumerate(stride, 1), *enumerate(dilation, 1), (3, 1)]
-    window = Window.of((count, *places, *size, channels), (0,) * 4, [(step,) for step in steps])
-    return view(images, **window._asdict())
+def _by_group(x: Tensor, axis: int, groups: int) -> Tensor:
+    split = (groups, x.shape[axis] // groups)
+    return regroup(x, shape=(*x.shape[:axis], *split, *x.shape[axis:][1:]))
+
+
+def _joined(x: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Groups of channels as one axis. The bias comes first, so that the product adds it."""
+    x = x if bias is None else x + regroup(bias, shape=x.shape[-2:])
+    return regroup(x, shape=(*x.shape[:-2], prod(x.shape[-2:])))
+
+
+def _filter_gradient(
+    images: Tensor,
+    filters: Tensor,
+    dy: Tensor,
+    stride: Shape,
+    dilation: Shape,
+    padding: Padding,
+    groups: int,
+) -> Tensor:
+    seen = windows(padded(images, padding), filters.shape[1:-1], stride, dilation, groups)
+    left, right, out = _labels(len(stride))
+    order = (right[0], *right[2:], right[1])  # vectors run along the outputs, as they do in `dy`
+    found = contract(seen, _by_group(dy, -1, groups), labels=(left, out, order))
+    return regroup(arrange(found, [*map(order.index, right)]), shape=filters.shape)
+
+
+def _correlate_rule(images: Tensor, filters: Tensor, bias: Any, dy: Tensor, **how: Any) -> Any:
+    return (
+        _spread(dy, filters, pixels=images.shape[1:-1], **how),
+        _filter_gradient(images, filters, dy, **how),
+        None if bias is None else dy.sum(tuple(range(dy.ndim - 1))),
+    )
+
+
+@declare("correlate_images", OpCode.MATH_CONV2D, rule=_correlate_rule)
+def _correlate(
+    images: Tensor,
+    filters: Tensor,
+    bias: Tensor | None,
+    stride: Shape,
+    dilation: Shape,
+    padding: Padding,
+    groups: int,
+) -> Tensor:
+    seen = windows(padded(images, padding), filters.shape[1:-1], stride, dilation, groups)
+    labels = _labels(len(stride))
+    return _joined(contract(seen, _by_group(filters, 0, groups), labels=labels), bias)
+
+
+class _Phase(NamedTuple):
+    """Along one axis: every `stride`th pixel of a transposed convolution, from the pixel `start`.
+
+    These are a plain convolution with some of the taps, in reverse order.
+    """
+
+    start: int
+    taps: slice
+    first: int  # the first pixel that it reads, and the one after its last
+    stop: int
+
+
+def _phases(length: int, size: int, stride: int, gap: int, before: int) -> list[_Phase]:
+    found = []
+    for start in range(min(stride, length)):
+        if taps := [n for n in range(size) if (start + before - gap * n) % stride == 0]:
+            first, last = ((start + before - gap * n) // stride for n in (taps[-1], taps[0]))
+            backwards = slice(taps[-1], None, -stride // gcd(stride, gap))
+            found.append(_Phase(start, backwards, first, last + len(range(start, length, stride))))
+    return found
+
+
+def _by_phases(
+    y: Tensor, split: Tensor, shape: Shape, stride: Shape, dilation: Shape, padding: Padding
+) -> Tensor:
+    """Each pixel of the result collects its terms in one product. No zero is put between pixels."""
+    befores = (before for before, _ in padding)
+    axes = [*map(_phases, shape[1:-1], split.shape[2:-1], stride, dilation, befores)]
+    margins = tuple(
+        (max([0, *(-x.first for x in axis)]), max([0, *(x.stop - n for x in axis)]))
+        for axis, n in zip(axes, y.shape[1:-1], strict=True)
+    )
+    source, total = padded(y, margins), filled(shape, 0, y)
+    gaps = tuple(gap // gcd(gap, by) for gap, by in zip(dilation, stride, strict=True))
+    left, (group, output, *taps, channel), out = _labels(len(stride))
+    labels = left, (group, channel, *taps, output), out
+    for phases in product(*axes):
+        starts, slices, firsts, stops = zip(*phases, strict=True)
+        reach = [stop - first for first, stop in zip(firsts, stops, strict=True)]
+        corner = [first + before for first, (before, _) in zip(firsts, margins, strict=True)]
+        read = view(source, **box((len(y), *reach, y.shape[-1]), (0, *corner, 0)))
+        chosen = split[:, :, *slices]
+        seen = windows(read, chosen.shape[2:-1], (1,) * len(gaps), gaps, len(split))
+        part = _joined(contract(seen, chosen, labels=labels))
+        total = update(total, part, add=False, **box(part.shape, (0, *starts, 0), (1, *stride, 1)))
+    return total
+
+
+def _by_windows(
+    y: Tensor, split: Tensor, shape: Shape, stride: Shape, dilation: Shape, padding: Padding
+) -> Tensor:
+    """Each pixel of `y` gives a whole window, and the windows are added where they overlap."""
+    left, right, out = _labels(len(stride))
+    places = len(stride) + 1
+    order = (*left[places:], *left[:places]) if shape[-1] <= FEW_COLUMNS else left
+    parts = contract(_by_group(y, -1, len(split)), split, labels=(out, right, order))
+    parts = arrange(parts, [*map(order.index, left)])
+    return overlaid(parts, shape, padding, split.shape[2:-1], stride, dilation, len(split))
+
+
+def _spread_rule(y: Tensor, filters: Tensor, dz: Tensor, pixels: Shape, **how: Any) -> Any:
+    return _correlate(dz, filters, None, **how), _filter_gradient(dz, filters, y, **how)
+
+
+@declare("spread_images", OpCode.MATH_CONV2D, rule=_spread_rule)
+def _spread(y: Tensor, filters: Tensor, pixels: Shape, groups: int, **how: Any) -> Tensor:
+    """The transpose of `_correlate` on images of so many `pixels`."""
+    shape = (len(y), *pixels, groups * filters.shape[-1])
+    # Phases save passes over memory, but multiply the margins too, and need channels for a vector.
+    channels = shape[-1] if len(filters) == groups else filters.shape[-1]
+    work = prod(pixels) * max(channels, LANES)
+    needed = prod(y.shape[1:-1]) * prod(how["stride"]) * channels
+    spread = _by_phases if work <= MOST_WASTE * needed else _by_windows
+    return spread(y, _by_group(filters, 0, groups), shape, **how)
+
+
+def _filters(weight: Tensor, images: Tensor, order: str) -> Tensor:
+    if weight.ndim != images.ndim:
+        raise ValueError(f"the weight must be ({order} / groups, and {images.ndim - 2} of taps)")
+    return channels_last(weight, weight.layout)
+
+
+def _check_channels(
+    images: Tensor, weight: Tensor, bias: Tensor | None, inputs: int, outputs: int, groups: int
+) -> None:
+    if groups < 1 or inputs % groups or outputs % groups or images.shape[-1] != inputs:
+        raise ValueError(
+            f"{images.shape[-1]} channels do not fit a weight of shape {weight.shape} "
+            f"in {groups} group(s)"
+        )
+    if bias is not None and bias.shape != (outputs,):
+        raise ValueError(f"the bias must have shape {(outputs,)}, not {bias.shape}")
+
+
+def same_padding(size: Shape, dilation: Shape) -> Padding:
+    return tuple(((span - 1) // 2, span // 2) for span in spans_of(size, dilation))
 
 
 def _convolve(
@@ -100,49 +204,74 @@ def _convolve(
     dilation: Shape,
     groups: int,
 ) -> Tensor:
-    if weight.ndim != 4:
-        raise ValueError("the weight must be (out channels, in channels / groups, height, width)")
-    filters = _channels_last(weight, weight.layout)
-    outputs, *size, inputs = filters.shape
-    if groups < 1 or outputs % groups or images.shape[3] != inputs * groups:
-        raise ValueError(
-            f"{images.shape[3]} channels do not fit a weight of {outputs} by {inputs} channels "
-            f"in {groups} group(s)"
-        )
-    if bias is not None and bias.shape != (outputs,):
-        raise ValueError(f"the bias must have shape {(outputs,)}, not {bias.shape}")
+    filters = _filters(weight, images, "out channels, in channels")
+    _check_channels(images, weight, bias, filters.shape[-1] * groups, len(filters), groups)
     if isinstance(padding, str):
         if padding != "same" or set(stride) != {1}:
             raise ValueError("padding must be numbers, 'valid', or with a stride of 1 'same'")
-        rows, columns = (gap * (length - 1) for length, gap in zip(size, dilation, strict=True))
-        padding = ((rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2))
-    windows = _windows(_padded(images, padding, 0), tuple(size), stride, dilation)
-    image, row, column, down, across, group, channel, output = range(8)
-    if groups == 1:
-        grouped, split = (), arrange(filters, (1, 2, 3, 0))
-    else:
-        windows = regroup(windows, shape=(*windows.shape[:5], groups, inputs))
-        split = regroup(filters, shape=(groups, outputs // groups, *size, inputs))
-        grouped, split = (group,), arrange(split, (2, 3, 0, 4, 1))  # type: ignore[assignment]
-    taps = (down, across, *grouped, channel)
-    labels = ((image, row, column, *taps), (*taps, output), (image, row, column, *grouped, output))
-    result = regroup(contract(windows, split, labels=labels), shape=(*windows.shape[:3], outputs))
+        padding = same_padding(filters.shape[1:-1], dilation)
+    how = {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
+    return _correlate(images, filters, bias, **how)
+
+
+def _convolve_transposed(
+    images: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Shape,
+    padding: Padding,
+    output_padding: Shape,
+    dilation: Shape,
+    groups: int,
+) -> Tensor:
+    filters = _filters(weight, images, "in channels, out channels")
+    _check_channels(images, weight, bias, len(filters), filters.shape[-1] * groups, groups)
+    spans = spans_of(filters.shape[1:-1], dilation)
+    axes = zip(images.shape[1:-1], stride, spans, padding, output_padding, strict=True)
+    pixels = tuple((n - 1) * by + span - sum(cut) + extra for n, by, span, cut, extra in axes)
+    if any(n >= max(pair) for n, *pair in zip(output_padding, stride, dilation, strict=True)):
+        raise ValueError("output_padding must be smaller than the stride or the dilation")
+    if min(*pixels, *stride, *dilation, *spans) < 1:
+        raise ValueError(f"strides, dilations and the result's {pixels} pixels must be at least 1")
+    how = {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
+    # With so much output_padding that another window fits, that one is of zeros.
+    images = padded(
+        images, tuple((0, n // by) for n, by in zip(output_padding, stride, strict=True))
+    )
+    result = _spread(images, filters, pixels=pixels, **how)
     return result if bias is None else result + bias
 
 
-_conv2d = _on_images("conv2d", OpCode.MATH_CONV2D, _convolve)
+_CONVOLUTIONS = on_images("conv{}d", OpCode.MATH_CONV2D, _convolve)
+_TRANSPOSED = on_images("conv{}d_transpose", OpCode.MATH_CONV2D, _convolve_transposed)
 
 
-def _pair(value: Pair, what: str) -> Shape:
-    numbers = integers(value)
-    if len(numbers) not in (1, 2) or min(numbers) < 0:
-        raise ValueError(f"{what} must be one or two numbers, none negative, not {value}")
-    return (numbers * 2)[:2]
+def convolve(
+    rank: int,
+    *operands: ArrayLike,
+    stride: Size,
+    padding: Size | str,
+    dilation: Size,
+    groups: int,
+) -> Tensor:
+    if isinstance(padding, str) and padding.lower() == "valid":
+        padding = 0
+    return _CONVOLUTIONS[rank](
+        *operands,
+        stride=per_axis(stride, rank, "stride"),
+        padding=padding.lower() if isinstance(padding, str) else both_sides(padding, rank),
+        dilation=per_axis(dilation, rank, "dilation"),
+        groups=groups,
+    )
 
 
-def _padding(padding: Pair) -> Padding:
-    rows, columns = _pair(padding, "padding")
-    return (rows, rows), (columns, columns)
+def convolve_transposed(
+    rank: int, *operands: ArrayLike, padding: Size, groups: int, **sizes: Size
+) -> Tensor:
+    settings = {name: per_axis(value, rank, name) for name, value in sizes.items()}
+    return _TRANSPOSED[rank](
+        *operands, padding=both_sides(padding, rank), groups=groups, **settings
+    )
 
 
 @public
@@ -150,91 +279,11 @@ def conv2d(
     x: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Pair = 1,
-    padding: Pair | str = 0,
-    dilation: Pair = 1,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
     groups: int = 1,
 ) -> Tensor:
     """PyTorch's `conv2d`, on images in any layout. The result has the layout of `x`."""
-    if isinstance(padding, str) and padding.lower() == "valid":
-        padding = 0
-    return _conv2d(
-        *(x, weight, bias),
-        stride=_pair(stride, "stride"),
-        padding=padding.lower() if isinstance(padding, str) else _padding(padding),
-        dilation=_pair(dilation, "dilation"),
-        groups=groups,
-    )
-
-
-def _pooled(images: Tensor, fill: float, size: Shape, stride: Shape, padding: Padding) -> Tensor:
-    if any(2 * before > length for (before, _), length in zip(padding, size, strict=True)):
-        raise ValueError("padding must be at most half of the window")
-    return _windows(_padded(images, padding, fill), size, stride)
-
-
-def _over_window(combine: str, windows: Tensor) -> Tensor:
-    total = primitives.reduce(windows, combine=combine, axes=(3, 4))
-    return regroup(total, shape=(*windows.shape[:3], windows.shape[5]))
-
-
-def _elements(windows: Tensor) -> list[Tensor]:
-    return [windows[:, :, :, i, j] for i, j in product(*map(range, windows.shape[3:5]))]
-
-
-def _largest(windows: Tensor) -> Tensor:
-    small = prod(windows.shape[3:5]) <= SMALL_WINDOW
-    return reduce(maximum, _elements(windows)) if small else _over_window("maximum", windows)
-
-
-def _max_pool(images: Tensor, **pool: Any) -> Tensor:
-    lowest = -inf if images.spec.floating else np.iinfo(images.dtype).min
-    return _largest(_pooled(images, lowest, **pool))
-
-
-def _max_pool_rule(x: Tensor, dy: Tensor, **pool: Any) -> Any:
-    """Equal elements share the gradient, as they do in `max`."""
-
-    def windows_of(x: Tensor) -> Tensor:
-        return _pooled(_channels_last(x, x.layout), -inf, **pool)
-
-    def spread(images: Tensor) -> Tensor:
-        return arrange(images, (0, 1, 2, None, None, 3))
-
-    def wins(elements: Tensor, largest: Tensor) -> Tensor:
-        return (elements == largest) | (elements != elements)
-
-    windows, counting = windows_of(x), np.promote_types(dy.dtype, "f4").name
-    largest = _largest(windows)
-    winners = wins(windows, spread(largest))
-    if prod(pool["size"]) <= SMALL_WINDOW:
-        ties = reduce(add, (cast(wins(x, largest), dtype=counting) for x in _elements(windows)))
-    else:
-        ties = _over_window("add", cast(winners, dtype=counting))
-    chosen = where(winners, spread(_channels_last(dy, x.layout) / ties), 0)
-    return transposed(windows_of, [x], [chosen])
-
-
-def _average_pool(images: Tensor, **pool: Any) -> Tensor:
-    return _over_window("add", _pooled(images * 1.0, 0, **pool)) / prod(pool["size"])
-
-
-_max_pool2d = _on_images("max_pool2d", OpCode.REDUCE_MAXPOOL, _max_pool, rule=_max_pool_rule)
-_avg_pool2d = _on_images("avg_pool2d", OpCode.REDUCE_AVGPOOL, _average_pool, linear=True)
-
-
-def _pool_settings(size: Pair, stride: Pair | None, padding: Pair) -> dict[str, Any]:
-    stride = _pair(size if stride is None else stride, "stride")
-    return {"size": _pair(size, "size"), "stride": stride, "padding": _padding(padding)}
-
-
-@public
-def max_pool2d(x: ArrayLike, size: Pair, stride: Pair | None = None, padding: Pair = 0) -> Tensor:
-    """The largest element of each window. By default the windows do not overlap."""
-    return _max_pool2d(x, **_pool_settings(size, stride, padding))
-
-
-@public
-def avg_pool2d(x: ArrayLike, size: Pair, stride: Pair | None = None, padding: Pair = 0) -> Tensor:
-    """The mean of each window. Padding counts as zeros."""
-    return _avg_pool2d(x, **_pool_settings(size, stride, padding))
+    operands = x, weight, bias
+    return convolve(2, *operands, stride=stride, padding=padding, dilation=dilation, groups=groups)
