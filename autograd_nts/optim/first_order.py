@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import located
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
 from ..ops import absolute, astype, maximum, sqrt, where
@@ -15,26 +16,40 @@ from .fused import FusedOptimizer
 from .optimizer import Group, Parameters, require
 
 
-def _results(moments: int, **_: Any) -> int:
+def one_more(moments: int, **_: Any) -> int:
+    """The number of an update's results: the parameter, and its moments."""
     return 1 + moments
 
 
-def _flushed(moment: Tensor) -> Tensor:
+def flushed(moment: Tensor) -> Tensor:
     """0 in place of denormals: a decaying moment would stay among them, and they are slow."""
     return where(absolute(moment) < float(np.finfo(moment.dtype).tiny), 0, moment)
 
 
-def _adjusted_gradient(parameter: Tensor, gradient: Tensor, decay: Any, maximize: bool) -> Tensor:
+def adjusted_gradient(parameter: Tensor, gradient: Tensor, decay: Any, maximize: bool) -> Tensor:
     gradient = astype(gradient, np.promote_types(parameter.dtype, "f4"))
     gradient = -gradient if maximize else gradient
     return gradient if decay is None else gradient + decay * astype(parameter, gradient.dtype)
 
 
-def _or_none(number: Any) -> float | None:
+def or_none(number: Any) -> float | None:
     return float(number) or None
 
 
-@declare("sgd", OpCode.FUNC_SGD, results=_results, differentiable=False)
+def check_betas(group: Group) -> None:
+    require(len(group["betas"]) == 2, f"betas must be two numbers, not {group['betas']}")
+    for beta in group["betas"]:
+        require(0 <= beta < 1, f"each of betas must be at least 0 and below 1, not {beta}")
+
+
+def ignore_hints(optimizer: object, hints: dict[str, Any]) -> None:
+    """PyTorch's choices among its implementations. Here there is one, which is always fused."""
+    for name in hints.keys() - {"foreach", "fused", "capturable"}:
+        if name != "differentiable" or hints[name]:
+            raise located(TypeError(f"{type(optimizer).__name__} does not take {name}="))
+
+
+@declare("sgd", OpCode.FUNC_SGD, results=one_more, differentiable=False)
 def _sgd(
     parameter: Tensor,
     gradient: Tensor,
@@ -48,10 +63,10 @@ def _sgd(
     nesterov: bool,
     maximize: bool,
 ) -> tuple[Tensor, ...]:
-    step = _adjusted_gradient(parameter, gradient, decay, maximize)
+    step = adjusted_gradient(parameter, gradient, decay, maximize)
     if buffer:
         damped = step if dampening is None else where(count == 0, step, (1 - dampening) * step)
-        buffer = (_flushed(momentum * buffer[0] + damped),)
+        buffer = (flushed(momentum * buffer[0] + damped),)
         step = step + momentum * buffer[0] if nesterov else buffer[0]
     return astype(parameter - rate * step, parameter.dtype), *buffer
 
@@ -71,7 +86,9 @@ class SGD(FusedOptimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        **hints: Any,
     ) -> None:
+        ignore_hints(self, hints)
         numbers = {"momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
         super().__init__(params, {"lr": lr, **numbers, "nesterov": nesterov, "maximize": maximize})
 
@@ -88,7 +105,7 @@ class SGD(FusedOptimizer):
 
     def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
         momentum = self._momentum(group) if group["momentum"] else None
-        return rate, _or_none(group["weight_decay"]), momentum, _or_none(group["dampening"]), count
+        return rate, or_none(group["weight_decay"]), momentum, or_none(group["dampening"]), count
 
 
 @declare("adam_corrections", OpCode.FUNC_ADAM, results=2, differentiable=False)
@@ -99,7 +116,7 @@ def _corrections(
     return rate / (1 - beta1 ** (count + 1)), 1 / sqrt(1 - beta2 ** (count + 1))
 
 
-@declare("adam", OpCode.FUNC_ADAM, results=_results, differentiable=False)
+@declare("adam", OpCode.FUNC_ADAM, results=one_more, differentiable=False)
 def _adam(
     parameter: Tensor,
     gradient: Tensor,
@@ -116,9 +133,9 @@ def _adam(
     moments: int,
     maximize: bool,
 ) -> tuple[Tensor, ...]:
-    gradient = _adjusted_gradient(parameter, gradient, decay, maximize)
-    mean = _flushed(beta1 * mean + (1 - beta1) * gradient)
-    square = _flushed(beta2 * square + (1 - beta2) * gradient * gradient)
+    gradient = adjusted_gradient(parameter, gradient, decay, maximize)
+    mean = flushed(beta1 * mean + (1 - beta1) * gradient)
+    square = flushed(beta2 * square + (1 - beta2) * gradient * gradient)
     largest = tuple(maximum(each, square) for each in largest)
     spread = sqrt(largest[0] if largest else square) * astype(correction, mean.dtype) + eps
     start = parameter if shrinkage is None else astype(parameter, mean.dtype) * (1 - shrinkage)
@@ -142,23 +159,23 @@ class Adam(FusedOptimizer):
         *,
         maximize: bool = False,
         decoupled_weight_decay: bool = False,
+        **hints: Any,
     ) -> None:
+        ignore_hints(self, hints)
         numbers = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
         flags = {"maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
         super().__init__(params, {**numbers, "amsgrad": amsgrad, **flags})
 
     def _check(self, group: Group) -> None:
         super()._check(group)
-        require(len(group["betas"]) == 2, f"betas must be two numbers, not {group['betas']}")
-        for beta in group["betas"]:
-            require(0 <= beta < 1, f"each of betas must be at least 0 and below 1, not {beta}")
+        check_betas(group)
 
     def _moments(self, group: Group) -> Sequence[str]:
         return ["exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(group["amsgrad"])]
 
     def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
         betas = self._momentum(group), float(group["betas"][1])
-        decay = _or_none(group["weight_decay"])
+        decay = or_none(group["weight_decay"])
         shrinks = decay and group["decoupled_weight_decay"]
         decays = (None, rate * decay) if shrinks else (decay, None)
         return *_corrections(count, rate, *betas), *betas, float(group["eps"]), *decays
@@ -177,12 +194,14 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        **hints: Any,
     ) -> None:
+        ignore_hints(self, hints)
         settings = lr, betas, eps, weight_decay, amsgrad
         super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
 
 
-@declare("rmsprop", OpCode.FUNC_RMSPROP, results=_results, differentiable=False)
+@declare("rmsprop", OpCode.FUNC_RMSPROP, results=one_more, differentiable=False)
 def _rmsprop(
     parameter: Tensor,
     gradient: Tensor,
@@ -196,14 +215,14 @@ def _rmsprop(
     centered: bool,
     maximize: bool,
 ) -> tuple[Tensor, ...]:
-    gradient = _adjusted_gradient(parameter, gradient, decay, maximize)
-    new = [variance := _flushed(alpha * old[0] + (1 - alpha) * gradient * gradient)]
+    gradient = adjusted_gradient(parameter, gradient, decay, maximize)
+    new = [variance := flushed(alpha * old[0] + (1 - alpha) * gradient * gradient)]
     if centered:
-        new.append(mean := _flushed(alpha * old[1] + (1 - alpha) * gradient))
+        new.append(mean := flushed(alpha * old[1] + (1 - alpha) * gradient))
         variance = maximum(variance - mean * mean, 0)  # rounding could make it negative
     step = gradient / (sqrt(variance) + eps)
     if momentum is not None:
-        new.append(step := _flushed(momentum * old[-1] + step))
+        new.append(step := flushed(momentum * old[-1] + step))
     return astype(parameter - rate * step, parameter.dtype), *new
 
 
@@ -223,7 +242,9 @@ class RMSprop(FusedOptimizer):
         centered: bool = False,
         *,
         maximize: bool = False,
+        **hints: Any,
     ) -> None:
+        ignore_hints(self, hints)
         numbers = {"alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
         super().__init__(params, {"lr": lr, **numbers, "centered": centered, "maximize": maximize})
 
@@ -233,5 +254,5 @@ class RMSprop(FusedOptimizer):
 
     def _numbers(self, group: Group, rate: Tensor, count: Any) -> Sequence[Any]:
         momentum = self._momentum(group) if group["momentum"] else None
-        decay = _or_none(group["weight_decay"])
+        decay = or_none(group["weight_decay"])
         return rate, float(group["alpha"]), float(group["eps"]), decay, momentum

@@ -20,8 +20,8 @@ from .scheduler import LRScheduler, for_each_group
 
 __all__ = [
     "ChainedScheduler", "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts",
-    "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "OneCycleLR",
-    "ReduceLROnPlateau", "SequentialLR", "StepLR",
+    "CyclicLR", "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR",
+    "MultiplicativeLR", "OneCycleLR", "PolynomialLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
 ]  # fmt: skip
 
 
@@ -124,6 +124,28 @@ class LambdaLR(LRScheduler):
         return {**super().state_dict(), "lr_lambdas": [None] * len(self.lr_lambdas)}
 
 
+class MultiplicativeLR(LambdaLR):
+    """Multiplies the rate by `lr_lambda(steps)` at every step."""
+
+    def get_lr(self) -> list[float]:
+        pairs, steps = zip(self.get_last_lr(), self.lr_lambdas, strict=True), self.last_epoch
+        return [rate * scale(steps) if steps else rate for rate, scale in pairs]
+
+
+class PolynomialLR(LRScheduler):
+    """Scales the rate by `(1 - steps / total_iters) ** power`, which ends at 0."""
+
+    def __init__(
+        self, optimizer: Any, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, steps: int) -> float:
+        left = self.total_iters - steps
+        return (left / (left + 1)) ** self.power if steps and left >= 0 else 1
+
+
 def _cosine(done: float) -> float:
     """Falls from 1 to 0. As a squared sine it keeps its digits near 0, unlike `1 + cos`."""
     return math.sin(math.pi / 2 * (1 - done % 2)) ** 2
@@ -138,6 +160,9 @@ class CosineAnnealingLR(LRScheduler):
         require(T_max > 0, f"T_max must be positive, not {T_max}")
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
+
+    def _floor(self) -> float:
+        return self.eta_min
 
     def get_lr(self) -> list[float]:
         if self.last_epoch == 0:
@@ -163,6 +188,81 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             steps, period = steps - period, period * self.T_mult
         factor = _cosine(steps % period / period)
         return [self.eta_min + (base - self.eta_min) * factor for base in self.base_lrs]
+
+
+def _note_momenta(optimizer: Any, **levels: float | Sequence[float]) -> None:
+    """Give each group the bounds of its momentum. A compiled step then reads that at each call."""
+    has_one = not {"momentum", "betas"}.isdisjoint(optimizer.defaults)
+    require(has_one, "this optimiser has no momentum: pass cycle_momentum=False")
+    for name, given in levels.items():
+        for n, level in enumerate(for_each_group(given, optimizer, name)):
+            optimizer.param_groups[n][name] = float(level)
+
+
+def _set_momentum(group: dict[str, Any], momentum: float) -> None:
+    if "betas" in group:
+        group["betas"] = (momentum, group["betas"][1])
+    else:
+        group["momentum"] = momentum
+
+
+class CyclicLR(LRScheduler):
+    """Moves the rate up to `max_lr` and back, again and again. The momentum goes the other way."""
+
+    def __init__(
+        self,
+        optimizer: Any,
+        base_lr: float | Sequence[float],
+        max_lr: float | Sequence[float],
+        step_size_up: int = 2000,
+        step_size_down: int | None = None,
+        mode: str = "triangular",
+        gamma: float = 1.0,
+        scale_fn: Callable[[float], float] | None = None,
+        scale_mode: str = "cycle",
+        cycle_momentum: bool = True,
+        base_momentum: float | Sequence[float] = 0.8,
+        max_momentum: float | Sequence[float] = 0.9,
+        last_epoch: int = -1,
+    ) -> None:
+        modes = ("triangular", "triangular2", "exp_range")
+        require(mode in modes or scale_fn is not None, f"mode must be one of {modes}")
+        down = step_size_up if step_size_down is None else step_size_down
+        require(step_size_up > 0 and down >= 0, "step_size_up must be positive")
+        self.total_size, self.step_ratio = step_size_up + down, step_size_up / (step_size_up + down)
+        self.mode, self.gamma, self.cycle_momentum = mode, gamma, cycle_momentum
+        self._scale_fn_custom, self.scale_mode = scale_fn, scale_mode
+        self.max_lrs = for_each_group(max_lr, optimizer, "max_lr")
+        if cycle_momentum:
+            _note_momenta(optimizer, base_momentum=base_momentum, max_momentum=max_momentum)
+        for n, rate in enumerate(for_each_group(base_lr, optimizer, "base_lr")):
+            optimizer.param_groups[n]["initial_lr"] = rate
+        super().__init__(optimizer, last_epoch)
+
+    def _height(self) -> float:
+        cycles, done = divmod((steps := self.last_epoch) / self.total_size, 1)
+        up = self.step_ratio
+        height = done / up if done <= up else (1 - done) / (1 - up)
+        if self._scale_fn_custom is not None:
+            return height * self._scale_fn_custom(
+                int(cycles) + 1 if self.scale_mode == "cycle" else steps
+            )
+        if self.mode == "exp_range":
+            return height * self.gamma**steps
+        return height * 0.5**cycles if self.mode == "triangular2" else height
+
+    def get_lr(self) -> list[float]:
+        pairs = zip(self.base_lrs, self.max_lrs, strict=True)
+        return [base + (top - base) * self._height() for base, top in pairs]
+
+    def _set(self, rates: Iterable[float]) -> None:
+        super()._set(rates)
+        for group in self.optimizer.param_groups if self.cycle_momentum else ():
+            top, base = group["max_momentum"], group["base_momentum"]
+            _set_momentum(group, top - (top - base) * self._height())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "_scale_fn_custom": None}
 
 
 class OneCycleLR(LRScheduler):
@@ -194,10 +294,7 @@ class OneCycleLR(LRScheduler):
         first = peaks / div_factor
         levels = {"initial_lr": first, "max_lr": peaks, "min_lr": first / final_div_factor}
         if cycle_momentum:
-            has_one = not {"momentum", "betas"}.isdisjoint(optimizer.defaults)
-            require(has_one, "this optimiser has no momentum: pass cycle_momentum=False")
-            for name, given in (("base_momentum", base_momentum), ("max_momentum", max_momentum)):
-                levels[name] = np.array(for_each_group(given, optimizer, name), float)
+            _note_momenta(optimizer, base_momentum=base_momentum, max_momentum=max_momentum)
         for n, group in enumerate(optimizer.param_groups):
             group.update({name: float(each[n]) for name, each in levels.items()})
         self.total_steps, self.cycle_momentum = total, cycle_momentum
@@ -232,11 +329,7 @@ class OneCycleLR(LRScheduler):
     def _set(self, rates: Iterable[float]) -> None:
         super()._set(rates)
         for group in self.optimizer.param_groups if self.cycle_momentum else ():
-            momentum = self._now(group, "momentum")
-            if "betas" in group:
-                group["betas"] = (momentum, group["betas"][1])
-            else:
-                group["momentum"] = momentum
+            _set_momentum(group, self._now(group, "momentum"))
 
 
 class _Combined(LRScheduler):

@@ -5,11 +5,15 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
+from weakref import WeakSet
 
 from ..core.errors import located
 from ..core.mode import current
 from ..nn.state import StateMismatch
 from .optimizer import require
+
+# The optimisers whose latest schedule has not stepped yet. If their rate is 0, a warm-up begins.
+_unstepped: WeakSet[Any] = WeakSet()
 
 
 def _groups(optimizer: Any) -> list[Any]:
@@ -28,13 +32,15 @@ def for_each_group(given: Any, optimizer: Any, name: str) -> list[Any]:
 class LRScheduler:
     """The base of schedules. A subclass defines `get_lr`, the rates after `last_epoch` steps."""
 
-    _unsaved = ("optimizer", "lr_lambdas", "_schedulers")
+    _unsaved = ("optimizer", "lr_lambdas", "_schedulers", "_scale_fn_custom")
 
     def __init__(self, optimizer: Any, last_epoch: int = -1) -> None:
         self.optimizer, self.last_epoch = optimizer, -1
         self.base_lrs = [x.setdefault("initial_lr", x["lr"]) for x in _groups(optimizer)]
         if last_epoch >= 0:
             self._set(self.base_lrs)
+        elif optimizer not in _unstepped and max(self.get_last_lr()) <= self._floor():
+            self._set(self.base_lrs)  # an earlier schedule has ended, and left nothing to multiply
         self._begin()
         for _ in range(last_epoch + 1):
             self._advance()
@@ -46,6 +52,10 @@ class LRScheduler:
     def _factor(self, steps: int) -> float:
         """What the rate is multiplied by when this number of steps is reached."""
         raise located(NotImplementedError(f"{type(self).__name__} does not define get_lr()"))
+
+    def _floor(self) -> float:
+        """The rate towards which its factors pull. From there, or below, it cannot fall."""
+        return 0
 
     def get_last_lr(self) -> list[float]:
         """Each group's present rate."""
@@ -64,6 +74,7 @@ class LRScheduler:
     def _advance(self) -> None:
         self.last_epoch += 1
         self._set(self.get_lr())
+        (_unstepped.discard if self.last_epoch else _unstepped.add)(self.optimizer)
 
     def step(self) -> None:
         """Go on to the next rate. Call it after the optimiser's `step`, in `jit` or outside."""

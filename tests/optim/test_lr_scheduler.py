@@ -25,6 +25,8 @@ SCHEDULES = [
     (lambda s, o: s.ConstantLR(o, 0.1, 7), np.where(T < 7, 0.1, 1)),
     (lambda s, o: s.LinearLR(o, 1.0, 0.0, 8), np.interp(T, [0, 8], [1, 0])),
     (lambda s, o: s.LambdaLR(o, lambda t: min(t / 4, 1)), np.minimum(T / 4, 1)),
+    (lambda s, o: s.MultiplicativeLR(o, lambda t: t / (t + 1)), 1 / (T + 1)),
+    (lambda s, o: s.PolynomialLR(o, 8, 2.0), np.maximum(1 - T / 8, 0) ** 2),
     (lambda s, o: s.CosineAnnealingLR(o, 7, 0.2), 0.1 + 0.9 * cosine(T / 7)),
     (
         lambda s, o: s.CosineAnnealingWarmRestarts(o, 4, 2),
@@ -59,6 +61,21 @@ def test_rates_follow_the_formula_across_a_checkpoint(make, factors, tmp_path):
     rest = rates(second, 7)
     assert rest == rates(first, 7)
     assert_allclose(start + rest, 2 * factors, atol=1e-12)
+
+
+@pytest.mark.parametrize(("make", "factors"), SCHEDULES)
+def test_a_schedule_after_one_that_reached_zero_starts_from_the_first_rate(make, factors):
+    rates(lr_scheduler.CosineAnnealingLR(optimizer := sgd(), 3), 3)
+    assert optimizer.lr == 0
+    assert_allclose(rates(make(lr_scheduler, optimizer), 12), 2 * factors, atol=1e-12)
+
+
+def test_a_second_cosine_rises_from_the_floor_but_a_warm_up_keeps_its_zero():
+    optimizer = sgd()
+    for _ in range(2):
+        assert_allclose(rates(lr_scheduler.CosineAnnealingLR(optimizer, 2, 1.0), 2), [2, 1.5])
+    lr_scheduler.LambdaLR(optimizer, lambda t: t / 4)
+    assert lr_scheduler.CosineAnnealingLR(optimizer, 5).get_last_lr() == [0]
 
 
 def test_last_epoch_starts_later():
