@@ -224,6 +224,7 @@ BAD_FILES = [
     (written(np.save, [1.0]), r"\.npy: read it"),
     (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "git lfs pull"),
     (b"<!DOCTYPE html><html>", "web page"),
+    (b'{"weight_map": {"a": "b",}}', "damaged index .*line 1"),
     (b'{"model_type": "gpt2"}', "not a safetensors file"),
     (Path(__file__).with_name("graph").joinpath("version-2.nts").read_bytes(), "Graph.load"),
     (ours('{"version": 1, "state": {"tensor": ["w"]}}'), "damaged at"),

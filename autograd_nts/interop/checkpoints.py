@@ -169,10 +169,12 @@ def _read(stream: IO[bytes], verify: bool, path: Path | None) -> Any:
         raise ValueError("it is not a safetensors file: it is empty, or needs a seek(0)")
     if complaint := other_kind(start):
         raise ValueError(complaint)
+    if b'"weight_map"' not in (text := start + _first(stream, MOST_INDEX_BYTES)).replace(b"\0", b""):
+        raise ValueError("it is not a safetensors file, nor the index of a sharded checkpoint")
     try:
-        places = dict(json.loads(start + _first(stream, MOST_INDEX_BYTES))["weight_map"])
-    except (ValueError, TypeError, KeyError):
-        raise ValueError("it is not a safetensors file, nor a whole index of such files") from None
+        places = dict(sorted(json.loads(text)["weight_map"].items()))
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ValueError(f"it is a damaged index of shards ({error})") from None
     if path is None:
         raise ValueError("it is the index of a sharded checkpoint: give nts.load its path")
     return _gathered(places, path, verify)
