@@ -152,6 +152,23 @@ def test_a_tensor_that_comes_twice_is_stored_once(path):
     assert [x.tolist() for x in state.values()] == [[5, 2], [1, 2], [1, 2]]
 
 
+def test_tied_weights_pass_to_and_from_pytorch(path):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import load_model, save_model
+
+    def tied(nn):
+        model = nn.Sequential(nn.Embedding(3, 2), nn.Linear(2, 3))
+        model[1].weight = model[0].weight
+        return model
+
+    save_model(theirs := tied(torch.nn), path)
+    (ours := tied(nts.nn)).load_state_dict(nts.load(path))
+    assert ours[1].weight.tolist() == theirs[0].weight.tolist()
+    nts.save(ours := tied(nts.nn), path)
+    load_model(theirs, path)
+    assert ours[1].weight.tolist() == theirs[0].weight.tolist()
+
+
 def rewritten(path, change):
     """As a script does that edits some weights and passes the metadata on."""
     with safetensors.safe_open(path, "numpy") as file:

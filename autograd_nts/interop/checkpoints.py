@@ -66,7 +66,9 @@ class _Contents:
             value = value.item()
         if isinstance(value, _PLAIN):
             return Tagged("float", str(value)) if value in (inf, -inf) or value != value else value
-        if hasattr(value, "state_dict"):
+        if hasattr(value, "named_parameters"):  # its own tensors show which weights are tied
+            value = value.state_dict(keep_vars=True)
+        elif hasattr(value, "state_dict"):
             value = value.state_dict()
         if isinstance(value, Mapping):
             for key in value:
@@ -169,7 +171,9 @@ def _read(stream: IO[bytes], verify: bool, path: Path | None) -> Any:
         raise ValueError("it is not a safetensors file: it is empty, or needs a seek(0)")
     if complaint := other_kind(start):
         raise ValueError(complaint)
-    if b'"weight_map"' not in (text := start + _first(stream, MOST_INDEX_BYTES)).replace(b"\0", b""):
+    if b'"weight_map"' not in (text := start + _first(stream, MOST_INDEX_BYTES)).replace(
+        b"\0", b""
+    ):
         raise ValueError("it is not a safetensors file, nor the index of a sharded checkpoint")
     try:
         places = dict(sorted(json.loads(text)["weight_map"].items()))

@@ -7,6 +7,7 @@ except ImportError as error:
         "nts.onnx needs the onnx package: pip install 'autograd_nts[onnx]'"
     ) from error
 
+from .reading import load
 from .writing import export
 
-__all__ = ["export"]
+__all__ = ["export", "load"]

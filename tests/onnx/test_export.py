@@ -10,15 +10,12 @@ from autograd_nts import nn
 from ..graph.examples import W, X, layer
 from ..ops.test_records import gradient_of, on_tensors
 from ..records import all_records
-from ..sweeps import EVERYTHING
+from ..sweeps import EVERYTHING, sampled
 from .helpers import assert_same, exported, in_runtime
 
-RECORDS = [x for x in all_records() if x.traceable][:: 1 if EVERYTHING else 9]
-# What ONNX lacks: decompositions, most special functions, and our random numbers.
-INEXPRESSIBLE = (
-    r"export (\w*(gamma|beta|determinant|eig|svd|inv|ndtr|solve|cholesky|qr|nextafter|cofactors)\w*"
-    r"|[ijy][01vn]e?|dropout or random numbers):"
-)
+RECORDS = sampled([x for x in all_records() if x.traceable], 12)
+# The routines are LAPACK's, SciPy's special functions and users' own.
+INEXPRESSIBLE = r"export \w+: (it calls a routine|ONNX has no (lgamma|nextafter))|random numbers"
 
 
 def kinds(model):

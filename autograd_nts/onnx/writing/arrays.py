@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 from ...core.errors import located
 from ...ir.nodes import Node
-from ...ir.steps import Shape
+from ...ir.steps import SCIPY, Shape
 from ...ir.windows import Window
 from .scalars import computed, widened
 from .wires import Sheet, Wire
@@ -110,18 +110,22 @@ def _scatter(sheet: Sheet, node: Node, base: Wire, index: Wire, values: Wire) ->
     return _put(base, index, values.reshape(shape), node.detail)
 
 
+def _with_signed_zeros(node: Node, args: Sequence[Wire]) -> Wire | None:
+    """Runtimes drop a `+ 0`, which clears a −0, and keep a −0 only in the last place of `Where`."""
+    name, literals = node.detail[0], [x.literal for x in node.args]
+    zeros = [n for n, x in enumerate(literals) if x == 0 and not np.signbit(x)]
+    if name == "add" and zeros:
+        return args[1 - zeros[0]].equals(0).pick(0, args[1 - zeros[0]])
+    if name == "select" and not (literals[1] or 1 in zeros):
+        return (~args[0]).pick(1, args[1]) * args[0].pick(1, args[2])
+    return None
+
+
 def _map(sheet: Sheet, node: Node, *args: Wire) -> Wire | None:
-    name, own = node.detail[0], np.broadcast_shapes(*(x.shape for x in node.args))
-    others = [
-        x
-        for x, arg in zip(args, node.args, strict=True)
-        if arg.literal != 0 or np.signbit(arg.literal)
-    ]
-    if sheet.signed and name == "add" and len(others) == 1 and node.dtype.kind == "f":
-        result = others[0].equals(0).pick(0, others[0])  # runtimes drop `+ 0`, which clears a −0
-    elif (result := computed(name, args, node.dtype)) is None:
-        return None
-    return result if own == node.shape else result.reshape(node.shape)
+    result = _with_signed_zeros(node, args) if sheet.signed and node.dtype.kind == "f" else None
+    result = result or computed(node.detail[0], args, node.dtype)
+    fits = np.broadcast_shapes(*(x.shape for x in node.args)) == node.shape
+    return result if fits else result and result.reshape(node.shape)
 
 
 def _reduce(sheet: Sheet, node: Node, x: Wire) -> Wire:
@@ -211,9 +215,10 @@ def _needed(ends: Sequence[Node]) -> list[Node]:
 def _refusal(node: Node) -> Exception:
     """The error that names the user's operator behind a node."""
     _, (operator, _, _, _, source, _), _ = node.origin
-    return located(
-        NotImplementedError(f"cannot export {operator.name}: ONNX cannot express it"), source=source
-    )
+    line = node.detail[0] if node.kind == "map" else "user"
+    foreign = line == "user" or line.startswith(SCIPY)
+    cause = "it calls a routine that ONNX lacks" if foreign else f"ONNX has no {line}"
+    return located(NotImplementedError(f"cannot export {operator.name}: {cause}"), source=source)
 
 
 def write(

@@ -81,7 +81,7 @@ def _matmul(call: Call, x: Node, y: Node, trans_x: bool = False, trans_y: bool =
     return call("MatMul", turned(x, trans_x), turned(y, trans_y))
 
 
-def _windows(stride: Shape, padding: Padding | str, dilation: Shape = ()) -> dict[str, Any]:
+def _windows(stride: Shape, padding: Padding, dilation: Shape = ()) -> dict[str, Any]:
     pads = [pair[side] for side in (0, 1) for pair in padding]
     return {"strides": stride, "pads": pads, "dilations": dilation or [1] * len(stride)}
 
@@ -104,9 +104,28 @@ def _conv(
     return call.on_images("Conv", x, weight, bias, kernel_shape=size, group=groups, **windows)
 
 
-def _pool(kind: str, call: Call, x: Node, size: Shape, stride: Shape, padding: Padding) -> Any:
+def _conv_transpose(
+    call: Call, x: Node, weight: Node, bias: Any, output_padding: Shape, groups: int, **windows: Any
+) -> Node | None:
+    settings = {"output_padding": output_padding, "group": groups, **_windows(**windows)}
+    return call.on_images("ConvTranspose", x, weight, bias, **settings)
+
+
+def _pool(
+    kind: str,
+    call: Call,
+    x: Node,
+    size: Shape,
+    stride: Shape,
+    padding: Padding,
+    dilation: Shape = (),
+) -> Node | None:
+    if any(max(pair) >= n for pair, n in zip(padding, size, strict=True)):  # runtimes refuse that
+        return None
     counts = {"count_include_pad": 1} if kind == "AveragePool" else {}
-    return call.on_images(kind, x, kernel_shape=size, **_windows(stride, padding), **counts)
+    return call.on_images(
+        kind, x, kernel_shape=size, **_windows(stride, padding, dilation), **counts
+    )
 
 
 def _softmax(kind: str, call: Call, x: Node, axis: Axes, masked: bool = False) -> Node | None:
@@ -156,14 +175,15 @@ def _stack(call: Call, *parts: Node, axis: int) -> Node | None:
     return _concatenate(call, *(call.builder.reshape(x, tuple(shape)) for x in parts), axis=axis)
 
 
-def _exactly(kind: str, call: Call, x: Node) -> Node | None:
-    """ONNX Runtime's float64 kernel of this operator loses the small results."""
-    return None if x.dtype == np.float64 else call(kind, x)
+def _sigmoid(call: Call, x: Node) -> Node | None:
+    """ONNX Runtime's float64 kernel loses the small results."""
+    return None if x.dtype == np.float64 else call("Sigmoid", x)
 
 
 FORMS: dict[str, Callable[..., Any]] = {
     "matmul_v2": _matmul,
     **{f"conv{rank}d": _conv for rank in (1, 2, 3)},
+    **{f"conv{rank}d_transpose": _conv_transpose for rank in (1, 2, 3)},
     **{f"max_pool{rank}d": partial(_pool, "MaxPool") for rank in (1, 2, 3)},
     **{f"avg_pool{rank}d": partial(_pool, "AveragePool") for rank in (1, 2, 3)},
     "softmax": partial(_softmax, "Softmax"),
@@ -177,7 +197,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     "concatenate": _concatenate,
     "stack": _stack,
     "relu": lambda call, x: call("Relu", x),
-    "sigmoid": partial(_exactly, "Sigmoid"),
+    "sigmoid": _sigmoid,
     "softplus": lambda call, x: call("Softplus", x),
     "gelu": lambda call, x, approximate: call("Gelu", x, approximate=approximate),
     "elu": lambda call, x, alpha: call("Elu", x, alpha=float(alpha)),

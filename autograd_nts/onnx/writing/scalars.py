@@ -37,12 +37,6 @@ def _copysign(x: Wire, sign: Wire) -> Wire:
     return abs(x) * _is_negative(sign).pick(-1, sign.like(1))
 
 
-def _select(condition: Wire, x: Wire, y: Wire) -> Wire:
-    if not x.sheet.signed:
-        return condition.pick(x, y)
-    return (~condition).pick(1, x) * condition.pick(1, y)  # a −0 survives only in the last place
-
-
 def _trunc(x: Wire) -> Wire:
     return _copysign(abs(x).op("Floor"), x)
 
@@ -149,8 +143,9 @@ _FLOATS: dict[str, Formula] = {
     **{x: _plain(x.title()) for x in ("neg", "sqrt", "exp", "log", "sin", "cos", "tanh", "pow")},
     **{"floor": _plain("Floor"), "ceil": _plain("Ceil"), "rint": _plain("Round")},
     **{"maximum": _plain("Max"), "minimum": _plain("Min"), "fmod": _plain("Mod", fmod=1)},
-    **{f.__name__[1:]: f for f in (_select, _copysign, _trunc, _round, _log1p, _expm1, _hypot)},
+    **{f.__name__[1:]: f for f in (_copysign, _trunc, _round, _log1p, _expm1, _hypot)},
     **{f.__name__[1:]: f for f in (_atan, _atan2, _sech2, _erfc)},
+    "select": Wire.pick,
     "chain": lambda x, y: (x.equals(0) | y.equals(0)).pick(0, x * y),
     "exp2": lambda x: x.like(2).op("Pow", x),
     "log2": lambda x: x.op("Log") / log(2),
