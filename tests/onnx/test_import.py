@@ -1,5 +1,5 @@
-import copy
 import io
+import pickle
 import warnings
 from contextlib import suppress
 
@@ -44,7 +44,7 @@ def test_a_model_takes_inputs_by_name_at_any_batch_size_and_prints(run):
 
 
 def test_a_model_trains(run):
-    model = copy.deepcopy(nts.onnx.load(written(AFFINE)))
+    model = pickle.loads(pickle.dumps(nts.onnx.load(written(AFFINE))))
     optimizer, x = nts.optim.SGD(model.parameters(), lr=0.25), np.eye(2, dtype="f4")
 
     @run

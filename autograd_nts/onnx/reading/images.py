@@ -162,6 +162,8 @@ def average_pool(x: Array, *, count_include_pad: int = 0, **geometry: Any) -> Ar
     counts = at.of(at.padded(np.ones((1, 1, *x.shape[2:]), x.dtype), count_include_pad, 0)).sum(
         axes
     )
+    if x.ndim == 4 and at.dilations.max() == 1 and (counts == at.size.prod()).all():
+        return ops.avg_pool2d(at.padded(x), ints(at.size), ints(at.strides))
     return np.sum(at.of(at.padded(x)), axes) / counts
 
 

@@ -22,14 +22,13 @@ DEFAULT_DOMAIN = ("", "ai.onnx")
 
 
 class Step(NamedTuple):
-    """A node. Without a `rule` it is one of ONNX's functions, which `definition` expands."""
+    """A node. With a `definition` it has no rule, but is one of ONNX's functions."""
 
     kind: str
     name: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attrs: Mapping[str, Any]
-    rule: Callable[..., Any] | None
     definition: tuple[bytes, int] | None  # the node and the opset
 
 
@@ -126,7 +125,7 @@ class Parser:
             definition = node.SerializeToString(), self.opset
         else:
             self.lacking[kind] = None
-        return Step(kind, node.name, tuple(node.input), outputs, attrs, rule, definition)
+        return Step(kind, node.name, tuple(node.input), outputs, attrs, definition)
 
     def body(
         self,
@@ -170,9 +169,8 @@ class Parser:
 def _with_log_sums(steps: list[Step]) -> list[Step]:
     """`Log` of `ReduceSum` is `ReduceLogSum`, which keeps more digits."""
     sums = {x.outputs: x for x in steps if x.kind == "ReduceSum"}
-    fused = {"kind": "ReduceLogSum", "rule": RULES["ReduceLogSum"]}
     return [
-        x._replace(inputs=total.inputs, attrs=total.attrs, **fused)  # type: ignore[arg-type]
+        x._replace(kind="ReduceLogSum", inputs=total.inputs, attrs=total.attrs)
         if x.kind == "Log" and (total := sums.get(x.inputs))
         else x
         for x in steps

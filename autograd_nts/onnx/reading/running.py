@@ -12,7 +12,7 @@ import numpy as np
 from ...core.errors import scope
 from ...core.tensor import Tensor
 from .parsing import Body, Step, expansion
-from .rules import Array
+from .rules import RULES, Array
 
 
 def _results(step: Step, weights: Sequence[Array], values: Mapping[str, Array]) -> Sequence[Array]:
@@ -25,12 +25,11 @@ def _results(step: Step, weights: Sequence[Array], values: Mapping[str, Array]) 
             name if used else "" for name, used in zip(body.outputs, step.outputs, strict=False)
         )
         return run(body._replace(outputs=tuple(wanted)), (), {}, *inputs)
-    assert step.rule
     attrs = {
         name: partial(run, x, weights, values) if isinstance(x, Body) else x
         for name, x in step.attrs.items()
     }
-    found = step.rule(*inputs, **attrs)
+    found = RULES[step.kind](*inputs, **attrs)
     return found if isinstance(found, (tuple, list)) else [found]
 
 
