@@ -111,6 +111,26 @@ def test_pytorchs_models_give_its_outputs_and_gradients(name):
     assert_same(slopes, {key: expected[key].grad for key in params})
 
 
+POWERS = """powers (double x, int64 most) => (double last, double[n] all) {
+    one = Constant<value = double {1}>()
+    ten = Constant<value = double {10}>()
+    start = Less(one, ten)
+    last, all = Loop(most, start, one) <body = pass (int64 i, bool go, double y)
+        => (bool again, double next, double seen) {
+        next = Mul(y, x)
+        again = Less(next, ten)
+        seen = Identity(y)
+    }>
+}"""
+
+
+def test_a_loop_ends_by_its_count_or_its_condition_and_has_a_gradient():
+    model = nts.onnx.load(written(POWERS))
+    for most, passes in ((0, 0), (2, 2), (9, 4)):
+        assert_same(model(2.0, most), (2.0**passes, 2.0 ** np.arange(passes)))
+    assert nts.grad(lambda x: model(x, 9)[0])(2.0).item() == 4 * 2**3
+
+
 def test_all_that_is_not_supported_is_named_at_once():
     model = written("""g (float[2] x, string[1] s) => (float[2] y) {
         a = other.Magic(x)

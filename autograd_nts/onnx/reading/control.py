@@ -12,17 +12,42 @@ from .rules import Array, known, rule
 Body = Callable[..., list[Array]]
 
 
+def _stacked(
+    rows: Sequence[Sequence[Array]], example: Callable[[], Sequence[Array]]
+) -> list[Array]:
+    """Without any pass, an `example` shows the shapes."""
+    if rows:
+        return [np.stack(x) for x in zip(*rows, strict=True)]
+    return [np.zeros((0, *x.shape), x.dtype) for x in example()]
+
+
 def scanned(step: Callable[..., Any], carries: Sequence[Array], xs: Sequence[Array]) -> Any:
     rows = []
     for n in range(len(xs[0])):
         carries, ys = step(carries, [x[n] for x in xs])
         rows.append(ys)
-    return carries, [np.stack(x) for x in zip(*rows, strict=True)]
+    return carries, _stacked(
+        rows, lambda: step(carries, [np.zeros(x.shape[1:], x.dtype) for x in xs])[1]
+    )
 
 
 @rule
 def if_(condition: Array, *, then_branch: Body, else_branch: Body) -> Any:
     return then_branch() if known(condition) else else_branch()
+
+
+@rule
+def loop(limit: Array, condition: Array, *carries: Array, body: Body, outputs: int) -> Any:
+    """Without a `condition` to start from, the body's own is ignored."""
+    going, count = np.array(True) if condition is None else condition, len(carries)
+    rows: list[Sequence[Array]] = []
+    while (limit is None or len(rows) < known(limit)) and (condition is None or known(going)):
+        going, *results = body(np.array(len(rows)), going, *carries)
+        carries = (*results[:count],)
+        rows.append(results[count:])
+    if outputs <= count:
+        return carries
+    return *carries, *_stacked(rows, lambda: body(np.array(0), going, *carries)[1 + count :])
 
 
 @rule
