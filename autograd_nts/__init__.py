@@ -15,11 +15,13 @@ from .names.opcodes import OpCode, op_name
 from .ops import *
 from .ops import __all__ as _array_functions
 from .runtime.threads import get_num_threads
+from .transforms.branches import cond, switch
 from .transforms.checkpoint import checkpoint
 from .transforms.custom_vjp import custom_vjp
 from .transforms.forward import jvp
 from .transforms.gradcheck import gradcheck
 from .transforms.jacobians import hessian, hvp, jacobian
+from .transforms.loops import fori_loop, scan, while_loop
 from .transforms.reverse import grad, gradients, value_and_grad, vjp
 from .transforms.vmap import vmap
 
@@ -58,11 +60,12 @@ __all__ = [
     *("Layout", "OpCode", "Tensor", "kernels", "op_name"),
     *("grad", "gradients", "no_grad", "value_and_grad", "vjp", "jvp", "vmap"),
     *("checkpoint", "custom_vjp", "gradcheck", "hessian", "hvp", "jacobian"),
+    *("cond", "fori_loop", "scan", "switch", "while_loop"),
     *("get_num_threads", "jit", "set_num_threads"),
     *("extern", "fluid", "linalg", "niutrans", "random", "data", "distributed", "nn", "optim"),
     *("Graph", "make_graph", "detect_nan", "profile", "load", "save", "from_dlpack"),
 ]
 __all__ += _array_functions
 
-if {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"} & _os.environ.keys():
+if {"PMI_RANK", "PMI_ID", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"} & _os.environ.keys():
     import_module(f"{__name__}.distributed")  # under mpiexec, an exception must end every rank

@@ -93,7 +93,9 @@ class Prepared:
                     if operator.differentiates(attrs)
                     else None
                 )
-                plan = Plan(program, overwrites, True, care, first)
+                large = any(x.control or x.name == "call" for x in operator.layers(attrs))
+                hopeful = large and first is not None and Care.PLAIN < care < Care.EXACT
+                plan = Plan(program, overwrites, True, care, first, hopeful=hopeful)
         except Customised:
             return
         self.plan, self.specs = plan, plan.specs

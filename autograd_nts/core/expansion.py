@@ -5,8 +5,9 @@ This one trace gives the shapes of the results, and the code that eager mode and
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ..ir.nodes import Builder, Node
@@ -119,6 +120,15 @@ def _placed(operator: OpDef, specs: Specs, program: Program) -> Specs:
     )
 
 
+def _program_of(
+    trace: Trace, function: Callable[..., Any], specs: Sequence[Spec | None]
+) -> Program:
+    with entering(Mode(trace, nested=True)):
+        operands = [spec and Value(trace.variable(spec), spec) for spec in specs]
+        results = function(*[value and Tensor(value) for value in operands])
+        return trace.program(operands, as_results(results))
+
+
 def _composite(operator: OpDef, attrs: Attrs, specs: Specs, for_eager: bool) -> Expansion:
     trace = Trace(f"the kernel of {operator.name}", Mode(nested=True))
     trace.kernel, trace.for_eager = True, for_eager
@@ -128,15 +138,24 @@ def _composite(operator: OpDef, attrs: Attrs, specs: Specs, for_eager: bool) -> 
     if trace.customised and for_eager:
         raise Customised
     try:
-        with entering(Mode(trace, nested=True)):
-            operands = [spec and Value(trace.variable(spec), spec) for spec in specs]
-            tensors = [value and Tensor(value) for value in operands]
-            program = trace.program(operands, as_results(operator.kernel(specs)(*tensors, **attrs)))
+        program = _program_of(trace, partial(operator.kernel(specs), **attrs), specs)
         if any(cell.after is not cell.before for cell in trace.cells.values()):
             raise RuntimeError("a kernel may not draw random numbers or change outer tensors")
         constants = tuple(value for *_, value in trace.captures)
         results = _placed(operator, specs, program)
         return Expansion(results, program.pruned(), constants, trace.customised)
+    finally:
+        trace.close()
+
+
+def traced(
+    function: Callable[..., Any], specs: Sequence[Spec | None]
+) -> tuple[Program, list[Value]]:
+    """The program of a function of the engine's own, and the constants that it takes last."""
+    trace = Trace("a loop", Mode(nested=True))
+    trace.kernel = True
+    try:
+        return _program_of(trace, function, specs), [value for *_, value in trace.captures]
     finally:
         trace.close()
 

@@ -22,7 +22,7 @@ class Runnable(Protocol):
 
     native: Callable[..., object]
     execute: Callable[..., object]
-    careful: Callable[[], Any] | None
+    after: Callable[[Failed], Any] | None
 
 
 class Instrument:
@@ -55,12 +55,13 @@ def _intercepted(plan: Runnable, *arrays: Any) -> None:
     try:
         proceed(plan, arrays, instruments)
         return
-    except Failed:
-        if plan.careful is None:
+    except Failed as failure:
+        if plan.after is None:
             raise
+        other = plan.after(failure)
     finally:
         _active.reset(token)
-    plan.careful().execute(*arrays)
+    other.execute(*arrays)
 
 
 def connect(plan: Runnable) -> None:

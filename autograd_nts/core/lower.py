@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from ..ir.nodes import Builder, Node
+from ..ir.regions import Region
 from ..ir.spec import Spec
+from ..ir.steps import Unsettled
 from ..ir.windows import Window
 from ..ir.zeros import Care, Operand, Role, Zeros
 from .boundaries import IMPLIED, SEED, SETTLE, bounded
@@ -37,18 +40,20 @@ _MOVING = {
 _ADDING = {"elementwise_add", "elementwise_sub", "reduce", "update", "scatter_rows", "cumsum_rows"}
 
 
-class Unsettled(ArithmeticError):
-    """A derivative came out as NaN, and with more `Care` it might not."""
+class Outgrown(ArithmeticError):
+    """A `while_loop` made more passes than its gradient had room for. The message is how many."""
 
 
 class Lowering:
     """An operator that a gradient computes again costs nothing: equal nodes are merged."""
 
-    def __init__(self, builder: Builder, care: Care) -> None:
+    def __init__(self, builder: Builder, care: Care, tape_rows: int = 0) -> None:
         self.builder, self.care, self.zeros = builder, care, Zeros(builder, care)
         self.done: dict[tuple[Any, ...], Lowered] = {}
         self.tame: Node | None = None  # see `Zeros.times`
         self.checks: list[Node] = []  # that must run, though no result needs them
+        self.loops: dict[tuple[Any, ...], Any] = {}  # that have been built
+        self.tape_rows = tape_rows  # the passes of a `while_loop` that its gradient has room for
 
     def program(
         self, program: Program, inputs: Nodes, roles: Roles, top: bool = False, ends: bool = False
@@ -89,6 +94,44 @@ class Lowering:
             self.checks.append(self.builder.check(raised, raised, raised, Unsettled, ""))
             alarms.clear()
 
+    @contextmanager
+    def inside(self, region: Region, pinned: bool, scope: int = 0) -> Iterator[None]:
+        """A block that builds a loop's body. If it is `pinned`, what can fail stays inside."""
+        outer = self.checks, self.zeros.alarms, self.builder.pinned, self.builder.origin, self.tame
+        self.checks, self.zeros.alarms, self.tame = region.checks, [], None
+        self.builder.pinned |= (scope or region.bit) * pinned
+        yield
+        self.check_alarms()
+        self.checks, self.zeros.alarms, self.builder.pinned, self.builder.origin, self.tame = outer
+
+    def body(
+        self, program: Program, inputs: Nodes, roles: Roles, derivatives: Container[int]
+    ) -> Nodes:
+        """The outputs of a body, of which only those at the places `derivatives` are left such."""
+        results = zip(*self.program(program, inputs, roles), strict=True)
+        return [
+            x
+            and (
+                self.zeros.derivative(x, role)
+                if n in derivatives
+                else self.zeros.settled(x)
+                if role is Role.DERIVATIVE
+                else x
+            )
+            for n, (x, role) in enumerate(results)
+        ]
+
+    def on_derivatives(self, name: str, *nodes: Node, **attrs: Any) -> Node:
+        """The one result of a primitive whose operands are all derivatives."""
+        specs, roles = (
+            tuple([Spec(x.shape, x.dtype) for x in nodes]),
+            (Role.DERIVATIVE,) * len(nodes),
+        )
+        (result,) = filter(
+            None, self._primitive(DECLARED[name], Attrs(attrs), specs, nodes, roles)[0]
+        )
+        return result
+
     def operator(
         self,
         operator: OpDef,
@@ -106,15 +149,18 @@ class Lowering:
         tame = self.tame
         if differentiates := operator.differentiates(attrs):
             roles = self._enter_derivative(operator, attrs, nodes, roles, wanted)
-        key = (operator, attrs.key, wanted, self.tame, *specs, *nodes, *roles)
+        key = (operator, attrs.key, wanted, self.tame, self.builder.pinned, *specs, *nodes, *roles)
         if key not in self.done:
             expansion = expand(operator, attrs, specs)
-            if expansion.program is None:
+            if expansion.program is None and operator.control:
+                self.done[key] = operator.control(self, specs, nodes, roles, wanted, **attrs)
+            elif expansion.program is None:
                 self.done[key] = self._primitive(operator, attrs, specs, nodes, roles)
             else:
                 constants = [self.builder.constant(each.array()) for each in expansion.constants]
                 roles += (Role.CONSTANT,) * len(constants)
-                self.done[key] = self.program(expansion.pruned(wanted), [*nodes, *constants], roles)
+                program, ends = expansion.pruned(wanted), Role.DERIVATIVE not in roles
+                self.done[key] = self.program(program, [*nodes, *constants], roles, ends=ends)
         results, roles = self.done[key]
         self.tame = tame
         if differentiates:

@@ -26,6 +26,7 @@ class OpDef:
     code: OpCode | Callable[..., OpCode]  # or a function of the operands' specs
     body: Kernel | None = None  # computes it from other operators; or else:
     lower: Callable[..., Any] | None = None  # builds it from nodes, as `lower(builder, *nodes)`
+    control: Callable[..., Any] | None = None  # lowers its programs; `lower` then gives only shapes
     rule: Kernel | None = None  # its gradient, as `rule(*inputs, *cotangents)`
     batch: Callable[..., Any] | None = None  # its form under `vmap`
     results: int | Callable[..., int] = 1  # how many; a function of the settings gives a tuple

@@ -3,44 +3,66 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
 from ..backends import backend
 from ..ir.nodes import Builder, Node
+from ..ir.scalars import Unrolled
 from ..ir.spec import Spec, common_device
-from ..ir.steps import Failed, Schedule
+from ..ir.steps import Check, Failed, Schedule, Unsettled
 from ..ir.zeros import Care, Role
 from ..lowering.layouts import storage_of
 from ..lowering.schedule import schedule
+from ..lowering.unrolling import unrolled
 from ..runtime.threads import get_num_threads
 from .errors import Source, located
 from .expansion import Specs, Wanted, expand, explained
 from .instruments import connect
-from .lower import Lowering
+from .lower import Lowering, Outgrown
 from .opdef import OpDef
 from .program import NO_ATTRS, Attrs, Instruction, Program
 
-PATIENCE = 100  # runs that go straight to the careful plan, after one that needed it
+MOST_SKIPS = 128  # runs that go straight to the careful plan, when several in a row needed it
 
 
-class _Escalating:
-    """Runs a plan, and if it fails, the one with more care. A failed run has changed nothing."""
+class _Retrying:
+    """Runs a plan, and if that fails, another that may not. A failed run has changed nothing."""
 
-    def __init__(self, quick: Callable[..., object], careful: Callable[[], Plan]) -> None:
-        self.quick, self.careful, self.skips = quick, careful, 0
+    def __init__(
+        self, native: Callable[..., object], rebuild: Callable[..., Plan], care: Care | None
+    ) -> None:
+        """`care` is that of the plan to try when a NaN comes up, if there is one."""
+        self.first, self.rebuild, self.care = native, rebuild, care
+        self.skips = self.patience = 0
+        self.careful: Plan | None = None
+        self.roomy: Plan | None = None
+
+    def after(self, failure: Failed) -> Plan:
+        """The plan to try next."""
+        if isinstance(failure.error, Outgrown):
+            self.roomy = self.rebuild(tape_rows=2 ** int(str(failure.error)).bit_length())
+            self.first = self.roomy.native
+            return self.roomy
+        if self.care is None or self.roomy or isinstance(failure.error, IndexError):
+            raise failure
+        self.careful = self.careful or self.rebuild(care=self.care)  # a NaN may trip other checks
+        self.skips, self.patience = self.patience, min(2 * self.patience + 1, MOST_SKIPS)
+        return self.careful
 
     def run(self, *arrays: Any) -> None:
-        if self.skips > 0:
+        if self.careful and self.skips > 0:
             self.skips -= 1
+            plan = self.careful
         else:
             try:
-                self.quick(*arrays)
+                self.first(*arrays)
+                self.patience = 0
                 return
-            except Failed:  # any check may have been tripped by a NaN
-                self.skips = PATIENCE
-        self.careful().native(*arrays)
+            except Failed as failure:
+                plan = self.after(failure)
+        plan.native(*arrays)
 
 
 def _repeats_collective(program: Program) -> bool:
@@ -60,7 +82,8 @@ class Plan:
     input's own memory, unless another is written there.
 
     The program of one gradient or tangent is part of a longer pass. Its inputs from the place
-    `derivatives` on are derivatives, and its outputs are not settled.
+    `derivatives` on are derivatives, and its outputs are not settled. A `hopeful` one takes the
+    `care` only if a result is 0 or not finite, which spares a large program most of its compiling.
     """
 
     execute: Callable[..., object]  # `native`, or while one is in use an instrument's stand-in
@@ -73,11 +96,13 @@ class Plan:
         care: Care = Care.PLAIN,
         derivatives: int | None = None,
         picks: Sequence[int | None] | None = None,
+        tape_rows: int = 64,
+        hopeful: bool = False,
     ) -> None:
         self.program, self.overwrites = program, overwrites or {}
         if _repeats_collective(program):
             care = Care.EXACT
-        lowering = Lowering(Builder(), care)
+        lowering = Lowering(Builder(), Care.PLAIN if hopeful else care, tape_rows)
         inputs = program.specs_of(program.inputs)
         present = [spec for spec in inputs if spec]
         positions = iter(range(len(present)))
@@ -85,6 +110,8 @@ class Plan:
         first = len(given) if derivatives is None else derivatives
         roles = tuple([Role.DERIVATIVE if n >= first else None for n in range(len(given))])
         nodes, _ = lowering.program(program, given, roles, top=True, ends=derivatives is None)
+        if hopeful:
+            lowering.zeros.expect_ordinary([*filter(None, given[first:])], [*filter(None, nodes)])
         lowering.check_alarms()
         self.specs = program.specs_of(program.outputs)
         self.fresh: list[Spec] = []  # the outputs that are written, in the order of their arrays
@@ -116,16 +143,34 @@ class Plan:
         self.device = common_device((*inputs, *self.specs))
         self.backend = backend(self.device)
         self.allocators = [backend(x.device).allocator(x.storage, x.dtype) for x in self.fresh]
-        self._scheduled = partial(schedule, sizes, outputs, protected, lowering.checks)
-        threads = get_num_threads() if self.device == "cpu" else 0
-        self.native = self.backend.prepare(self._scheduled(threads))
-        self.careful: Callable[[], Plan] | None = None  # makes the plan that follows an alarm
-        if lowering.checks:
-            more = Care.SIGNED if care is Care.PLAIN else Care.EXACT
-            self.careful = cache(
-                partial(Plan, program, overwrites, share, more, derivatives, self.picks)
+        has_loops = bool(lowering.builder.scopes)
+        self._scheduled = partial(schedule, sizes, outputs, protected, lowering.checks, has_loops)
+        threads, unroll = get_num_threads() if self.device == "cpu" else 0, None
+        if threads and (has_loops or not share or program.instructions[0].operator.name == "call"):  # type: ignore[union-attr]
+            alone = not any(x.operator and x.operator.collective for x in program.instructions)
+            unroll = partial(unrolled, drops_zeros=care is Care.PLAIN and alone)
+        steps = self._scheduled(threads, unroll)
+        self.native = self.backend.prepare(steps)
+        self.after: Callable[[Failed], Plan] | None = None  # gives the plan to try after a failure
+        checks = (
+            x
+            for step in steps.steps
+            for x in (step.checks if isinstance(step, Unrolled) else [step])
+        )
+        errors = {x.error for x in checks if isinstance(x, Check)}
+        if errors & {Unsettled, Outgrown}:
+            settings: dict[str, Any] = {
+                "care": care,
+                "derivatives": derivatives,
+                "picks": self.picks,
+                "tape_rows": tape_rows,
+            }
+            rebuild = partial(Plan, program, overwrites, share, **settings)
+            more = (
+                (Care.SIGNED if care is Care.PLAIN else Care.EXACT) if Unsettled in errors else None
             )
-            self.native = _Escalating(self.native, self.careful).run
+            retrying = _Retrying(self.native, rebuild, care if hopeful else more)
+            self.native, self.after = retrying.run, retrying.after
         connect(self)
 
     @cached_property

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ from ..core.plan import Plan
 from ..core.program import Attrs, Program, Variable
 from ..core.trace import Mode
 from ..core.value import Symbol, Value
+from ..ir.steps import Shape
 from ..ir.zeros import Care
+from .passes import one_by_one
 from .places import Place, current_place, is_eager
 
 Values = Sequence[Value | None]
@@ -58,6 +61,8 @@ def _nans(value: Value | None) -> Any:
 def _holds_program(setting: Any) -> bool:
     if isinstance(setting, dict):
         return any(map(_holds_program, setting.values()))
+    if isinstance(setting, tuple):
+        return any(map(_holds_program, setting))
     return isinstance(setting, Program)
 
 
@@ -98,6 +103,7 @@ class _Call:
         layer = ".".join(filter(None, self.place.source[2]))
         stage = "backward" if self.place.backward else "forward"
         lines = [f"{title} {event} in the {stage} pass{f' of layer {layer}' * bool(layer)}"]
+        lines += [f"  in pass {n} of a loop, counted from 0" for n in self.place.passes]
         if spec.storage is spec.shape:
             index = tuple(map(int, np.unravel_index(nans.argmax(), spec.shape)))
             lines += [f"  {nans.sum()} of the elements of a {spec}, first at index {index}"] * bool(
@@ -230,7 +236,11 @@ class _Detector(Instrument):
 
     def step(self, call: _Call) -> Values:
         expansion = expand(call.operator, call.attrs, call.specs)
-        if expansion.program and _holds_program(call.attrs):  # it has lines of the user's own
+        if call.operator.control:
+            results = one_by_one(
+                call.operator, call.attrs, call.inputs, call.wanted, partial(self.inner, call.place)
+            )
+        elif expansion.program and _holds_program(call.attrs):  # it has lines of the user's own
             program, derives = (
                 expansion.pruned(call.wanted),
                 call.operator.differentiates(call.attrs),
@@ -248,6 +258,19 @@ class _Detector(Instrument):
             else:
                 self.interim.add(key)
         return results
+
+    def inner(
+        self,
+        place: Place,
+        passes: Shape,
+        operator: OpDef,
+        inputs: Values,
+        wanted: Wanted = None,
+        **attrs: Any,
+    ) -> Values:
+        """An operator inside a loop or a branch."""
+        place = place._replace(passes=place.passes + passes)
+        return self.step(_Call(operator, Attrs(attrs), inputs, wanted, place))
 
     def follow(self, program: Program, inputs: Values, place: Place) -> Values:
         """Run a program one operator at a time."""

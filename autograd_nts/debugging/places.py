@@ -20,6 +20,7 @@ class Place(NamedTuple):
     source: Source
     backward: bool
     model: Scope | None = None
+    passes: tuple[int, ...] = ()  # of the loops around it
 
     @classmethod
     def at(cls, source: Source, backward: bool) -> Place:
@@ -32,7 +33,7 @@ class Place(NamedTuple):
         operator, _, _, _, source, cause = instruction
         backward = self.backward or cause is not None or bool(operator and operator.order)
         if source and source != HERE:
-            return Place.at(source, backward)
+            return Place.at(source, backward)._replace(passes=self.passes)
         return self._replace(backward=backward)
 
 

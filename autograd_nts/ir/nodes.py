@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations, starmap
+from functools import reduce as fold
+from itertools import combinations, islice, starmap
 from math import isfinite, prod
+from operator import or_
 from typing import Any, final
 
 import numpy as np
@@ -16,6 +18,7 @@ from .windows import Window
 BOOL, INDEX, SINGLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
 MOST_PIECES = 8  # that are checked for covering an array
 MOST_REPEATS = 4  # times its size, that values may take while they wait to be added to an array
+_FALLIBLE = ("check", "host", "loop")
 _TESTS = {"equal", "not_equal", "less", "less_equal"}
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -31,7 +34,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 class Node:
     """One array. `number` is its place in the order of building, which is the running order."""
 
-    __slots__ = ("args", "detail", "dtype", "kind", "number", "origin", "shape")
+    __slots__ = ("args", "detail", "dtype", "kind", "number", "origin", "scope", "shape")
 
     kind: str
     args: tuple[Node, ...]
@@ -40,6 +43,7 @@ class Node:
     dtype: np.dtype
     number: int
     origin: Any
+    scope: int  # a bit for each loop that it lies in; see `regions.py`
 
     @property
     def size(self) -> int:
@@ -74,17 +78,27 @@ class Builder:
     def __init__(self) -> None:
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self.origin: Any = None
+        self.scopes = 0  # the bits that loops have taken
+        self.pinned = 0  # the loops that may make no pass, and so must keep what can fail
 
     def _node(
-        self, kind: str, args: Sequence[Node], detail: Any, shape: Shape, dtype: np.dtype
+        self,
+        kind: str,
+        args: Sequence[Node],
+        detail: Any,
+        shape: Shape,
+        dtype: np.dtype,
+        scope: int = 0,
     ) -> Node:
         if 0 in shape:
-            kind, args, detail = "empty", (), None
-        key = (kind, args := tuple(args), detail, shape, dtype)
+            kind, args, detail, scope = "empty", (), None, 0
+        scope |= self.pinned if kind in _FALLIBLE else 0
+        key = (kind, args := tuple(args), detail, shape, dtype, scope)
         node = self._nodes.get(key)
         if node is None:
             node = self._nodes[key] = Node()
-            node.kind, node.args, node.detail, node.shape, node.dtype = kind, args, *key[2:]
+            node.kind, node.args, node.detail, node.shape, node.dtype = kind, args, *key[2:5]
+            node.scope = fold(or_, [x.scope for x in args], scope) if self.scopes else 0
             node.number, node.origin = len(self._nodes), self.origin
         return node
 
@@ -109,6 +123,27 @@ class Builder:
     def barrier(self, x: Node) -> Node:
         """`x`, though what is computed from it is never merged with what is computed from `x`."""
         return self._node("barrier", (x,), None, x.shape, x.dtype)
+
+    @property
+    def count(self) -> int:
+        return len(self._nodes)
+
+    def since(self, count: int) -> list[Node]:
+        """The nodes that were built after there were so many."""
+        return [*islice(reversed(self._nodes.values()), len(self._nodes) - count)][::-1]
+
+    def new_scope(self) -> int:
+        self.scopes = 2 * self.scopes + 1
+        return (self.scopes + 1) // 2
+
+    def variable(self, scope: int, name: Any, shape: Shape, dtype: np.dtype) -> Node:
+        return self._node("variable", (), name, shape, dtype, scope)
+
+    def loop(self, region: Any, operands: Sequence[Node]) -> Node:
+        return self._node("loop", operands, region, (), BOOL)
+
+    def loop_result(self, loop: Node, which: Any, shape: Shape, dtype: np.dtype) -> Node:
+        return self._node("loop_result", (loop,), which, shape, dtype)
 
     def view(self, x: Node, window: Window) -> Node:
         if not window.fits(x.shape):
@@ -223,6 +258,9 @@ class Builder:
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
         if not x.size:
             return self.full(shape, identity(combine, x.dtype), x.dtype)
+        over_passes = x.kind == "loop_result" and combine == "add" and axes[:1] == (0,)
+        if over_passes and (total := x.args[0].detail.summed(x)):
+            return self.reshape(self.reduce(combine, total, [n - 1 for n in axes[1:]]), shape)
         return self._node("reduce", (x,), (combine, axes), shape, x.dtype) if axes else x
 
     def contract(self, a: Node, b: Node, labels: tuple[Shape, Shape, Shape]) -> Node:
@@ -308,6 +346,9 @@ class Builder:
         shape = index.shape + table.shape[1:]
         if not table.size:
             return self.full(shape, 0, table.dtype)
+        if table.kind == "view" and not table.detail.moves[0] and not index.shape:  # rows are alike
+            window = table.detail
+            return self.view(table.args[0], Window(shape, window.starts, window.moves[1:]))
         return self._node("gather", (table, self.cast(index, INDEX)), None, shape, table.dtype)
 
     def scatter(self, base: Node, index: Node, values: Node, add: bool) -> Node:

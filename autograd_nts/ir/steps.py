@@ -226,6 +226,42 @@ class Check(Step):
 
 
 @dataclass(eq=False)
+class Jump(Step):
+    """Two of these enclose a loop's steps, which run for as long as the bool `condition` holds.
+
+    The first skips them if it does not. The second goes `back` if it does.
+    """
+
+    condition: Access
+    counter: Access  # the number of the pass
+    length: int | None  # of the loop, if it is known
+    independent: bool  # whether passes hand nothing on but these two
+    back: bool = False
+    carries: tuple[tuple[Buffer, Buffer], ...] = ()  # the second is copied to the first, at the end
+
+    @property
+    def reads(self) -> Sequence[Access]:
+        return [self.condition]
+
+    @property
+    def writes(self) -> Sequence[Access]:
+        return []
+
+
+def partners(steps: Sequence[object]) -> dict[int, int]:
+    """For the place of each `Jump`, that of the other one of its loop."""
+    found: dict[int, int] = {}
+    begun: list[int] = []
+    for n, step in enumerate(steps):
+        if isinstance(step, Jump) and step.back:
+            found[n] = begun.pop()
+            found[found[n]] = n
+        elif isinstance(step, Jump):
+            begun.append(n)
+    return found
+
+
+@dataclass(eq=False)
 class Host(Step):
     """Calls a Python function from contiguous NumPy arrays to a tuple of them."""
 
@@ -277,6 +313,10 @@ class Failed(Exception):
 
     def __init__(self, step: Step, error: Exception) -> None:
         self.step, self.error = step, error
+
+
+class Unsettled(ArithmeticError):
+    """A NaN or an infinity came up that the quick way of computing cannot handle."""
 
 
 class Schedule(NamedTuple):

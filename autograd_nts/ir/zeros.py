@@ -1,7 +1,7 @@
 """Arithmetic on derivatives that tells two kinds of zero apart.
 
 A *structural* zero stands for an element that nothing depends on. It is stored as −0.0, and beats
-an infinity or a NaN. Any other zero was *computed*: it is stored as +0.0, and against ∞ it gives NaN.
+an infinity or a NaN. Any other zero was *computed*: it is +0.0, and against ∞ it gives NaN.
 
 An infinite slope that comes of an overflow, or of an operand that is infinite already, is no
 singularity, and loses against any zero. It is stored as the largest float of its sign; or, if its
@@ -53,16 +53,8 @@ class Zeros:
     """Builds that arithmetic. The run must be repeated with more care if one of `alarms` is set."""
 
     def __init__(self, builder: Builder, care: Care) -> None:
-        self.builder, self.care = builder, care
+        self.builder, self._map, self.care = builder, builder.map, care
         self.alarms: list[Node] = []
-
-    def _map(self, name: str, *args: Node | float) -> Node:
-        """`Builder.map`, in which Python's numbers take the dtype of the last node."""
-        dtype = next(x.dtype for x in reversed(args) if isinstance(x, Node))
-        full = self.builder.full
-        return self.builder.map(
-            name, *(x if isinstance(x, Node) else full((), x, dtype) for x in args)
-        )
 
     def _all(self, *conditions: Node) -> Node:
         return reduce(partial(self._map, "and"), conditions)
@@ -137,6 +129,15 @@ class Zeros:
         for each in conditions:
             found = self.builder.reduce("add", each, range(len(each.shape)))
             self.alarms.append(self.builder.reshape(found, ()))
+
+    def expect_ordinary(self, derivatives: Sequence[Node], results: Sequence[Node]) -> None:
+        """Raise an alarm unless plain arithmetic has given what any other `Care` would."""
+        self.alarm(*map(self._overflowed, derivatives))
+        sizes = (self._map("fabs", x) for x in results)
+        ordinary = (
+            self._all(self._map("less", 0, x), self._map("less", x, _unknown(x))) for x in sizes
+        )
+        self.alarm(*(self._map("not", x) for x in ordinary))
 
     def times(self, a: Operand, b: Operand, tame: Node | None, divide: bool = False) -> Node:
         """`a * b`, or `a / b`. Where `tame` holds, an infinite slope is no singularity."""

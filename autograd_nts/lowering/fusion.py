@@ -18,7 +18,7 @@ from ..ir.steps import Shape
 
 MOST_NODES = 64  # in a loop; longer bodies compile slowly and run out of registers
 ALIASES = ("view", "reshape", "barrier")
-LEAVES = ("input", "constant", "iota", "empty")
+LEAVES = ("input", "constant", "iota", "empty", "variable")
 Users = dict[Node, list[Node | None]]  # `None` is the caller
 
 

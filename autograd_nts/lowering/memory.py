@@ -4,24 +4,58 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from math import prod
 
-from ..ir.steps import Access, Buffer, Check, Contract, Host, Loop, Step, aligned, copy_loop
+from ..ir.steps import (
+    Access,
+    Buffer,
+    Check,
+    Contract,
+    Host,
+    Jump,
+    Loop,
+    Step,
+    aligned,
+    copy_loop,
+    partners,
+)
 
 
 def _is_copy(step: Step) -> bool:
     return isinstance(step, Loop) and step.is_copy
 
 
-def lifetimes(steps: Iterable[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
-    """The numbers of the first and of the last step that touch each buffer."""
+Home = Callable[[Buffer], Buffer]
+Unroll = Callable[[list[Step], Home, Container[Buffer]], list[Step]]  # also takes the state
+
+
+def lifetimes(
+    steps: Iterable[Step], home: Home = lambda x: x
+) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
+    """The numbers of the first and of the last step that need each buffer.
+
+    One that is needed both inside a loop and outside it lasts for all of the loop.
+    """
     born: dict[Buffer, int] = {}
     dies: dict[Buffer, int] = {}
+    loops: list[tuple[int, set[Buffer]]] = []  # that have begun, with what they touch
+    ended: list[tuple[int, int, set[Buffer]]] = []
     for time, step in enumerate(steps):
         for access in (*step.reads, *step.writes):
-            born.setdefault(access.buffer, time)
-            dies[access.buffer] = time
+            born.setdefault(buffer := home(access.buffer), time)
+            dies[buffer] = time
+            for _, touched in loops:
+                touched.add(buffer)
+        if isinstance(step, Jump) and step.back:
+            start, touched = loops.pop()
+            ended.append((start, time, touched))
+        elif isinstance(step, Jump):
+            loops.append((time, set()))
+    for start, end, touched in ended:
+        for buffer in touched:
+            if born[buffer] <= start or dies[buffer] > end:
+                born[buffer], dies[buffer] = min(born[buffer], start), max(dies[buffer], end)
     return born, dies
 
 
@@ -69,9 +103,32 @@ class _Plan:
                         self.merged[old], self.born[new] = new, self.born[old]
                         break
 
+    def carry_in_place(self) -> None:
+        """A carry's next value is written over it, where nothing reads it afterwards."""
+        jumps = partners(self.steps)
+        for end, start in sorted(x for x in jumps.items() if x[0] > x[1]):
+            last: dict[Buffer, int] = {}  # reads; that in an inner loop counts as at its end
+            time = start + 1
+            while time < end:
+                stop = jumps.get(time, time)
+                last.update(
+                    {
+                        self.home(x.buffer): stop
+                        for step in self.steps[time : stop + 1]
+                        for x in step.reads
+                    }
+                )
+                time = stop + 1
+            for old, new in (map(self.home, pair) for pair in self.steps[end].carries):  # type: ignore[attr-defined]
+                if old is new or not new.is_temporary or (born := self.born[new]) <= start:
+                    continue
+                read = last.get(old, start)
+                if read < born or (read == born and self.can_replace(old, new, born)):
+                    self.merged[new] = old
+
     def protect(self, overwrites: Mapping[Buffer, Buffer | None]) -> list[Step]:
         """Move to the arena each result that would be written too early, and copy it at the end."""
-        fallible = [t for t, step in enumerate(self.steps) if isinstance(step, (Check, Host))]
+        fallible = [t for t, step in enumerate(self.steps) if isinstance(step, (Check, Host, Jump))]
         copies: list[Step] = []
         for new, old in overwrites.items():
             if (time := self.born.get(new)) is None:
@@ -148,11 +205,16 @@ class _Arena:
 
 
 def plan_memory(
-    steps: list[Step], overwrites: Mapping[Buffer, Buffer | None]
+    steps: list[Step], overwrites: Mapping[Buffer, Buffer | None], unroll: Unroll | None = None
 ) -> tuple[list[Step], int]:
     """Place the steps' buffers. Gives the steps that are still needed, and the arena's size."""
     plan = _Plan(steps)
     plan.work_in_place()
+    plan.carry_in_place()
     copies = plan.protect(overwrites)
-    needed = [step for step in steps if not plan.is_idle(step)]
-    return needed + copies, plan.allocate()
+    needed = [step for step in steps if not plan.is_idle(step)] + copies
+    if unroll:
+        state = {x for x in overwrites if not x.is_temporary} | {x.writes[0].buffer for x in copies}
+        needed = unroll(needed, plan.home, state)
+    plan.born, plan.dies = lifetimes(needed, plan.home)
+    return needed, plan.allocate()

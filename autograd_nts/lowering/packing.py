@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from ..ir.steps import Access, Buffer, Contract, Loop, Shape, Step, copy_loop, dense_strides
+from ..ir.steps import (
+    Access,
+    Buffer,
+    Contract,
+    Loop,
+    Shape,
+    Step,
+    copy_loop,
+    dense_strides,
+    partners,
+)
 
 LEAST_USES = 3  # of a right factor, which each product would transpose for itself
 LEAST_COLUMNS = 96  # for which a left factor is read again and again
@@ -81,3 +91,23 @@ def with_lefts_packed(steps: Sequence[Step]) -> list[Step]:
                 continue
         result.append(step)
     return result
+
+
+def with_invariants_packed(steps: Sequence[Step]) -> list[Step]:
+    """A right factor that a loop does not change is packed before the loop."""
+    before: dict[int, list[Step]] = defaultdict(list)
+    result = list(steps)
+    for start, end in sorted(x for x in partners(steps).items() if x[0] < x[1]):
+        written = {x.buffer for step in result[start:end] for x in step.writes}
+        written.update(
+            x.buffer for n in range(start, end) for step in before[n] for x in step.writes
+        )
+        products = [
+            x
+            for x in result[start:end]
+            if isinstance(x, Contract) and x.right.buffer not in written
+        ]
+        packed = pack_shared(products, times=LEAST_USES)
+        before[start] += [copy for steps in packed.values() for copy in steps[:-1]]
+        result[start:end] = [packed.get(step, [step])[-1] for step in result[start:end]]
+    return [each for n, step in enumerate(result) for each in (*before[n], step)]

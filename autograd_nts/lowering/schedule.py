@@ -6,7 +6,11 @@ most of its operands lie. So a layout that suits one product carries through the
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, groupby
 from math import prod
 
 import numpy as np
@@ -19,6 +23,7 @@ from ..ir.steps import (
     Check,
     Contract,
     Host,
+    Jump,
     Lapack,
     Loop,
     Routine,
@@ -31,10 +36,11 @@ from ..ir.steps import (
     dense_strides,
 )
 from ..ir.windows import Window
+from .bodies import Body, with_bodies
 from .fusion import ALIASES, Group, fuse
 from .layouts import Factor, best_order, home_of, reshaped, rows_and_columns
-from .memory import plan_memory
-from .packing import with_lefts_packed, with_rights_packed
+from .memory import Unroll, plan_memory
+from .packing import with_invariants_packed, with_lefts_packed, with_rights_packed
 from .strips import in_strips
 
 # Other numbers are run-time data, so that a new batch size or learning rate compiles nothing.
@@ -42,14 +48,23 @@ _COMPILED_IN = (0, 1, -1, 2, 0.5)
 
 
 class _Scheduler:
-    def __init__(self, inputs: Sequence[Buffer], homes: Mapping[Node, Access]) -> None:
-        self.inputs, self.homes = inputs, homes
+    """Makes the steps that write `outputs` to the buffers `wanted`."""
+
+    def __init__(
+        self, inputs: Sequence[Buffer], outputs: Sequence[Node], wanted: Sequence[Buffer]
+    ) -> None:
+        self.inputs, self.outputs, self.wanted = inputs, outputs, wanted
+        self.homes = homes = dict[Node, Access]()
+        for node, buffer in zip(outputs, wanted, strict=True):
+            source, strides = home_of(node)
+            homes.setdefault(source, Access(buffer, 0, strides))
         self.wishes = {node: access.strides for node, access in homes.items()}
         self.steps: list[Step] = []
         self.places: dict[Node, Access] = {}
         self.copies: dict[tuple[Node, Shape], Access] = {}
         self.results: dict[Node, list[Access]] = {}
         self.origins: tuple[object, ...] = ()
+        self.outside: dict[Node, Callable[..., Access]] = {}  # `dense` of what a body only reads
 
     def add(self, step: Step) -> None:
         step.origins = self.origins
@@ -106,6 +121,8 @@ class _Scheduler:
 
     def dense(self, node: Node, order: Sequence[int] | None = None) -> Access:
         """The node in gapless memory, in this order of axes. It is copied if need be, once."""
+        if node in self.outside:
+            return self.outside[node](order)
         access, strides = self.place(node), dense_strides(node.shape, order)
         if not node.size or (access.strides == strides and access.buffer is not COUNTER):
             return access
@@ -120,6 +137,73 @@ class _Scheduler:
         return (
             access if node.shape == shape else Window.broadcasting(node.shape, shape).apply(access)
         )
+
+    def run_all(self, others: Sequence[Node]) -> None:
+        """`others` are computed too."""
+        groups = fuse([*self.outputs, *others])
+        for group in reversed(groups):  # the terms of a sum of products should lie as the sum does
+            if group.product and group.root in self.wishes:
+                terms = (x for x in group.root.args if x.shape == group.root.shape)
+                self.wishes.update(dict.fromkeys(terms, self.wishes[group.root]))
+        self.deliver(early=True)  # a slice of an input is taken before the input may be overwritten
+        for group in groups:
+            self.run(group)
+        self.deliver(early=False)
+
+    def deliver(self, early: bool) -> None:
+        for node, buffer in zip(self.outputs, self.wanted, strict=True):
+            if node.size and early == (node.kind == "view" and node.args[0].kind == "input"):
+                self.origins = (node.origin,)
+                source, target = self.place(node), Access(buffer, 0, dense_strides(node.shape))
+                if source != target:
+                    self.copy(source, target, node.shape)
+
+    def repeat(self, node: Node) -> None:
+        """Carries' next values get memory of their own, which is merged later if it can be."""
+        body: Body = node.detail
+        firsts = node.args[: len(body.nexts)]
+        carries, nexts = ([Buffer(x.dtype, x.size) for x in firsts] for _ in range(2))
+        places = [
+            Access(buffer, 0, dense_strides(x.shape))
+            for buffer, x in zip(carries, firsts, strict=True)
+        ]
+        for first, place in zip(firsts, places, strict=True):
+            if first.kind != "empty":
+                self.copy(self.place(first), place, first.shape)
+        inner = _Scheduler((), body.nexts, nexts)
+        inner.origins = self.origins
+        read = zip(body.variables[len(firsts) :], node.args[len(firsts) :], strict=True)
+        inner.outside = {variable: partial(self.dense, x) for variable, x in read}
+        inner.places.update(
+            zip(body.variables, [*places, *map(self.place, node.args[len(firsts) :])], strict=True)
+        )
+        stacks = [
+            Access(Buffer(x.dtype, rows * x.size), 0, dense_strides((rows, *x.shape)))
+            for x, _, rows in body.stacks
+        ]
+
+        def push(early: bool) -> None:
+            for (x, row, rows), stack in zip(body.stacks, stacks, strict=True):
+                if early == (x.kind == row.kind == "variable"):  # before a carry is written over
+                    inner.add(
+                        Routine(
+                            "scatter", (rows, 1, x.size), (inner.dense(row), inner.dense(x)), stack
+                        )
+                    )
+
+        push(early=True)
+        inner.run_all([*body.checks, *(x for stack in body.stacks for x in stack[:2])])
+        inner.origins = self.origins
+        push(early=False)
+        for carry, following in sorted(
+            zip(carries, nexts, strict=True), key=lambda pair: -pair[0].size
+        ):
+            inner.copy(Access(following, 0, (1,)), Access(carry, 0, (1,)), (carry.size,))
+        start = Jump(places[0], places[1], body.length, independent=len(carries) == 2)
+        self.add(start)
+        self.steps += inner.steps
+        self.add(replace(start, back=True, carries=tuple(zip(carries, nexts, strict=True))))
+        self.results[node] = [*places, *stacks]
 
     def run(self, group: Group) -> None:
         root = group.root
@@ -139,6 +223,8 @@ class _Scheduler:
             results = zip(self.results[root], (shape for shape, _ in types), strict=True)
             operands = tuple((self.dense(arg), arg.shape) for arg in root.args)
             self.add(Host(function, operands, tuple(results)))
+        elif root.kind == "repeat":
+            self.repeat(root)
         elif root.kind == "lapack":
             self.lapack(root)
         else:
@@ -282,47 +368,52 @@ class _Scheduler:
         self.add(Contract(shape, roles, operands[0], operands[1], *ends))
 
 
+def _for_cores(steps: list[Step], state: Container[Buffer], threads: int) -> list[Step]:
+    """Packs factors and cuts chains into strips, between each two jumps."""
+    carries = {old for step in steps if isinstance(step, Jump) for old, _ in step.carries}
+
+    def is_edge(step: Step) -> bool:
+        """Carries alone are written twice, so these steps must keep their places."""
+        return isinstance(step, Jump) or any(x.buffer in carries for x in step.writes)
+
+    runs = [
+        x
+        for edge, run in groupby(steps, is_edge)
+        for x in ([[step] for step in run] if edge else [[*run]])
+    ]
+    runs = [with_lefts_packed(run) for run in runs]
+    users: dict[Buffer, list[Step]] = defaultdict(list)
+    for step in chain.from_iterable(runs):
+        for access in (*step.reads, *step.writes):
+            users[access.buffer].append(step)
+    steps = [x for run in runs for x in with_rights_packed(in_strips(run, users, state, threads))]
+    return steps if len(runs) == 1 else with_invariants_packed(steps)
+
+
 def schedule(
     inputs: Sequence[tuple[int, np.dtype]],
     outputs: Sequence[Node],
     overwrites: Mapping[int, int | None],
-    checks: Sequence[Node] = (),
+    checks: Sequence[Node],
+    has_loops: bool,
     threads: int = 0,
+    unroll: Unroll | None = None,
 ) -> Schedule:
     """The steps of a call that passes arrays for `inputs` (size, dtype), then for `outputs`.
 
     `overwrites` has the outputs whose memory holds something that must survive a failed run. It
     maps each to the input that is the same memory, if one is. With `threads`, the steps are
-    arranged for that many cores and their caches.
+    arranged for that many cores and their caches. `checks` run though no output needs them.
     """
     given = [Buffer(dtype, size, argument=i) for i, (size, dtype) in enumerate(inputs)]
     wanted = [Buffer(x.dtype, x.size, argument=i) for i, x in enumerate(outputs, len(given))]
-    homes: dict[Node, Access] = {}
-    for node, buffer in zip(outputs, wanted, strict=True):
-        source, strides = home_of(node)
-        homes.setdefault(source, Access(buffer, 0, strides))
-    groups = fuse([*outputs, *checks])
-    scheduler = _Scheduler(given, homes)
-    for group in reversed(groups):  # the terms of a sum of products should lie as the sum does
-        if group.product and group.root in scheduler.wishes:
-            terms = (x for x in group.root.args if x.shape == group.root.shape)
-            scheduler.wishes.update(dict.fromkeys(terms, scheduler.wishes[group.root]))
-
-    def deliver(early: bool) -> None:
-        for node, buffer in zip(outputs, wanted, strict=True):
-            if node.size and early == (node.kind == "view" and node.args[0].kind == "input"):
-                scheduler.origins = (node.origin,)
-                source, target = scheduler.place(node), Access(buffer, 0, dense_strides(node.shape))
-                if source != target:
-                    scheduler.copy(source, target, node.shape)
-
-    deliver(early=True)  # a slice of an input is taken before the input may be overwritten
-    for group in groups:
-        scheduler.run(group)
-    deliver(early=False)
+    roots = [*outputs, *checks]
+    roots = with_bodies(roots) if has_loops else roots
+    scheduler = _Scheduler(given, roots[: len(outputs)], wanted)
+    scheduler.run_all(roots[len(outputs) :])
     shared = {wanted[out]: None if i is None else given[i] for out, i in overwrites.items()}
     steps = scheduler.steps
     if threads:
         state = {new for new, old in shared.items() if old}
-        steps = with_rights_packed(in_strips(with_lefts_packed(steps), state, threads))
-    return Schedule(*plan_memory(steps, shared), len(given) + len(wanted))
+        steps = _for_cores(steps, state, threads)
+    return Schedule(*plan_memory(steps, shared, unroll), len(given) + len(wanted))

@@ -6,7 +6,6 @@ once for each step. Sums over the batch are kept in parts, and added up after th
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from math import gcd, prod
@@ -178,17 +177,18 @@ def _most_alive(buffers: Mapping[Buffer, int], cuts: Cuts) -> int:
     return int(np.cumsum(changes).max())
 
 
-def in_strips(steps: list[Step], state: Container[Buffer], threads: int) -> list[Step]:
+def in_strips(
+    steps: list[Step],
+    users: Mapping[Buffer, Sequence[Step]],
+    state: Container[Buffer],
+    threads: int,
+) -> list[Step]:
     """The same work, with each chain that gains by it cut into strips.
 
     `state` takes the place of an input. The steps that write it stay whole, to work in place.
     """
     if len(steps) < 3 or sum(x.buffer.nbytes for s in steps for x in s.writes) < BYTES_PER_THREAD:
         return steps
-    users: dict[Buffer, list[Step]] = defaultdict(list)
-    for step in steps:
-        for access in (*step.reads, *step.writes):
-            users[access.buffer].append(step)
     result: list[Step] = []
     for chain in chains(steps, users, state):
         cuts: Cuts = list(chain.inside.items())

@@ -245,6 +245,9 @@ class OpCode(IntEnum):
     FUNC_ALLREDUCE = 0x4114
     FUNC_LSTM = 0x4115
     FUNC_GRU = 0x4116
+    FUNC_SCAN = 0x4117
+    FUNC_WHILE = 0x4118
+    FUNC_SWITCH = 0x4119
 
     LOSS_MSE = 0x8100
     LOSS_L1 = 0x8101

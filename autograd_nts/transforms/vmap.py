@@ -27,6 +27,7 @@ from ..ops.declaration import declare
 from ..ops.primitives import broadcast, regroup, stop_gradient
 from ..ops.random_state import STATE, independent_states
 from ..ops.shape.reshape import moveaxis
+from . import vmap_control
 
 Batched = tuple[Any, bool]  # a value or `None`, and whether its first axis is the batch
 
@@ -80,6 +81,8 @@ def _apply(
     values, flags = [value for value, _ in operands], tuple([flag for _, flag in operands])
     if not any(flags):
         return [(x, False) for x in apply(operator, values, attrs, wanted, source=source)]
+    if operator.control:
+        return vmap_control.on_batch(operator, attrs, operands, wanted, size, _run)
     if operator.elementwise and not (attrs and operator.batch):  # a setting may name an axis
         rank = max(len(spec.shape) for spec in specs if spec)
         for i, spec in enumerate(specs):

@@ -148,3 +148,18 @@ def test_watching_changes_no_random_draw(run):
 def test_nothing_is_watched_after_the_block(run):
     alarm(f := run(logarithm), X)
     assert np.isnan(f(nts.tensor(X)).item())
+
+
+def test_a_nan_in_a_loop_names_its_pass(run):
+    def f(x):
+        def step(c, y):
+            root = np.sqrt(c - y)
+            return c + 0 * y, root
+
+        return nts.scan(step, x, np.arange(5.0))[1].sum()
+
+    assert "in pass 3 of a loop" in (message := alarm(run(f), 2.5))
+    assert at("np.sqrt", f) in message
+    slope = run(nts.grad(lambda x: nts.fori_loop(0, 3, lambda i, c: c * np.cos(np.sqrt(x - i)), x)))
+    assert "in pass 2 of a loop" in (message := alarm(slope, 2.0))
+    assert "backward" in message

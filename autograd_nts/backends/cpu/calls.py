@@ -1,4 +1,4 @@
-"""How a kernel is called: `kernel(parameters, bases)` gives 0, or 1 to end the run.
+"""How a kernel is called: `kernel(parameters, bases)` gives 0 to go on, or else a status.
 
 `parameters` is a table of int64. A pointer in it takes two entries, a base's number and an offset
 in bytes. Base 0 is the null pointer, base 1 the arena, and the call's arrays follow.
@@ -7,7 +7,7 @@ in bytes. Base 0 is the null pointer, base 1 the arena, and the call's arrays fo
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class Workspace(Scratch):
     def __init__(self, schedule: Schedule, threads: int) -> None:
         super().__init__(schedule.arena)
         self.threads = threads
+        self.witnesses: dict[Any, Access] = {}  # where the checks in a step leave theirs
         self._kept: dict[Hashable, tuple[np.ndarray, int]] = {}
 
     def nested(self, schedule: Schedule) -> Workspace:

@@ -237,7 +237,10 @@ class Function:
         head = f"define i64 @main({', '.join(map(str, self.args))}) #0 {{"
         tail = 'attributes #0 = { nounwind "no-builtins" "min-legal-vector-width"="512" }'
         lines = [*self._declarations.values(), head, *self._stack, *self._lines, "ret i64 0", "}"]
-        return "\n".join([*lines, tail])
+        weights = [
+            f'!{n} = !{{!"branch_weights", i32 {9999**n}, i32 {9999 ** (1 - n)}}}' for n in (0, 1)
+        ]
+        return "\n".join([*lines, tail, *weights])
 
     def _name(self) -> str:
         return f"%v{next(self._numbers)}"
@@ -296,10 +299,13 @@ class Function:
         self.line(f"{name[1:]}:")
 
     @contextmanager
-    def when(self, condition: Value, then: str | None = None) -> Iterator[None]:
+    def when(
+        self, condition: Value, then: str | None = None, likely: bool | None = None
+    ) -> Iterator[None]:
         """Run the block if `condition` holds, and after it go to the label `then`."""
         body, after = self._name(), self._name()
-        self.line(f"br {condition}, label {body}, label {after}")
+        weights = "" if likely is None else f", !prof !{int(likely)}"
+        self.line(f"br {condition}, label {body}, label {after}{weights}")
         self._label(body)
         yield
         self.line(f"br label {then or after}")

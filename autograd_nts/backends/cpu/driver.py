@@ -22,9 +22,13 @@ from .machine import host
 
 # Each worker has 128 bytes of its own: these int64 fields. In the caller's place, 0, the state says
 # whether some Python thread is using the workers.
-STATE, KERNEL, PARAMETERS, BASES, ASLEEP, LOCK = range(6)
+STATE, KERNEL, PARAMETERS, BASES, ASLEEP, LOCK, STATUS = range(7)
 FIELDS = 16
 IDLE, OFFERED, TAKEN = range(3)
+# A kernel's statuses beside 0. Those from 1 up are the number of the check that failed.
+JUMPS, INTERRUPTED = -1, 2**30
+FUEL = 2**25  # roughly, the instructions between two looks at Ctrl-C
+CALL_FIELDS = 6
 SPINS, YIELD_EVERY = 2**14, 2**8  # a worker sleeps after some hundred microseconds without work
 
 
@@ -55,7 +59,7 @@ def _relax(spins: Variable) -> None:
 def _run_offered(worker: Value) -> None:
     with worker.function.when(_exchange(worker, OFFERED, TAKEN)):
         kernel, *args = (worker[field].view(POINTER) for field in (KERNEL, PARAMETERS, BASES))
-        worker.function.call(I64, kernel, *args)
+        worker[STATUS] = worker.function.call(I64, kernel, *args)
         _publish(worker, IDLE, "release")
 
 
@@ -75,7 +79,33 @@ def _worker_source() -> str:
     return function.source()
 
 
-def _share(workers: Value, call: Value, bases: Value) -> None:
+def _poll_source() -> str:
+    """`poll(record)` tells whether to stop. A worker, which has no Python, reads `record[1]`."""
+    function = Function(POINTER)
+    state = function.call(POINTER, "PyGILState_GetThisThreadState")
+    with function.when(state.view(I64) == 0):
+        function.leave(_peek(function.args[0].at(1, I64)))
+    held, stops = function.call(I32, "PyGILState_Ensure"), Variable(function.integer(1))
+    with function.when(function.call(POINTER, "PyErr_Occurred").view(I64) == 0):
+        stops.set(function.call(I32, "PyErr_CheckSignals").to(I64))
+    function.call(None, "PyGILState_Release", held)
+    function.leave(stops.get())
+    return function.source()
+
+
+@cache
+def poll_record() -> int:
+    """The address of that record, which begins with the function's own."""
+    record = _for_ever(2)
+    record[0] = load(_poll_source())
+    return record.ctypes.data
+
+
+def is_interrupted(record: Value) -> Value:
+    return record.function.call(I64, record[0].view(POINTER), record) != 0
+
+
+def _share(workers: Value, call: Value, bases: Value, status: Variable, record: Value) -> None:
     function, tasks, kernel = call.function, call[1], call[0]
     with function.loop(1, tasks) as task:
         worker = workers.at(task * FIELDS, I64)
@@ -85,24 +115,34 @@ def _share(workers: Value, call: Value, bases: Value) -> None:
         asleep = worker.at(ASLEEP, I64)
         with function.when(_peek(asleep) == 1), function.when(_exchange(asleep, 1, 0)):
             function.call(None, "PyThread_release_lock", worker[LOCK].view(POINTER))
-    function.call(I64, kernel.view(POINTER), call[2].view(POINTER), bases)
+    status.set(function.call(I64, kernel.view(POINTER), call[2].view(POINTER), bases))
     with function.loop(1, tasks) as task:
         worker = workers.at(task * FIELDS, I64)
         with function.when(_peek(worker) == OFFERED):
             _run_offered(worker)
+    polls = record.view(I64) != 0
     with function.loop(1, tasks) as task:
-        spins = Variable(function.integer(0))
-        with function.repeat(lambda: _peek(workers.at(task * FIELDS, I64)) != IDLE):
+        worker, spins = workers.at(task * FIELDS, I64), Variable(function.integer(0))
+        with function.repeat(lambda: _peek(worker) != IDLE):
             _relax(spins)
+            with (
+                function.when(polls & (spins.get() % SPINS == 0)),
+                function.when(is_interrupted(record)),
+            ):
+                _publish(record.at(1, I64), 1)
+        status.set(status.get().max(worker[STATUS]))
+    with function.when(polls):
+        _publish(record.at(1, I64), 0)
 
 
 def _launch_source() -> str:
     """`launch(table, arena, *arrays)`, as a built-in function of CPython.
 
-    The table holds the number of calls, whether to release the GIL, the workers' address or 0, and
-    the number of arguments.
-    Then, for each call: its kernel, its number of tasks, its parameters, and their size per task.
-    The result is 0, or the number, from 1, of the call that failed.
+    The table holds the number of calls, whether to release the GIL, the workers' address or 0, the
+    number of arguments, the call to begin with, the `poll_record` or 0, and the calls' address.
+    A call has its kernel, its number of tasks, its parameters, their size per task, and for a jump
+    the call to go to and the work since it last jumped. The result is 0; or else, times 2³², a
+    kernel's status, plus the number of the call after that one.
     """
     function = Function(POINTER, POINTER, I64)
     _, objects, count = function.args
@@ -121,15 +161,32 @@ def _launch_source() -> str:
         thread.set(function.call(POINTER, "PyEval_SaveThread"))
     with function.when(table[2] != 0):
         helped.set(_exchange(workers, IDLE, TAKEN))
-    with function.loop(0, table[0]) as number, function.when(failed.get() == 0):
-        call = table.at(4 + number * 4, I64)
+    number, fuel, record = (
+        Variable(table[4]),
+        Variable(function.integer(FUEL)),
+        table[5].view(POINTER),
+    )
+    with function.repeat(lambda: (number.get() < table[0]) & (failed.get() == 0)):
+        call = table[6].view(POINTER).at(number.get() * CALL_FIELDS, I64)
+        number.set(number.get() + 1)
         shared = helped.get() & (call[1] > 1)
         with function.when(shared):
-            _share(workers, call, bases)
-        with function.when(~shared), function.loop(0, call[1]) as task:
+            _share(workers, call, bases, failed, record)
+        with (
+            function.when(~shared),
+            function.loop(0, call[1]) as task,
+            function.when(failed.get() == 0),
+        ):
             parameters = (call[2] + task * call[3]).view(POINTER)
-            with function.when(function.call(I64, call[0].view(POINTER), parameters, bases) != 0):
-                failed.set(number + 1)
+            failed.set(function.call(I64, call[0].view(POINTER), parameters, bases))
+        with function.when(failed.get() == JUMPS):
+            failed.set(function.integer(0))
+            number.set(call[4])
+            fuel.set(fuel.get() - call[5])
+            with function.when(fuel.get() < 0):
+                fuel.set(function.integer(FUEL))
+                failed.set(is_interrupted(record).to(I64) * INTERRUPTED)
+    failed.set((failed.get() != 0).select(failed.get() << 32 | number.get(), 0))
     with function.when(helped.get()):
         _publish(workers, IDLE, "release")
     with function.when(table[1] != 0):

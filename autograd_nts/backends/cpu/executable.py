@@ -6,28 +6,31 @@ import sysconfig
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import accumulate
 from math import prod
 
 import numpy as np
 
+from ...ir.scalars import Unrolled
 from ...ir.steps import (
     ALIGNMENT,
     Access,
     Check,
     Contract,
     Host,
+    Jump,
     Loop,
     Routine,
     Schedule,
     Shape,
     Step,
     Strips,
+    partners,
 )
 from ...runtime.threads import get_num_threads
-from . import contract, loops, routines, strips, transposing
+from . import contract, loops, routines, strips, transposing, unrolled
 from .calls import Call, Workspace
-from .driver import launcher, workers
+from .driver import JUMPS, launcher, poll_record, workers
 
 HUGE_PAGE = 2**21
 LONG_RUN = 20_000  # elements; a shorter run is over before another Python thread could start
@@ -56,6 +59,13 @@ def _calls(step: Step, workspace: Workspace) -> list[Call]:
     workspace.next_step()
     if isinstance(step, Loop):
         return transposing.calls(step, workspace) or loops.calls(step, workspace)
+    if isinstance(step, Unrolled):
+        return unrolled.calls(step, workspace)
+    if isinstance(step, Host):  # its kernel only stops the driver
+        return [Call(routines.status_kernel(1, 1), [[0, workspace.keep(np.ones(1, bool))]])]
+    if isinstance(step, Jump):
+        kernel = routines.status_kernel(*(JUMPS, 0) if step.back else (0, JUMPS))
+        return [Call(kernel, [[*workspace.pointer(step.condition)]])]
     if isinstance(step, Strips):
         return strips.calls(step, workspace, _calls)
     if isinstance(step, Contract):
@@ -77,74 +87,105 @@ def _array(
     return memory.reshape(-1)[access.offset : access.offset + prod(shape)].reshape(shape)
 
 
-class _Native:
-    """A run of steps that need no Python."""
+def _work(step: Step) -> int:
+    """Roughly, in instructions."""
+    if isinstance(step, Unrolled):
+        return step.work * step.count
+    if isinstance(step, (Loop, Contract)):
+        return prod(step.shape)
+    return (
+        sum(access.buffer.size for access in step.reads)
+        if not isinstance(step, Routine)
+        else prod(step.sizes[-2:])
+    )
 
-    def __init__(self, steps: list[Step], workspace: Workspace, arguments: int) -> None:
-        calls = [(step, call) for step in steps for call in _calls(step, workspace)]
-        self.steps, self.workspace = [step for step, _ in calls], workspace
-        tasks = max(len(call.tasks) for _, call in calls)
+
+class _Table:
+    """What the driver walks. It stops at a step that needs Python, and can go on after it."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        steps = schedule.steps
+        self.workspace = workspace = Workspace(schedule, get_num_threads())
+        found = [_calls(step, workspace) for step in steps]
+        self.steps = [step for step, calls in zip(steps, found, strict=True) for _ in calls]
+        ends, work = [*accumulate(map(len, found))], [*accumulate(100 + _work(x) for x in steps)]
+        jumps, rows = partners(steps), []
+        for n, calls in enumerate(found):
+            jump = (ends[jumps[n]], max(work[n] - work[jumps[n]], 0)) if n in jumps else (0, 0)
+            for kernel, each in calls:
+                parameters = np.array(each, np.int64)
+                rows.append(
+                    [kernel, len(each), workspace.keep(parameters), parameters[0].nbytes, *jump]
+                )
+        tasks = max((row[1] for row in rows), default=0)
+        self.loops = bool(jumps) or any(isinstance(x, Unrolled) and x.loops for x in steps)
         touched = sum(access.buffer.size for step in steps for access in step.reads)
-        helpers = workers.start(tasks) if tasks > 1 else 0
         # SciPy's functions may be slow, and may warn, which lets other threads run.
         foreign = any(isinstance(step, Loop) and step.calls_scipy for step in steps)
-        self.releases_gil = tasks > 1 or touched > LONG_RUN or foreign
-        table = [len(calls), self.releases_gil, helpers, 2 + arguments]
-        for _, call in calls:
-            parameters = np.array(call.tasks, np.int64)
-            table += [
-                call.kernel,
-                len(parameters),
-                workspace.keep(parameters),
-                parameters[0].nbytes,
-            ]
-        self.table = np.array(table, np.int64)
+        self.releases_gil = tasks > 1 or touched > LONG_RUN or foreign or self.loops
+        head = [
+            len(rows),
+            self.releases_gil,
+            workers.start(tasks) if tasks > 1 else 0,
+            2 + schedule.arguments,
+        ]
+        tail = [poll_record() if self.loops else 0, workspace.keep(np.array(rows, np.int64))]
+        starts = [0, *(n + 1 for n, step in enumerate(self.steps) if isinstance(step, Host))]
+        self.from_call = {n: np.array([*head, n, *tail], np.int64) for n in starts}
 
     def failure(self, status: int, arena: np.ndarray, arrays: Sequence[np.ndarray]) -> Exception:
         if status < 0:
             return TypeError("a compiled program was given the wrong number of arrays")
-        step = self.steps[status - 1]
+        step, number = self.steps[status % 2**32 - 1], (status >> 32) - 1
+        if isinstance(step, Unrolled):
+            check, start = (
+                step.checks[number],
+                self.workspace.witnesses[step].buffer.start + 8 * number,
+            )
+            return check.failure(
+                arena[start : start + 8].view(check.witness.buffer.dtype)[0].item()
+            )
         assert isinstance(step, Check)
-        witness = _array(step.witness, (), arena, arrays).item()
-        return step.failure(witness)
+        return step.failure(_array(step.witness, (), arena, arrays).item())
 
 
 def _run_on_host(step: Host, arena: np.ndarray, arrays: Sequence[np.ndarray]) -> None:
-    _arena.memory = _Arena.memory  # the function may run kernels of its own
-    try:
-        results = step.run(_array(*each, arena, arrays) for each in step.operands)
-    finally:
-        _arena.memory = arena
+    results = step.run(_array(*each, arena, arrays) for each in step.operands)
     for (access, shape), result in zip(step.results, results, strict=True):
         _array(access, shape, arena, arrays)[...] = result
 
 
 def prepare(schedule: Schedule) -> Callable[..., object]:
     """A function that runs the steps on the call's arrays, or raises `Failed`."""
-    workspace, launch = Workspace(schedule, get_num_threads()), launcher()
-    parts: list[_Native | Host] = []
-    for _, group in groupby(schedule.steps, lambda step: isinstance(step, Host)):
-        steps = list(group)
-        hosts = [step for step in steps if isinstance(step, Host)]
-        parts += hosts or [_Native(steps, workspace, schedule.arguments)]
-    size = workspace.arena
+    table, launch = _Table(schedule), launcher()
+    size, first = table.workspace.arena, table.from_call[0]
+    is_short = size <= len(_UNDER_GIL) and not table.releases_gil
 
     def run(*arrays: np.ndarray) -> None:
-        arena = _arena.memory
+        arena = _UNDER_GIL if is_short else _arena.memory
         if len(arena) < size:
             arena = _arena.grow(size)
-        for part in parts:
-            if isinstance(part, Host):
-                _run_on_host(part, arena, arrays)
-            elif status := launch(part.table, arena, *arrays):
-                raise part.failure(status, arena, arrays)
+        if status := launch(first, arena, *arrays):
+            raise table.failure(status, arena, arrays)
 
-    if len(parts) != 1 or any(isinstance(step, Check | Host) for step in schedule.steps):
+    def run_with_python(*arrays: np.ndarray) -> None:
+        """A host step, or a signal's handler, may run kernels too: those get another arena."""
+        arena = _arena.memory if len(_arena.memory) >= size else _arena.grow(size)
+        _arena.memory, start = _Arena.memory, 0
+        try:
+            while status := launch(table.from_call[start], arena, *arrays):
+                start = status % 2**32
+                if status < 0 or not isinstance(step := table.steps[start - 1], Host):
+                    raise table.failure(status, arena, arrays)
+                _run_on_host(step, arena, arrays)
+        finally:
+            _arena.memory = arena
+
+    if table.loops or len(table.from_call) > 1:
+        return run_with_python
+    can_fail = any(isinstance(x, Check) or getattr(x, "checks", ()) for x in schedule.steps)
+    if can_fail or (size and not is_short):
         return run
-    (only,) = parts
-    assert isinstance(only, _Native)
-    if size > (0 if only.releases_gil else len(_UNDER_GIL)):
-        return run
-    direct = partial(launch, only.table, _UNDER_GIL)  # no Python frame in between
-    vars(direct)["keeps"] = only
+    direct = partial(launch, first, _UNDER_GIL)  # no Python frame in between
+    vars(direct)["keeps"] = table
     return direct

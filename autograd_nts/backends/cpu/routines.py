@@ -14,7 +14,7 @@ import numpy as np
 from ...ir.steps import Access, Check, Lapack, Routine, pieces
 from ..rows import Pass, scanning, sorting
 from .calls import Call, Kernel, Workspace, shares
-from .code import BYTE, I64, POINTER, Type, Value
+from .code import BYTE, POINTER, Type, Value
 from .loader import load, load_python, scipy_address
 from .machine import host
 from .scalars import INSTRUCTIONS, register_type
@@ -51,9 +51,10 @@ def _move_rows(name: str, dtype: np.dtype) -> int:
 
 
 @cache
-def _check() -> int:
+def status_kernel(if_set: int, if_not: int) -> int:
+    """Gives one status or the other, by a bool."""
     kernel = Kernel()
-    kernel.leave(kernel.pointer().load(BYTE).to(I64))
+    kernel.leave((kernel.pointer().load(BYTE) != 0).select(kernel.integer(if_set), if_not))
     return load(kernel.source())
 
 
@@ -92,7 +93,7 @@ def _pass(work: Pass, threads: int, workspace: Workspace) -> Call:
 
 def calls(step: Routine | Check, workspace: Workspace) -> list[Call]:
     if isinstance(step, Check):
-        return [Call(_check(), [[*workspace.pointer(step.failed)]])]
+        return [Call(status_kernel(1, 0), [[*workspace.pointer(step.failed)]])]
     if isinstance(step, Lapack):  # it has threads of its own
         address = scipy_address(step.name, "linalg.cython_lapack", "linalg.cython_blas")
         return [_c_calls(address, step.sizes[0], [step.operands], workspace)]

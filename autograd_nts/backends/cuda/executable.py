@@ -17,6 +17,7 @@ from ...ir.steps import (
     Check,
     Contract,
     Host,
+    Jump,
     Lapack,
     Loop,
     Routine,
@@ -24,6 +25,7 @@ from ...ir.steps import (
     Step,
     aligned,
     dense_strides,
+    partners,
 )
 from .. import backend
 from . import contract, loops, routines
@@ -110,7 +112,7 @@ class Executable:
                 for x in _launches(step, n, workspace)
             ]
             for n, step in numbered
-            if not isinstance(step, Host)
+            if not isinstance(step, (Host, Jump))
         }
         for step in self.steps:
             if isinstance(step, Host):
@@ -130,6 +132,7 @@ class Executable:
                 for x, at in planned[step]
             ]
             self.parts.append(_Queued(device, calls, any(isinstance(x, Check) for x in steps)))
+        self.jumps = partners(self.parts)
 
     def __call__(self, *arrays: Operand) -> None:
         if len(arrays) != self.arguments:
@@ -167,7 +170,14 @@ class Executable:
                 returning.append(array)
         header = np.array(frame, np.int64).tobytes().ljust(self.header, b"\0")
         self.device.write(self.frame.address, np.frombuffer(header + small, BYTE))
-        for part in self.parts:
+        number = 0
+        while number < len(self.parts):
+            part = self.parts[number]
+            if isinstance(part, Jump):
+                base, offset = self.workspace.pointers(part.condition)
+                self.device.read(frame[base] + offset, holds := np.empty(1, bool))
+                number = self.jumps[number] if holds[0] == part.back else number
+            number += 1
             if isinstance(part, Host):
                 self._on_host(part, frame)
             elif isinstance(part, _Queued):

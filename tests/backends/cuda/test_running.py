@@ -223,3 +223,14 @@ def test_the_array_interface_lends_memory_that_lasts(machine):
     assert not hasattr(nts.ones(2), "__cuda_array_interface__")
     with pytest.raises(TypeError, match="detach"):
         _ = gpu([1.0], requires_grad=True).__cuda_array_interface__
+
+
+def test_loops_and_branches_run_on_the_device(run):
+    def f(x):
+        grown = nts.while_loop(lambda c: c.sum() < 9, lambda c: 2 * c, x)
+        return nts.scan(
+            lambda c, y: (nts.cond(y > 5, lambda: c * y, lambda: c + y), c), 1.0, grown
+        )[0]
+
+    value, slopes = run(nts.value_and_grad(f))(nts.tensor([1.0, 2], device="cuda"))
+    assert (value.item(), slopes.tolist(), slopes.device) == (40, [32, 20], "cuda")

@@ -1,0 +1,1 @@
+"""The operators that hold programs: loops and branches. Users reach them through `transforms`."""
