@@ -26,7 +26,7 @@ from .transforms.reverse import grad, gradients, value_and_grad, vjp
 from .transforms.vmap import vmap
 
 if TYPE_CHECKING:
-    from . import data, distributed, nn, onnx, optim
+    from . import data, distributed, distributions, nn, onnx, optim, scipy
     from .compiler.jit import jit, set_num_threads
     from .debugging import detect_nan, profile
     from .graph import Graph, make_graph
@@ -38,7 +38,10 @@ _LAZY = {
     **dict.fromkeys(("Graph", "make_graph"), "graph"),
     **dict.fromkeys(("detect_nan", "profile"), "debugging"),
     **dict.fromkeys(("load", "save"), "interop.checkpoints"),
-    **{name: name for name in ("data", "distributed", "nn", "onnx", "optim")},
+    **{
+        name: name
+        for name in ("data", "distributed", "nn", "onnx", "optim", "scipy", "distributions")
+    },
 }
 
 

@@ -13,7 +13,7 @@ from .processes import ROOT, run_python
 LAYERS = [
     *("names", "kernels", "ir", "lowering", "runtime", "backends", "core", "ops", "transforms"),
     *("compiler", "linalg", "random", "extern", "fluid", "niutrans", "interop", "graph"),
-    *("debugging", "nn", "optim", "data", "distributed", "onnx"),
+    *("debugging", "scipy", "distributions", "nn", "optim", "data", "distributed", "onnx"),
 ]
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

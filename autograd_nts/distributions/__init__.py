@@ -1,0 +1,1 @@
+"""Probability distributions, as in `torch.distributions`."""

@@ -1,0 +1,15 @@
+"""SciPy's everyday tools, on tensors. Each module is imported on first use."""
+
+from importlib import import_module
+from types import ModuleType
+
+__all__ = [
+    "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse", "spatial",
+    "special", "stats",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")
