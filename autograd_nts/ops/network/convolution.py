@@ -6,15 +6,21 @@ step images stay channels-last. Filters are (output, *taps, input of the output'
 
 from __future__ import annotations
 
+from functools import reduce
 from itertools import product
 from math import gcd, prod
+from operator import add
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...core.tensor import Tensor
+from ...ir.steps import dense_strides
+from ...ir.windows import Window
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike
 from ..declaration import declare
-from ..primitives import Shape, arrange, contract, regroup, update, view
+from ..primitives import Shape, arrange, broadcast, cast, contract, regroup, update, view
 from ..publishing import public
 from .images import (
     Padding,
@@ -22,7 +28,6 @@ from .images import (
     both_sides,
     box,
     channels_last,
-    filled,
     on_images,
     overlaid,
     padded,
@@ -33,7 +38,10 @@ from .images import (
 
 __all__ = ["conv2d"]
 
-LANES, FEW_COLUMNS, MOST_WASTE = 16, 4, 1.5
+LANES = 16  # channels that fill a vector
+FEW_CHANNELS = 4  # for so few, vectors run along the pixels
+MOST_TAPS = 64  # that are unrolled into one loop's body
+MOST_WASTE = 1.5  # times the needed products, that a transpose by phases may take
 
 
 def _labels(rank: int) -> tuple[Shape, Shape, Shape]:
@@ -52,10 +60,29 @@ def _by_group(x: Tensor, axis: int, groups: int) -> Tensor:
     return regroup(x, shape=(*x.shape[:axis], *split, *x.shape[axis:][1:]))
 
 
-def _joined(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Groups of channels as one axis. The bias comes first, so that the product adds it."""
-    x = x if bias is None else x + regroup(bias, shape=x.shape[-2:])
-    return regroup(x, shape=(*x.shape[:-2], prod(x.shape[-2:])))
+def _dense(x: Tensor) -> Tensor:
+    """`x`, lying in the order of its axes. That costs a copy unless it lies so already."""
+    moves = [((0, stride),) for stride in dense_strides(x.shape)]
+    return view(regroup(x, shape=(x.size,)), **Window.of(x.shape, [0], moves)._asdict())
+
+
+def _readable(images: Tensor, padding: Padding, groups: int) -> Tensor:
+    """The padded images. A product reads each pixel's channels together, so they should lie so."""
+    images = padded(images, padding)
+    return _dense(images) if images.shape[-1] >= LANES * groups else images
+
+
+def _product(seen: Tensor, split: Tensor, bias: Tensor | None) -> Tensor:
+    """Windows times filters, both by group. The bias comes first, so that the product adds it."""
+    size, depthwise = split.shape[2:-1], split.shape[1] == split.shape[-1] == 1
+    if depthwise and prod(size) <= MOST_TAPS and split.dtype != np.float16:  # sums need float32
+        weights = _dense(arrange(split, (*range(2, split.ndim), 0, 1)))
+        taps = product(*map(range, size))
+        y = reduce(add, (seen[..., *tap, :, 0] * weights[*tap, 0, :, 0] for tap in taps))
+        return y if bias is None else y + bias
+    y = contract(seen, split, labels=_labels(len(size)))
+    y = y if bias is None else y + regroup(bias, shape=y.shape[-2:])
+    return regroup(y, shape=(*y.shape[:-2], prod(y.shape[-2:])))
 
 
 def _filter_gradient(
@@ -67,18 +94,24 @@ def _filter_gradient(
     padding: Padding,
     groups: int,
 ) -> Tensor:
-    seen = windows(padded(images, padding), filters.shape[1:-1], stride, dilation, groups)
+    seen = windows(
+        _readable(images, padding, groups), filters.shape[1:-1], stride, dilation, groups
+    )
     left, right, out = _labels(len(stride))
     order = (right[0], *right[2:], right[1])  # vectors run along the outputs, as they do in `dy`
     found = contract(seen, _by_group(dy, -1, groups), labels=(left, out, order))
     return regroup(arrange(found, [*map(order.index, right)]), shape=filters.shape)
 
 
+def _bias_gradient(bias: Tensor | None, dy: Tensor) -> Tensor | None:
+    return None if bias is None else dy.sum(tuple(range(dy.ndim - 1)))
+
+
 def _correlate_rule(images: Tensor, filters: Tensor, bias: Any, dy: Tensor, **how: Any) -> Any:
     return (
-        _spread(dy, filters, pixels=images.shape[1:-1], **how),
+        _spread(dy, filters, None, pixels=images.shape[1:-1], **how),
         _filter_gradient(images, filters, dy, **how),
-        None if bias is None else dy.sum(tuple(range(dy.ndim - 1))),
+        _bias_gradient(bias, dy),
     )
 
 
@@ -92,9 +125,10 @@ def _correlate(
     padding: Padding,
     groups: int,
 ) -> Tensor:
-    seen = windows(padded(images, padding), filters.shape[1:-1], stride, dilation, groups)
-    labels = _labels(len(stride))
-    return _joined(contract(seen, _by_group(filters, 0, groups), labels=labels), bias)
+    seen = windows(
+        _readable(images, padding, groups), filters.shape[1:-1], stride, dilation, groups
+    )
+    return _product(seen, _by_group(filters, 0, groups), bias)
 
 
 class _Phase(NamedTuple):
@@ -120,7 +154,13 @@ def _phases(length: int, size: int, stride: int, gap: int, before: int) -> list[
 
 
 def _by_phases(
-    y: Tensor, split: Tensor, shape: Shape, stride: Shape, dilation: Shape, padding: Padding
+    y: Tensor,
+    split: Tensor,
+    bias: Any,
+    shape: Shape,
+    stride: Shape,
+    dilation: Shape,
+    padding: Padding,
 ) -> Tensor:
     """Each pixel of the result collects its terms in one product. No zero is put between pixels."""
     befores = (before for before, _ in padding)
@@ -129,48 +169,62 @@ def _by_phases(
         (max([0, *(-x.first for x in axis)]), max([0, *(x.stop - n for x in axis)]))
         for axis, n in zip(axes, y.shape[1:-1], strict=True)
     )
-    source, total = padded(y, margins), filled(shape, 0, y)
+    source, turned = _readable(y, margins, len(split)), split.swapaxes(1, -1)
     gaps = tuple(gap // gcd(gap, by) for gap, by in zip(dilation, stride, strict=True))
-    left, (group, output, *taps, channel), out = _labels(len(stride))
-    labels = left, (group, channel, *taps, output), out
+    dtype = np.result_type(*(x.dtype for x in (y, split, bias) if x is not None))
+    total = broadcast(cast(0 if bias is None else bias, dtype=dtype.name), shape)
     for phases in product(*axes):
         starts, slices, firsts, stops = zip(*phases, strict=True)
         reach = [stop - first for first, stop in zip(firsts, stops, strict=True)]
         corner = [first + before for first, (before, _) in zip(firsts, margins, strict=True)]
         read = view(source, **box((len(y), *reach, y.shape[-1]), (0, *corner, 0)))
-        chosen = split[:, :, *slices]
+        chosen = turned[:, :, *slices]
         seen = windows(read, chosen.shape[2:-1], (1,) * len(gaps), gaps, len(split))
-        part = _joined(contract(seen, chosen, labels=labels))
+        part = _product(seen, chosen, bias)
         total = update(total, part, add=False, **box(part.shape, (0, *starts, 0), (1, *stride, 1)))
-    return total
+    return _dense(total) if prod(stride) > 1 else total
 
 
 def _by_windows(
-    y: Tensor, split: Tensor, shape: Shape, stride: Shape, dilation: Shape, padding: Padding
+    y: Tensor,
+    split: Tensor,
+    bias: Any,
+    shape: Shape,
+    stride: Shape,
+    dilation: Shape,
+    padding: Padding,
 ) -> Tensor:
     """Each pixel of `y` gives a whole window, and the windows are added where they overlap."""
     left, right, out = _labels(len(stride))
-    places = len(stride) + 1
-    order = (*left[places:], *left[:places]) if shape[-1] <= FEW_COLUMNS else left
+    places, few = len(stride) + 1, split.shape[-1] <= FEW_CHANNELS
+    order = (*left[places:], *left[:places]) if few else left
     parts = contract(_by_group(y, -1, len(split)), split, labels=(out, right, order))
     parts = arrange(parts, [*map(order.index, left)])
-    return overlaid(parts, shape, padding, split.shape[2:-1], stride, dilation, len(split))
+    total = overlaid(parts, shape, padding, split.shape[2:-1], stride, dilation, len(split))
+    total = total if bias is None else total + bias
+    return total if few or any(map(any, padding)) else _dense(total)
 
 
-def _spread_rule(y: Tensor, filters: Tensor, dz: Tensor, pixels: Shape, **how: Any) -> Any:
-    return _correlate(dz, filters, None, **how), _filter_gradient(dz, filters, y, **how)
+def _spread_rule(
+    y: Tensor, filters: Tensor, bias: Any, dz: Tensor, pixels: Shape, **how: Any
+) -> Any:
+    dy = _correlate(dz, filters, None, **how)
+    return dy, _filter_gradient(dz, filters, y, **how), _bias_gradient(bias, dz)
 
 
 @declare("spread_images", OpCode.MATH_CONV2D, rule=_spread_rule)
-def _spread(y: Tensor, filters: Tensor, pixels: Shape, groups: int, **how: Any) -> Tensor:
-    """The transpose of `_correlate` on images of so many `pixels`."""
-    shape = (len(y), *pixels, groups * filters.shape[-1])
-    # Phases save passes over memory, but multiply the margins too, and need channels for a vector.
+def _spread(
+    y: Tensor, filters: Tensor, bias: Any, pixels: Shape, groups: int, **how: Any
+) -> Tensor:
+    """The transpose of `_correlate` on images of so many `pixels`, and then the bias."""
+    shape, step = (len(y), *pixels, groups * filters.shape[-1]), prod(how["stride"])
+    # Phases save passes over memory where windows overlap. But they multiply the margins too, and
+    # need enough channels for a vector.
     channels = shape[-1] if len(filters) == groups else filters.shape[-1]
-    work = prod(pixels) * max(channels, LANES)
-    needed = prod(y.shape[1:-1]) * prod(how["stride"]) * channels
-    spread = _by_phases if work <= MOST_WASTE * needed else _by_windows
-    return spread(y, _by_group(filters, 0, groups), shape, **how)
+    work, needed = prod(pixels) * max(channels, LANES), prod(y.shape[1:-1]) * step * channels
+    overlap = prod(filters.shape[1:-1]) > step
+    spread = _by_phases if overlap and work <= MOST_WASTE * needed else _by_windows
+    return spread(y, _by_group(filters, 0, groups), bias, shape, **how)
 
 
 def _filters(weight: Tensor, images: Tensor, order: str) -> Tensor:
@@ -238,8 +292,7 @@ def _convolve_transposed(
     images = padded(
         images, tuple((0, n // by) for n, by in zip(output_padding, stride, strict=True))
     )
-    result = _spread(images, filters, pixels=pixels, **how)
-    return result if bias is None else result + bias
+    return _spread(images, filters, bias, pixels=pixels, **how)
 
 
 _CONVOLUTIONS = on_images("conv{}d", OpCode.MATH_CONV2D, _convolve)
