@@ -9,7 +9,23 @@ import numpy as np
 RATE = 1e-3
 
 
-class Nts:
+class _LikeTorch:
+    """What is written alike with either `nn.functional`, which is `f`."""
+
+    def batch_norm(self, x, w, b):
+        return self.f.batch_norm(x, None, None, w, b, training=True)
+
+    def conv_transpose(self, x, w, b, **geometry):
+        return self.f.conv_transpose2d(x, w, b, **geometry)
+
+    def pixel_cross_entropy(self, logits, labels):
+        return self.f.cross_entropy(logits, labels)
+
+    def total_binary_cross_entropy(self, logits, chances):
+        return self.f.binary_cross_entropy_with_logits(logits, chances, reduction="sum")
+
+
+class Nts(_LikeTorch):
     def __init__(self, compiled=True, device="cpu"):
         import autograd_nts as nts
 
@@ -21,16 +37,20 @@ class Nts:
             nts.layer_norm,
             nts.conv2d,
         )
+        self.f, self.exp = nts.nn.functional, nts.exp
         self.gradient, self.vmap, self.hessian, self.jvp = nts.grad, nts.vmap, nts.hessian, nts.jvp
 
     def array(self, x):
         return self.nts.tensor(x, device=self.device)
 
     def linear(self, x, w, b):
-        return self.nts.nn.functional.linear(x, w, b)
+        return self.f.linear(x, w, b)
 
     def gelu(self, x):
         return self.nts.gelu(x, approximate="tanh")
+
+    def join_channels(self, *images):
+        return self.nts.concatenate(images, 1)
 
     def images(self, x):
         return x
@@ -83,6 +103,7 @@ class Jax:
             jax.nn.gelu,
         )
         self.gradient, self.vmap, self.hessian, self.jvp = jax.grad, jax.vmap, jax.hessian, jax.jvp
+        self.exp, self.pixel_cross_entropy = jax.numpy.exp, self.cross_entropy
         self.wait = jax.block_until_ready
 
     def linear(self, x, w, b):
@@ -99,9 +120,27 @@ class Jax:
     def images(self, x):
         return x.transpose(0, 2, 3, 1)  # XLA's convolutions are fastest with channels last
 
-    def conv(self, x, w, b):
-        layouts = ("NHWC", "OIHW", "NHWC")
-        return self.jax.lax.conv_general_dilated(x, w, (1, 1), "VALID", None, None, layouts) + b
+    def conv(self, x, w, b, stride=1, padding=0):
+        geometry, layouts = ([stride] * 2, [(padding, padding)] * 2), ("NHWC", "OIHW", "NHWC")
+        y = self.jax.lax.conv_general_dilated(x, w, *geometry, None, None, layouts)
+        return y if b is None else y + b
+
+    def conv_transpose(self, x, w, b, stride, padding=0):
+        if w.shape[2] == stride and not padding:  # the windows do not overlap: this is faster
+            y = self.np.einsum("nhwc,coij->nhiwjo", x, w)
+            return y.reshape(len(x), x.shape[1] * stride, x.shape[2] * stride, -1) + b
+        margins, layouts = [(w.shape[2] - 1 - padding,) * 2] * 2, ("NHWC", "OIHW", "NHWC")
+        return self.jax.lax.conv_transpose(x, w, [stride] * 2, margins, None, layouts, True) + b
+
+    def batch_norm(self, x, w, b):
+        centred = x - x.mean((0, 1, 2))
+        return centred * (self.jax.lax.rsqrt((centred**2).mean((0, 1, 2)) + 1e-5) * w) + b
+
+    def join_channels(self, *images):
+        return self.np.concatenate(images, -1)
+
+    def total_binary_cross_entropy(self, logits, chances):
+        return (self.jax.nn.softplus(logits) - chances * logits).sum()
 
     def max_pool(self, x):
         n, height, width, channels = x.shape
@@ -145,7 +184,7 @@ class Jax:
         return step
 
 
-class Torch:
+class Torch(_LikeTorch):
     def __init__(self, compiled=False, device="cpu"):
         import torch
 
@@ -159,6 +198,7 @@ class Torch:
             f.conv2d,
             f.embedding,
         )
+        self.exp = torch.exp
         func = torch.func
         self.gradient, self.vmap, self.hessian, self.jvp = (
             func.grad,
@@ -177,8 +217,11 @@ class Torch:
     def layer_norm(self, x, w, b):
         return self.f.layer_norm(x, w.shape, w, b)
 
+    def join_channels(self, *images):
+        return self.torch.cat(images, 1)
+
     def images(self, x):
-        return x
+        return x.contiguous(memory_format=self.torch.channels_last)
 
     def max_pool(self, x):
         return self.f.max_pool2d(x, 2)

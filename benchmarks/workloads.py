@@ -1,6 +1,7 @@
-"""The six models, each written once over an engine's functions `e` (see `engines.py`)."""
+"""The eight models, each written once over an engine's functions `e` (see `engines.py`)."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class Maker:
 
     def layer(self, name, outputs, *inputs):
         self.parameters[f"{name}.w"] = self.normal(outputs, *inputs, scale=np.prod(inputs) ** -0.5)
+        self.parameters[f"{name}.b"] = self.normal(outputs, scale=0.01)
+
+    def transposed(self, name, inputs, outputs, *taps):
+        self.layer(name, inputs, outputs, *taps)
         self.parameters[f"{name}.b"] = self.normal(outputs, scale=0.01)
 
     def layers(self, first, *hidden, last):
@@ -125,6 +130,67 @@ def cnn(make):
     return Workload(loss, make.parameters, (make.normal(n, 1, 28, 28), make.labels(10, n)))
 
 
+def unet(make):
+    n, widths, classes = make.scale_batch(8), [*map(make.width, (16, 32, 64))], 4
+
+    def block(e, p, x, name):
+        for part in (f"{name}.first", f"{name}.second"):
+            x = e.relu(e.batch_norm(e.conv(x, p[part], None, padding=1), *of(p, f"{part}.norm")))
+        return x
+
+    def loss(e, p, x, y):
+        x, skips = e.images(x), []
+        for level in range(len(widths) - 1):
+            skips.append(block(e, p, x, f"down{level}"))
+            x = e.max_pool(skips[-1])
+        x = block(e, p, x, f"down{len(skips)}")
+        for level in reversed(range(len(skips))):
+            x = e.conv_transpose(x, *of(p, f"enlarge{level}"), stride=2)
+            x = block(e, p, e.join_channels(skips[level], x), f"up{level}")
+        return e.pixel_cross_entropy(e.conv(x, *of(p, "out")), y)
+
+    def add_block(name, inputs, outputs):
+        for part, size in ((f"{name}.first", inputs), (f"{name}.second", outputs)):
+            make.parameters[part] = make.normal(outputs, size, 3, 3, scale=(9 * size) ** -0.5)
+            make.norm(f"{part}.norm", outputs)
+
+    for level, (inputs, outputs) in enumerate(pairwise([3, *widths])):
+        add_block(f"down{level}", inputs, outputs)
+    for level, (narrow, wide) in enumerate(pairwise(widths)):
+        make.transposed(f"enlarge{level}", wide, narrow, 2, 2)
+        add_block(f"up{level}", 2 * narrow, narrow)
+    make.layer("out", classes, widths[0], 1, 1)
+    batch = make.normal(n, 3, 64, 64), make.labels(classes, n, 64, 64)
+    return Workload(loss, make.parameters, batch)
+
+
+def vae(make):
+    n, narrow, wide, latent = make.scale_batch(64), make.width(32), make.width(64), 16
+    halving = {"stride": 2, "padding": 1}
+
+    def loss(e, p, x, noise):
+        h = x = e.images(x)
+        for name in ("first", "second"):
+            h = e.relu(e.conv(h, *of(p, name), **halving))
+        moments = e.linear(e.flatten_images(h), *of(p, "encode"))
+        mean, log_variance = moments[:, :latent], moments[:, latent:]
+        z = mean + noise * e.exp(0.5 * log_variance)
+        h = e.images(e.relu(e.linear(z, *of(p, "decode"))).reshape(n, wide, 7, 7))
+        h = e.relu(e.conv_transpose(h, *of(p, "third"), **halving))
+        logits = e.conv_transpose(h, *of(p, "fourth"), **halving)
+        divergence = 0.5 * (mean**2 + e.exp(log_variance) - 1 - log_variance).sum()
+        return (e.total_binary_cross_entropy(logits, x) + divergence) / n
+
+    make.layer("first", narrow, 1, 4, 4)
+    make.layer("second", wide, narrow, 4, 4)
+    make.layer("encode", 2 * latent, wide * 7 * 7)
+    make.layer("decode", wide * 7 * 7, latent)
+    make.transposed("third", wide, narrow, 4, 4)
+    make.transposed("fourth", narrow, 1, 4, 4)
+    images = make.random.random((n, 1, 28, 28)).astype(make.dtype)
+    return Workload(loss, make.parameters, (images, make.normal(n, latent)))
+
+
 def gpt(make):
     n, heads, tokens, words = make.scale_batch(16), 4, 64, 96
     size = heads * make.width(32)
@@ -156,7 +222,7 @@ def gpt(make):
     return Workload(loss, make.parameters, batch)
 
 
-WORKLOADS = {each.__name__: each for each in (toy, mlp, pinn, rnn, cnn, gpt)}
+WORKLOADS = {each.__name__: each for each in (toy, mlp, pinn, rnn, cnn, unet, vae, gpt)}
 
 # The ways in which every workload can be varied, as arguments of `Maker`.
 VARIANTS = {
@@ -179,6 +245,7 @@ def step_flops(name):
 
     from .engines import Nts
 
+    nts.set_num_threads(1)  # this only counts, so it leaves the cores alone
     step = Nts().train_step(build(name))
     with nts.profile() as profile:
         step()
