@@ -6,6 +6,8 @@ from importlib import import_module
 import numpy as np
 import pytest
 
+import autograd_nts as nts
+
 from .processes import ROOT, run_python
 
 FOLDER = ROOT / "tutorials"
@@ -73,6 +75,16 @@ def test_gpt2_on_the_users_text(tutorial, tmp_path):
     (tmp_path / "my text.txt").write_text("Grüße aus Köln. " * 60, encoding="utf-8")
     output = tutorial("gpt2.py", "--text", "my text.txt")
     assert figure("after", output) < figure("before", output) / 2
+
+
+def test_gpt2_with_a_cache_compiles_once_and_computes_the_same(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(FOLDER)
+    model, tokens = import_module("gpt2").tiny()[0], np.array([3, 1, 4, 1, 5])
+    caches = model.empty_caches(6)
+    step = nts.jit(nts.no_grad()(lambda *at: print("traced") or model.next_logits(*at, caches)))
+    found = [step(token, place).numpy() for token, place in zip(tokens, np.arange(5), strict=True)]
+    np.testing.assert_allclose(found, model(tokens[None]).numpy()[0], atol=1e-4)
+    assert capsys.readouterr().out == "traced\n"
 
 
 def test_gpt2_loads_and_computes_as_transformers_does(tmp_path, monkeypatch):

@@ -30,10 +30,17 @@ class Block(nn.Module):
             {"c_fc": nn.Linear(width, 4 * width), "c_proj": nn.Linear(4 * width, width)}
         )
 
-    def forward(self, x):
+    def forward(self, x, cache=None, place=None):
+        """With a `cache` of the earlier keys and values, `x` is the one token at `place`."""
         parts = self.attn["c_attn"](self.ln_1(x)).reshape(*x.shape[:2], 3, self.heads, -1)
         q, k, v = parts.transpose(2, 0, 3, 1, 4)  # each is passage, head, place, width
-        mixed = nts.scaled_dot_product_attention(q, k, v, is_causal=True)
+        if cache is None:
+            mixed = nts.scaled_dot_product_attention(q, k, v, is_causal=True)
+        else:
+            keys, values = cache
+            keys[:, :, place], values[:, :, place] = k[:, :, 0], v[:, :, 0]
+            written = nts.arange(keys.shape[2]) <= place
+            mixed = nts.scaled_dot_product_attention(q, keys, values, written)
         x = x + self.attn["c_proj"](mixed.swapaxes(1, 2).reshape(x.shape))
         return x + self.mlp["c_proj"](nts.gelu(self.mlp["c_fc"](self.ln_2(x)), approximate="tanh"))
 
@@ -45,10 +52,22 @@ class GPT2(nn.Module):
         self.h = nn.Sequential(*(Block(n_embd, n_head) for _ in range(n_layer)))
         self.ln_f = nn.LayerNorm(n_embd)
 
-    def forward(self, tokens, places=slice(None)):
-        """The logits of the token after each of `places`."""
+    def forward(self, tokens):
+        """The logits of the token after each."""
         x = self.h(self.wte(tokens) + self.wpe.weight[: tokens.shape[1]])
-        return self.ln_f(x[:, places]) @ self.wte.weight.T
+        return self.ln_f(x) @ self.wte.weight.T
+
+    def empty_caches(self, length):
+        """Room for each block's keys and values, of one text."""
+        shape = (1, self.h[0].heads, length, self.wte.embedding_dim // self.h[0].heads)
+        return [(nts.zeros(shape, "float32"), nts.zeros(shape, "float32")) for _ in self.h]
+
+    def next_logits(self, token, place, caches):
+        """The same for one token. The caches stand for those before it, and take it in."""
+        x = (self.wte(token) + self.wpe(place))[None, None]
+        for block, cache in zip(self.h, caches, strict=True):
+            x = block(x, cache, place)
+        return self.ln_f(x[0, 0]) @ self.wte.weight.T
 
 
 def load(folder):
@@ -81,14 +100,23 @@ def tiny():
 
 def generate(model, prompt, count=30):
     """Draws each next token from the 20 likeliest."""
-    # Attention is causal, so the text can be padded to its full length, and `jit` traces once.
-    tokens, random = np.array([prompt + [0] * count]), np.random.default_rng(0)
-    likeliest = nts.jit(nts.no_grad()(lambda tokens, at: nts.topk(model(tokens, at)[0], 20)))
-    for place in trange(len(prompt), len(prompt) + count, desc="writing", unit="token"):
-        logits, choices = likeliest(tokens, np.int64(place - 1))  # a Python int would trace again
-        drawn = np.argmax(logits.numpy() + 0.8 * random.gumbel(size=20))
-        tokens[0, place] = choices.numpy()[drawn]
-    return tokens[0].tolist()
+    tokens, random = list(prompt), np.random.default_rng(0)
+    caches = model.empty_caches(len(prompt) + count)
+
+    # The caches have their full length from the start, and are written in place. So no shape
+    # changes as the text grows, and this compiles once.
+    @nts.jit
+    @nts.no_grad()
+    def likeliest(token, place):
+        return nts.topk(model.next_logits(token, place, caches), 20)
+
+    for place in trange(len(prompt) + count - 1, desc="writing", unit="token"):
+        # NumPy's integers are run-time values. Each new Python int would trace again.
+        logits, choices = likeliest(np.int64(tokens[place]), np.int64(place))
+        if place + 1 == len(tokens):
+            drawn = np.argmax(logits.numpy() + 0.8 * random.gumbel(size=20))
+            tokens.append(int(choices[drawn]))
+    return tokens
 
 
 def fine_tune(model, passages, steps, rate):
