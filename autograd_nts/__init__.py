@@ -16,6 +16,7 @@ from .ops import *
 from .ops import __all__ as _array_functions
 from .runtime.threads import get_num_threads
 from .transforms.branches import cond, switch
+from .transforms.callback import pure_callback
 from .transforms.checkpoint import checkpoint
 from .transforms.custom_vjp import custom_vjp
 from .transforms.forward import jvp
@@ -63,7 +64,7 @@ __all__ = [
     *("Layout", "OpCode", "Tensor", "kernels", "op_name"),
     *("grad", "gradients", "no_grad", "value_and_grad", "vjp", "jvp", "vmap"),
     *("checkpoint", "custom_vjp", "gradcheck", "hessian", "hvp", "jacobian"),
-    *("cond", "fori_loop", "scan", "switch", "while_loop"),
+    *("cond", "fori_loop", "scan", "switch", "while_loop", "pure_callback"),
     *("get_num_threads", "jit", "set_num_threads"),
     *("extern", "fluid", "linalg", "niutrans", "random", "data", "distributed", "nn", "optim"),
     *("Graph", "make_graph", "detect_nan", "profile", "load", "save", "from_dlpack"),
