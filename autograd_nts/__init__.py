@@ -8,13 +8,14 @@ from . import extern, fluid, kernels, linalg, niutrans, random
 from .core.hooks import hooks as _hooks
 from .core.mode import no_grad
 from .core.tensor import Tensor
-from .interop import numpy_protocols as _numpy_protocols
+from .interop import operands as _operands
 from .interop.dlpack import from_dlpack
 from .names.layouts import Layout
 from .names.opcodes import OpCode, op_name
 from .ops import *
 from .ops import __all__ as _array_functions
 from .runtime.threads import get_num_threads
+from .transforms import tensor_hooks as _tensor_hooks
 from .transforms.branches import cond, switch
 from .transforms.callback import pure_callback
 from .transforms.checkpoint import checkpoint

@@ -29,7 +29,7 @@ class Training:
         self.optimizer = optim.AdamW(self.model.parameters(), 0.05, eps=1e-4)
         self.schedule = optim.lr_scheduler.CosineAnnealingLR(self.optimizer, 12)
         self.parts = {"model": self.model, "optimizer": self.optimizer, "schedule": self.schedule}
-        self.run_step = run(self.step)
+        self.run_step = run(self.step, assume_constant=[self.traces])
 
     def step(self, tokens, labels):
         self.traces.append(None)
@@ -61,7 +61,7 @@ def compiled():
 def test_a_compiled_run_traces_once_and_equals_the_eager_one(compiled):
     training, state = compiled
     assert len(training.traces) == 1
-    assert_allclose(state, Training(lambda f: f).epochs(4), atol=1e-9)
+    assert_allclose(state, Training(lambda f, **_: f).epochs(4), atol=1e-9)
 
 
 def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(compiled, tmp_path):

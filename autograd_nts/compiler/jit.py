@@ -1,13 +1,10 @@
-"""`jit`: picks the trace that fits a call, or makes one."""
+"""`jit`: picks the trace that fits a call, or makes one, or runs the function plainly."""
 
 from __future__ import annotations
 
 import inspect
-import os
 import sys
-import threading
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial, update_wrapper
 from itertools import count
@@ -16,62 +13,50 @@ from types import MethodType
 from typing import Any
 from weakref import WeakSet
 
-from ..core.errors import located, user_line
+import numpy as np
+
+from ..core.errors import located
 from ..core.hooks import hooks
-from ..core.levels import REQUIRES_GRAD
+from ..core.lending import Lent
+from ..core.locks import exclusively
 from ..core.mode import current
-from ..core.numbers import standing_for
-from ..core.tensor import Tensor, as_tensor, as_value
-from ..core.trees import Tree, flatten
+from ..core.tensor import Number, Tensor, View
+from ..core.trees import Static
+from ..core.value import value_of
 from ..kernels import registry
 from ..ops.arguments import integers
 from ..runtime import threads
-from .entry import Aliased, Entry
-from .fast_path import MISS, FastPath, fast_path, missing
-from .guards import Guards
-from .signature import RUN_TIME, Static, describe, difference, scan, take_apart
+from .advice import Advice, refusal
+from .budget import Budget
+from .entry import Entry, check_writable, run_once
+from .generated import MISS, Code, Shortcut, generate, missing
+from .observer import Obstacle
+from .recording import Recording, Unfaithful
+from .rules import instructions_in
+from .signature import AsGiven, Call, as_argument
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
-MOST_TRACES = 64
-TRACES_BEFORE_WARNING = 10
-CALLS_BEFORE_FAST_PATH = 3  # writing one takes milliseconds
+MOST_TRACES = 256
+MOST_ALIKE = 8  # with one signature: a call tests them in turn
+MOST_FIRST_USES = 4  # calls in a row that may each set up something else
+_READY = frozenset((Tensor, Number, View, int, bool, str, type(None)))
 _clock = count()
 _compiled: WeakSet[Compiled] = WeakSet()
 
 
-class Retracing(RuntimeWarning, UserWarning):
-    """A compiled function is traced again and again."""
-
-
 def _forget_all() -> None:
     for each in list(_compiled):
-        each._entries, each._fast_path, each._traces = {}, missing, 0
-
-
-def _unlock_all() -> None:
-    """A thread that held a lock does not exist in the child of a fork."""
-    for each in list(_compiled):
-        each._lock = threading.RLock()
+        each._forget()
 
 
 registry.on_change.append(_forget_all)
-os.register_at_fork(after_in_child=_unlock_all)
 
 
 def set_num_threads(count: int) -> None:
     """Run the CPU's kernels on `count` threads. Results repeat bit for bit at a fixed count."""
     threads.choose(count)
     registry.changed()
-
-
-def _as_traced(leaf: Any) -> Any:
-    is_data = isinstance(leaf, RUN_TIME) and not isinstance(leaf, Tensor)
-    return standing_for(leaf, as_value(as_tensor(leaf))) if is_data else leaf
-
-
-def _tensors_in(tree: Any) -> dict[int, Tensor]:
-    return {id(leaf): leaf for leaf in flatten(tree)[0] if isinstance(leaf, Tensor)}
 
 
 def _static_arguments(
@@ -90,16 +75,31 @@ def _static_arguments(
 class Compiled:
     """A function that `jit` has wrapped."""
 
-    def __init__(self, f: Callable[..., Any], numbers: Sequence[int], names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        numbers: Sequence[int],
+        names: Sequence[str],
+        strict: bool = False,
+        assumed: Sequence[Any] = (),
+    ) -> None:
         update_wrapper(self, f, updated=())
-        self._f = f
+        self._f, self._strict, self._assumed = f, strict, assumed
         self._numbers, self._names = _static_arguments(f, numbers, names)
-        self._entries: dict[Any, list[Entry]] = {}
-        self._fast_path: FastPath = missing  # of the trace that ran last
-        self._lock = threading.RLock()
-        self._latest: dict[str, list[str]] = {}  # the arguments of the last trace, in words
-        self._traces, self._warned = 0, False
+        self._advice = Advice(f)
+        self._token = Tensor(value_of(0))  # claimed while tracing, and by calls that change state
+        self._forget()
         _compiled.add(self)
+
+    def _forget(self) -> None:
+        self._entries: dict[Hashable, list[tuple[Entry, Code]]] = {}
+        self._shortcut: Shortcut = missing  # of the trace that ran last
+        self._budget = Budget()
+        self._obstacles: dict[Hashable, list[set[str]]] = {}  # of each signature's latest traces
+        self._plain: set[Hashable] = set()  # the signatures that no trace can stand for
+        self._as_given: set[int | str] = set()  # the arguments whose contents it changes
+        self._apart: set[int] = set()  # see `Recording`
+        self._always_traced = self._strict
 
     def __get__(self, instance: Any, _: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -109,7 +109,7 @@ class Compiled:
         with suppress(AttributeError):
             if attrgetter(name)(sys.modules.get(self.__module__)) is self:  # it decorates
                 return name
-        return Compiled, (self._f, [*self._numbers], [*self._names])
+        return type(self), (self._f, [*self._numbers], [*self._names], self._strict, self._assumed)
 
     def _marked(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         static = {n % len(args) for n in self._numbers if -len(args) <= n < len(args)}
@@ -118,110 +118,233 @@ class Compiled:
             {name: Static(x) if name in self._names else x for name, x in kwargs.items()},
         )
 
-    def _call(self, structure: Tree, leaves: Iterable[Any]) -> Any:
-        args, kwargs = structure.build(x.value if isinstance(x, Static) else x for x in leaves)
-        given = _tensors_in((args, kwargs))
-        result = self._f(*args, **kwargs)
-        if (new := _tensors_in((args, kwargs)).keys() - given) and new - {*_tensors_in(result)}:
-            message = (
-                "a compiled function put a tensor into a container among its arguments, which the "
-                "caller will not see: return the container, or change its tensors in place"
-            )
-            warnings.warn_explicit(message, RuntimeWarning, *user_line()[:2])
-        return result
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._numbers or self._names:
             args, kwargs = self._marked(args, kwargs)
-        if (result := self._fast_path(args, kwargs, self._lock)) is not MISS:
+        if (result := self._shortcut(args, kwargs)) is not MISS:
             return result
         if current().trace is not None:  # the enclosing trace takes the function in
-            leaves, structure = take_apart(args, kwargs)
-            return self._call(structure, map(_as_traced, leaves))
-        with self._lock:
-            entry, leaves = self._entry(args, kwargs)
-            entry.calls += 1
-            if entry.calls == CALLS_BEFORE_FAST_PATH:
-                entry.fast_path = fast_path(entry, flatten((args, kwargs))[1], leaves)
-            self._fast_path = entry.fast_path or missing
-            if entry.stateful:
-                return entry.run(leaves)
-        return entry.run(leaves)
-
-    def _entry(self, args: Arguments, kwargs: Keywords) -> tuple[Entry, list[Any]]:
-        """The trace for a call, and the call's leaves."""
-        mode, change = current(), None
-        leaves: list[Any] = []
-        parts: list[Any] = [mode.paused & REQUIRES_GRAD, mode.nested, len(args)]
-        scan((*args, kwargs) if kwargs else args, leaves, parts)
-        for entry in self._entries.get(key := tuple(parts), ()):
-            if not (stale := entry.stale(leaves)):
-                break
-            change = change or stale
-        else:
-            structure = flatten((args, kwargs))[1]
-            self._count_trace(structure, leaves, change)
-            entry = self._trace(structure, leaves)
-            self._keep(key, entry)
-        entry.used = next(_clock)
-        return entry, leaves
-
-    def _trace(self, structure: Tree, leaves: Sequence[Any]) -> Entry:
-        roots = [leaf.value for leaf in leaves if isinstance(leaf, Static)]
-        roots += structure.kinds()  # their methods may name variables
-        call, pinned = partial(self._call, structure), set[int]()
+            return self._plainly(args, kwargs)
+        call = Call(args, kwargs)
         while True:
-            try:
-                return Entry(call, leaves, Guards(self._f, roots), pinned)
-            except Aliased as aliased:
-                pinned |= aliased.positions
+            for entry, code in (entries := self._entries).get(call.key, ()):
+                if (result := code.run(args, kwargs, *call.leaves)) is not MISS:
+                    entry.used, self._shortcut = next(_clock), code.shortcut
+                    if self._obstacles:
+                        self._obstacles.pop(call.key, None)
+                    return result
+            then = exclusively([self._token], self._on_miss, call, entries)
+            if then and (result := then()) is not MISS:
+                return result
+            if then:  # another thread has changed something that the new trace assumes
+                return self._plainly(args, kwargs)
 
-    def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
-        kept = [(key, each) for key, entries in self._entries.items() for each in entries]
-        kept.sort(key=lambda pair: -pair[1].used)
-        self._entries, self._fast_path = {key: [entry]}, missing
-        for key, each in kept[: MOST_TRACES - 1]:
-            self._entries.setdefault(key, []).append(each)
+    def _plainly(self, args: Arguments, kwargs: Keywords) -> Any:
+        """`f` itself, on tensors."""
+        for n, x in enumerate(args):
+            if type(x) not in _READY and not (n in self._as_given and type(x) in (list, dict)):
+                break
+        else:
+            if not kwargs:
+                return self._f(*args)
+        arrays: list[tuple[np.ndarray, Tensor, Any]] = []
 
-    def _count_trace(self, structure: Tree, leaves: Sequence[Any], change: str | None) -> None:
-        self._traces += 1
-        if self._traces < TRACES_BEFORE_WARNING - 1 or self._warned:
+        def convert(leaf: Any) -> Any:
+            given = as_argument(leaf)
+            if type(leaf) is np.ndarray:
+                arrays.append((leaf, given, given._value))
+            return given
+
+        if self._as_given:
+            args, kwargs = self._left_as_given(args, kwargs)
+        lent = Lent((args, kwargs), convert)
+        try:
+            return self._f(*lent.copy[0], **lent.copy[1])
+        finally:
+            lent.give_back()
+            for array, tensor, value in arrays if current().trace is None else ():
+                if tensor._value.data is not value.data:
+                    check_writable(array, [each for each, *_ in arrays])
+                    array[...] = tensor._value.array()
+
+    def _left_as_given(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        """A container that `f` changes may keep growing, so it is not searched for arrays."""
+
+        def marked(key: int | str, x: Any) -> Any:
+            return AsGiven(x) if key in self._as_given and isinstance(x, (list, dict)) else x
+
+        return tuple(map(marked, count(), args)), {key: marked(key, x) for key, x in kwargs.items()}
+
+    def _on_miss(self, call: Call, tried: Any) -> Callable[[], Any] | None:
+        """Trace the call if that is worth it, and give what then makes the call."""
+        if tried is not self._entries:  # another thread has made a trace
+            return None
+        plainly = partial(self._plainly, call.args, call.kwargs)
+        if call.key in self._plain or None in self._plain:
+            return plainly
+        alike = [entry for entry, _ in self._entries.get(call.key, ())]
+        is_new = call.key not in self._budget.waiting
+        may_trace = self._always_traced or self._budget.allows(call.key, next(_clock), self._oldest)
+        if is_new or may_trace:
+            self._advice.count_miss(call, alike)
+        if not may_trace:
+            return plainly
+        recording = Recording(self._f, call, self._assumed, self._apart)
+        self._shortcut = missing
+        try:
+            return self._trace(recording)
+        except Unfaithful as unfaithful:
+            recording.undo()
+            if effects := recording.effects:
+                raise refusal(self._f, unfaithful.obstacle, also=effects[0]) from None
+            self._budget.charge(0)
+            self._judge(recording, [unfaithful.obstacle])
+            return plainly
+        except BaseException:
+            recording.undo()
+            raise
+
+    def _oldest(self) -> int:
+        """When the trace that a new one would push out was last used."""
+        used = [entry.used for each in self._entries.values() for entry, _ in each]
+        return min(used) if len(used) >= MOST_TRACES else -1
+
+    def _trace(self, recording: Recording) -> Callable[[], Any]:
+        call = recording.call
+        recording.run()
+        self._budget.charge(len(recording.staged.program.instructions))
+        self._advice.look_for_long_loop(recording.staged)
+        operators = (x.operator for _, x in instructions_in(recording.staged.program))
+        self._always_traced |= any(x and x.collective for x in operators)  # all ranks must agree
+        if recording.obstacles:
+            self._judge(recording, recording.obstacles)
+            result = run_once(recording)
+            return lambda: result
+        growth = recording.growth()
+        recording.undo()
+        if growth:
+            self._judge(recording, growth)
+        else:
+            self._obstacles.pop(call.key, None)
+        entry = Entry(recording)
+        self._apart |= entry.only_read
+        self._keep(call.key, entry, code := generate(entry, call, self._token))
+        return partial(code.run, call.args, call.kwargs, *call.leaves)
+
+    def _judge(self, recording: Recording, obstacles: list[Obstacle]) -> None:
+        """A first call may fill caches and make state. What a second does again, all will do."""
+        key = None if recording.changed_arguments else recording.call.key  # which then changes too
+        earlier = self._obstacles.setdefault(key, [])
+        lasting = [x for x in obstacles if earlier and x.what in earlier[-1]]
+        sets_up = any(x.first_use for x in obstacles)
+        if len(earlier) >= MOST_FIRST_USES or (self._strict and not sets_up):
+            lasting = lasting or obstacles
+        earlier.append({x.what for x in obstacles})
+        if not lasting:
             return
-        before, self._latest = self._latest, describe(self._f, structure, leaves)
-        if self._traces < TRACES_BEFORE_WARNING:
-            return
-        self._warned = True
-        change = change or difference(before, self._latest) or "no_grad or a transform around it"
-        message = (
-            f"jit has traced {getattr(self, '__name__', 'a function')} {self._traces} times. What "
-            f"changed last: {change}. Pass changing numbers as float or array arguments, and keep "
-            "shapes to a few"
-        )
-        warnings.warn_explicit(message, Retracing, *user_line()[:2])
+        del self._obstacles[key]
+        if self._strict:
+            raise refusal(self._f, lasting[0])
+        self._advice.warn_of_plain_run(lasting[0], self._always_traced)
+        if not self._always_traced:
+            self._plain.add(key)
+            self._as_given |= recording.changed_arguments
+            if key is None or not any(self._entries.keys() - {key}):
+                self._shortcut = self._plainly
+
+    def _keep(self, key: Hashable, entry: Entry, code: Code) -> None:
+        entry.used = next(_clock)
+        kept = [(key, pair) for key, pairs in self._entries.items() for pair in pairs]
+        kept.sort(key=lambda each: -each[1][0].used)
+        entries = {key: [(entry, code)]}
+        for key, pair in kept[: MOST_TRACES - 1]:
+            if len(alike := entries.setdefault(key, [])) < MOST_ALIKE:
+                alike.append(pair)
+        self._entries = entries
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Any:
         """The graph that a call with these arguments runs, after optimisation."""
-        args, kwargs = self._marked(args, kwargs)
-        with self._lock:
-            entry, leaves = self._entry(args, kwargs)
-            return hooks.graph_module().compiled_graph(
-                entry, leaves, self._f, flatten((args, kwargs))[1]
-            )
+        call = Call(*self._marked(args, kwargs))
+        recording = Recording(self._f, call, self._assumed, range(len(call.leaves)))
+
+        def trace() -> Entry:
+            try:
+                recording.run(ignoring_obstacles=True)
+            except Unfaithful as unfaithful:
+                raise refusal(self._f, unfaithful.obstacle) from None
+            finally:
+                recording.undo()
+            return Entry(recording)
+
+        entry = exclusively([self._token], trace)
+        return hooks.graph_module().compiled_graph(entry, call.leaves, self._f, call.structure)
+
+
+class CompiledObject:
+    """A compiled layer, or another object that can be called. All else about it is the object's."""
+
+    __slots__ = ("__weakref__", "_compiled")
+
+    def __init__(self, compiled: Compiled) -> None:
+        object.__setattr__(self, "_compiled", compiled)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(*args, **kwargs)
+
+    def graph(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled.graph(*args, **kwargs)
+
+    def __reduce_ex__(self, _: object) -> Any:
+        return CompiledObject, (self._compiled,)
+
+    def __getattr__(self, name: str) -> Any:
+        inner = self._compiled._f
+        found = inner if name == "__wrapped__" else getattr(inner, name)
+        if not (inspect.ismethod(found) and found.__self__ is inner):
+            return found
+
+        def method(*args: Any, **kwargs: Any) -> Any:  # `model = model.eval()` stays compiled
+            return self if (result := found(*args, **kwargs)) is inner else result
+
+        return update_wrapper(method, found)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._compiled._f, name, value)
+
+    def __repr__(self) -> str:
+        return f"jit({self._compiled._f!r})"
+
+    # With these it can be a layer of another model.
+    __class__ = property(lambda self: type(self._compiled._f))
+    __dict__ = property(lambda self: vars(self._compiled._f))
 
 
 def jit(
     f: Callable[..., Any] | None = None,
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Sequence[str] = (),
+    *,
+    strict: bool = False,
+    assume_constant: Sequence[Any] = (),
 ) -> Any:
     """`f`, traced once per signature and then run as native code. It may be a whole train step.
 
     Arrays, NumPy scalars and Python floats are run-time values. Ints, bools, strings, `None`, other
     objects and the static arguments select a trace.
+
+    A call gives what `f` gives, and leaves the same state. Where no trace can do that, `f` runs
+    plainly, with one warning; with `strict` it raises. The objects that `assume_constant` lists are
+    not watched for changes.
     """
+    if not isinstance(assume_constant, (list, tuple, set, frozenset)):
+        raise located(TypeError("assume_constant is a list of objects: write [x] in place of x"))
     if f is None:
-        return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
+        options: Keywords = {"strict": strict, "assume_constant": assume_constant}
+        return partial(
+            jit, static_argnums=static_argnums, static_argnames=static_argnames, **options
+        )
     if not callable(f):
         raise located(TypeError(f"jit takes a function, not {type(f).__name__}"))
     names = [static_argnames] if isinstance(static_argnames, str) else [*static_argnames]
-    return Compiled(f, integers(static_argnums), names)
+    compiled = Compiled(f, integers(static_argnums), names, strict, tuple(assume_constant))
+    return CompiledObject(compiled) if hasattr(f, "state_dict") else compiled

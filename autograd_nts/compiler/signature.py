@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from ..core.labels import Labelled, same_labels
+from ..core.lending import is_container
 from ..core.levels import REQUIRES_GRAD, Level
 from ..core.mode import current
-from ..core.numbers import Number
-from ..core.tensor import Tensor, as_tensor
+from ..core.numbers import Number, standing_for
+from ..core.tensor import Tensor, View, as_tensor, as_value
 from ..core.trace import is_leaf
-from ..core.trees import Tree, flatten
+from ..core.trees import LEAF, Static, Tree, flatten
 from ..core.value import Symbol, Value
 
 RUN_TIME = (np.ndarray, Tensor, float, np.number, np.bool_)
@@ -20,26 +24,7 @@ _SCALARS = frozenset((float, *(np.dtype(code).type for code in "?efdgFDGbhilqBHI
 _PLAIN = frozenset((int, bool, str))
 
 
-class Static:
-    """An argument that selects a trace. One that cannot be hashed is known by its identity."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-        self.leaves, structure = flatten(value)  # kept, so that nothing else takes their ids
-        self.key = (structure, *map(_static_key, self.leaves))
-
-
 _KNOWN = {np.ndarray, Static, *_SCALARS, *_PLAIN}
-
-
-def _static_key(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.shape, value.dtype, value.tobytes()
-    if isinstance(value, slice):
-        return slice, *map(_static_key, (value.start, value.stop, value.step))
-    if isinstance(value, Tensor) or type(value).__hash__ is None:
-        return id(value)
-    return type(value), repr(value) if isinstance(value, (float, np.floating)) else value
 
 
 def _as_leaf(leaf: Any) -> Any:
@@ -50,13 +35,27 @@ def _as_leaf(leaf: Any) -> Any:
     if isinstance(leaf, float):
         return float(leaf)
     is_array = hasattr(kind, "__array__") and not isinstance(leaf, (np.generic, type))
-    return as_tensor(leaf) if is_array else Static(leaf)
+    return standing_for(leaf, as_value(leaf)) if is_array else Static(leaf)
 
 
-def take_apart(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Tree]:
-    """The leaves of a call's arguments, and the structure of `(args, kwargs)`."""
-    leaves, structure = flatten((args, kwargs))
-    return [*map(_as_leaf, leaves)], structure
+class AsGiven(Static):
+    """An argument that is passed on without a look."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def as_argument(leaf: Any) -> Any:
+    """What the function gets for a leaf, when it is not traced on its own."""
+    if isinstance(leaf, Static) or isinstance(leaf := _as_leaf(leaf), Static):
+        return leaf.value
+    is_data = isinstance(leaf, RUN_TIME) and not isinstance(leaf, Tensor)
+    return standing_for(leaf, as_value(as_tensor(leaf))) if is_data else leaf
+
+
+def memory_of(tensor: Any) -> Any:
+    """The tensor that owns the elements."""
+    return tensor._base if type(tensor) is View and tensor._base is not None else tensor
 
 
 def role(mask: int) -> Any:
@@ -72,10 +71,33 @@ def _differentiable(value: Value) -> Any:
     return (value.spec, kind, is_leaf(value)) if (kind := role(value.mask)) else value.spec
 
 
-def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
-    """Add the leaves that `take_apart` would give to `leaves`, and what selects a trace to `key`.
+def _anonymous(leaves: list[Any], key: list[Any]) -> None:
+    """A trace of tables depends on which of their labels are the same, not on what those are."""
+    known: list[Any] = []
+    for n, leaf in enumerate(leaves):
+        if type(leaf) is Labelled:
+            labels = []
+            for own in leaf._labels:
+                known += [] if own is None or any(same_labels(own, x) for x in known) else [own]
+                labels.append(next((n for n, x in enumerate(known) if same_labels(own, x)), None))
+            leaves[n] = Labelled(
+                tuple([x if x is None else _Label(x) for x in labels]), leaf._value
+            )
+            key.append(tuple(labels))
 
-    Every call runs this, so it builds no structure for the usual containers.
+
+@cache
+class _Label:
+    """Stands for the labels of an axis of an argument."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
+    """Add the leaves of the arguments to `leaves`, and what selects a trace to `key`.
+
+    It builds no structure for the usual containers.
     """
     for item in items:
         kind = type(item)
@@ -84,8 +106,8 @@ def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
             if type(value.data) is Symbol:
                 raise value.data.trace.unknown(value.spec)
             key.append(_differentiable(value) if value.mask else value.spec)
-            if kind is Number:
-                key.append(None)
+            if kind is Number or kind is Labelled or (kind is View and item._base is not None):
+                key.append(kind)
         elif kind is np.ndarray:
             key += item.shape, item.dtype
         elif kind is dict:
@@ -108,6 +130,66 @@ def scan(items: Iterable[Any], leaves: list[Any], key: list[Any]) -> None:
         leaves.append(item)
 
 
+class Call:
+    """The arguments of one call, taken apart. Calls with the same `key` can share a trace."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs, mode = args, kwargs, current()
+        self.leaves: list[Any] = []
+        key: list[Any] = [mode.paused & REQUIRES_GRAD, mode.nested, len(args)]
+        scan((*args, kwargs) if kwargs else args, self.leaves, key)
+        if Labelled in map(type, self.leaves):
+            _anonymous(self.leaves, key)
+        self.key = tuple(key)
+
+    @cached_property
+    def structure(self) -> Tree:
+        return flatten((self.args, self.kwargs))[1]
+
+    def _paths(self, f: Callable[..., Any]) -> Iterator[tuple[str, Tree]]:
+        """How the user knows each argument and its parts, outermost first."""
+        (positional, named), names = self.structure.children, _parameters(f)
+        numbered = (names[n] if n < len(names) else f"args[{n}]" for n in range(len(self.args)))
+        yield "args", self.structure
+        for whole, own in ((positional, numbered), (named, named.keys)):
+            yield "args", whole
+            for name, tree in zip(own, whole.children, strict=True):
+                yield from _parts(name, tree)
+
+    def argument_of(self, container: int) -> int | str:
+        """The position or the name of the argument in which the container of this number lies."""
+        keys: Any
+        for whole, keys in zip(self.structure.children, (count(), self.kwargs), strict=True):
+            container -= 1
+            for key, tree in zip(keys, whole.children, strict=False):
+                if (
+                    container := container - sum(is_container(x) for _, x in _parts("", tree))
+                ) <= 0:
+                    return key
+        raise IndexError(container)
+
+    def names(self, f: Callable[..., Any]) -> list[str]:
+        return [name for name, tree in self._paths(f) if tree.kind is None]
+
+    def container_names(self, f: Callable[..., Any]) -> list[str]:
+        return [name for name, tree in self._paths(f) if is_container(tree)]
+
+
+def _parts(name: str, tree: Tree) -> Iterator[tuple[str, Tree]]:
+    yield name, tree
+    for n, child in enumerate(tree.children if is_container(tree) else ()):
+        key = tree.keys[n] if tree.keys else n
+        is_item = issubclass(tree.kind, (dict, list, tuple))
+        yield from _parts(f"{name}[{key!r}]" if is_item else f"{name}.{key}", child)
+    if tree.kind and not is_container(tree):
+        yield from ((name, LEAF) for x in tree.nodes() for y in x.children if y.kind is None)
+
+
+def _parameters(f: Callable[..., Any]) -> Sequence[str]:
+    code = getattr(f, "__code__", None)
+    return code.co_varnames[hasattr(f, "__self__") : code.co_argcount] if code else ()
+
+
 def _described(leaf: Any) -> str:
     if isinstance(leaf, np.ndarray):
         return f"{leaf.dtype}[{','.join(map(str, leaf.shape))}]"
@@ -120,11 +202,10 @@ def _described(leaf: Any) -> str:
     return f"a {type(leaf).__name__}" if type(leaf) in _SCALARS else repr(leaf)[:60]
 
 
-def describe(f: Callable[..., Any], structure: Tree, leaves: Sequence[Any]) -> dict[str, list[str]]:
+def describe(f: Callable[..., Any], call: Call) -> dict[str, list[str]]:
     """Words for each argument's structure and leaves, by the argument's name."""
-    code = getattr(f, "__code__", None)
-    names = code.co_varnames[hasattr(f, "__self__") : code.co_argcount] if code else ()
-    args, kwargs = structure.build(map(_described, leaves))
+    names = _parameters(f)
+    args, kwargs = call.structure.build(map(_described, call.leaves))
     named = {f"{n} ({names[n]})" if n < len(names) else str(n): x for n, x in enumerate(args)}
     flat = ((name, *flatten(argument)) for name, argument in (named | kwargs).items())
     return {name: [str(tree)[:60], *words] for name, words, tree in flat}

@@ -1,30 +1,41 @@
-"""Ways to tell that a Python variable, or the contents of an object, are as they were."""
+"""Pieces of Python's state as they once were: has one changed, and how is it put back?"""
 
 from __future__ import annotations
 
+import gc
 import random
-from collections import OrderedDict, deque
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
-from operator import is_, le
-from types import MappingProxyType
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.tensor import Tensor
 from ..core.trees import flatten
-from ..core.value import Symbol
 
 SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
-NUMBERS = (int, float, np.number)
-CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
-MISSING = object()
+GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+MISSING: Any = object()
 SMALL = 8192  # bytes; copying fewer is quicker than lending them
-FEW = 32  # keys; a dict with no more is watched key by key
+FEW = 32  # items; a container with no more is watched item by item
+Namer = Callable[[Any], str]  # gives the name that an object has in generated code
 
 
-def _same(a: Any, b: Any) -> bool:
+class Path(NamedTuple):
+    """How the user knows something: as `text`, in which `word` is the last name from the code."""
+
+    text: str
+    word: str = ""
+
+    def attribute(self, name: str) -> Path:
+        return Path(f"{self.text}.{name}", name)
+
+    def item(self, key: Any) -> Path:
+        return Path(f"{self.text}[{repr(key) if isinstance(key, SCALARS) else '...'}]", self.word)
+
+
+def same(a: Any, b: Any) -> bool:
     # Unlike ==, repr tells 0.0 from −0.0, and finds NaN equal to itself.
     return a is b or (type(a) is type(b) and isinstance(a, SCALARS) and _text(a) == _text(b))
 
@@ -33,156 +44,310 @@ def _text(scalar: Any) -> Any:
     return scalar if isinstance(scalar, (int, str, bytes)) else repr(scalar)
 
 
-class Watch(NamedTuple):
-    """`getter()` gave `value`. For contents, it tells whether they are as they were."""
+def _all_same(now: Any, before: Sequence[Any]) -> bool:
+    return len(now) == len(before) and (all(map(is_, now, before)) or all(map(same, now, before)))
 
-    name: str
-    getter: Callable[[], Any]
-    value: Any
-    contents: tuple[Collection[Any], list[Any]] | None = None  # the items, and what they were
-    narrowed: Callable[[], list[Watch]] = list  # for the parts that the function has not changed
-    numeric: bool = False  # whether it is on a number, or on a list or an array of them
+
+class Watch:
+    """A part of `owner`, and what it was `before`."""
+
+    def __init__(self, path: Path, owner: Any) -> None:
+        self.path, self.owner, self.before = path, owner, self.read(owner)
+
+    def read(self, owner: Any) -> Any:
+        raise NotImplementedError
 
     def holds(self) -> bool:
-        return _same(self.getter(), self.value)
+        return same(self.read(self.owner), self.before)
 
-    def seen(self) -> Collection[Any]:
-        """What is there now."""
-        return self.contents[0] if self.contents else [self.getter()]
+    def undo(self) -> None:
+        """Put back what was there, if that can be done."""
 
-    def remains(self, varying: Callable[[], set[int]]) -> list[Watch]:
-        """What is left to watch, given that the function itself made a change as it was traced.
+    def is_first_use(self) -> bool:
+        """Whether its change looks like a cache being filled, or a flag being set."""
+        return False
 
-        `varying()` gives the trace's variables that are not constants.
-        """
-        now, before = self.seen(), self.contents[1] if self.contents else [self.value]
-        kept = _traced(now)
-        if not kept and (self.value is None or self.value is MISSING):
-            return [variable(self.name, self.getter)]  # a cache that was filled on first use
-        # State that is rebound would silently stand still. Tracing again raises if it is read.
-        rebound = kept and len(now) == len(before) and not _traced(before)
-        is_state = rebound and (self.value is not None or not kept.isdisjoint(varying()))
-        return [self] if is_state else self.narrowed()
+    def parts(self) -> list[Watch]:
+        """Watches that together do the same, and say more exactly what has changed."""
+        return [self]
+
+    def test(self, name: Namer) -> str:
+        """`holds()`, as quick source code. It may raise a `LookupError` in place of being false."""
+        return f"{name(self.holds)}()"
 
 
-def members(value: Any) -> Collection[Any]:
-    """What a container holds, or else the value itself."""
-    if isinstance(value, (dict, MappingProxyType)):
-        return value.values()
-    return value if isinstance(value, CONTAINERS) else [value]
+class Reading(Watch):
+    """What a function gives."""
+
+    def read(self, owner: Any) -> Any:
+        return owner()
+
+    def test(self, name: Namer) -> str:
+        function = getattr(self.owner, "func", self.owner)
+        args: Any = getattr(self.owner, "args", ())
+        mapping = getattr(function, "__self__", None)
+        is_item = type(mapping) is dict and function == mapping.get and args[0] in mapping
+        now = f"{name(mapping)}[{name(args[0])}]" if is_item else f"{name(self.owner)}()"
+        return f"({now} is {name(self.before)} or {super().test(name)})"
 
 
-def _traced(values: Iterable[Any]) -> set[int]:
-    """The variables of the traced tensors among the values, or in containers among them."""
-    inner = (x for value in values for part in members(value) for x in members(part))
-    found = (x._value.data for x in inner if isinstance(x, Tensor))
-    return {each.number for each in found if type(each) is Symbol}
+class Variable(Watch):
+    """A place that holds one object: an item of `space`, which is `owner` or its attributes."""
+
+    def __init__(self, path: Path, owner: Any, key: Any, space: Any = None) -> None:
+        self.key, self.space = key, owner if space is None else space
+        super().__init__(path, owner)
+
+    def read(self, owner: Any) -> Any:
+        if isinstance(self.space, list):
+            return self.space[self.key] if self.key < len(self.space) else MISSING
+        get = dict.get if isinstance(self.space, dict) else type(self.space).get
+        return get(self.space, self.key, MISSING)
+
+    def now(self) -> Any:
+        return self.read(self.owner)
+
+    def write(self, value: Any) -> None:
+        if isinstance(self.owner, type):
+            _assign(type, self.owner, self.key, value)
+        elif value is MISSING:
+            self.space.pop(self.key, None)
+        else:
+            self.space[self.key] = value
+
+    def undo(self) -> None:
+        self.write(self.before)
+
+    def is_first_use(self) -> bool:
+        return self.before is None or self.before is MISSING or type(self.before) is bool
+
+    def expression(self, name: Namer) -> str:
+        """`now()`, as source code, if the place is not empty."""
+        is_plain = type(self.space) in (dict, list) or isinstance(self.owner, type)
+        return f"{name(self.space)}[{name(self.key)}]" if is_plain else f"{name(self.now)}()"
+
+    def test(self, name: Namer) -> str:
+        if self.before is MISSING:
+            is_dict = type(self.space) is dict
+            return f"{name(self.key)} not in {name(self.space)}" if is_dict else super().test(name)
+        quick = f"{self.expression(name)} is {name(self.before)}"
+        return f"({quick} or {super().test(name)})" if isinstance(self.before, SCALARS) else quick
 
 
-def variable(name: str, getter: Callable[[], Any]) -> Watch:
-    value = getter()
-    return Watch(name, getter, value, numeric=isinstance(value, NUMBERS))
-
-
-def _same_items(items: Collection[Any], before: list[Any]) -> bool:
-    return len(items) == len(before) and (
-        all(map(is_, items, before)) or all(map(_same, items, before))
-    )
-
-
-def _same_places(items: Collection[Any], kept: list[tuple[int, Any]], size: int | None) -> bool:
-    """With no `size` the list is the function's log, which its owner may empty."""
-    now = list(items)
-    return size in (None, len(now)) and all(_same(now[n], x) for n, x in kept if n < len(now))
-
-
-def _other_items(name: str, items: Collection[Any], before: list[Any]) -> list[Watch]:
-    if isinstance(items, set):
-        return [] if _traced(items) else [Watch(name, partial(le, {*items}, items), True)]
-    pairs = enumerate(zip(items, before, strict=False))
-    kept = [(n, x) for n, (x, old) in pairs if _same(x, old)]
-    size = len(items) if len(items) == len(before) else None
-    return [Watch(name, partial(_same_places, items, kept, size), True)] if kept else []
-
-
-def _sequence(name: str, items: Collection[Any]) -> Watch:
-    before = list(items)
-    others = partial(_other_items, name, items, before)
-    same = partial(_same_items, items, before)
-    numeric = type(items) is list and bool(items) and isinstance(items[0], NUMBERS)
-    return Watch(name, same, True, (items, before), others, numeric)
-
-
-def _keys(name: str, mapping: Any, keys: Iterable[Any]) -> list[Watch]:
-    get = dict.get.__get__(mapping) if isinstance(mapping, dict) else mapping.get
-    return [variable(f"{name}[{key!r}]", partial(get, key, MISSING)) for key in keys]
-
-
-def _new_keys(name: str, mapping: Any, before: Collection[Any]) -> list[Watch]:
-    """The size is left out: each trace that adds to a cache would put an end to all the others."""
-    new = (key for key, x in mapping.items() if key not in before and not _traced([x]))
-    return _keys(name, mapping, new)
-
-
-def items(name: str, container: Collection[Any]) -> list[Watch]:
-    """For a list, a set or a dict."""
-    if not isinstance(container, (dict, MappingProxyType)):
-        return [_sequence(name, container)]
-    added = partial(_new_keys, name, container, {*container})
-    if len(container) > FEW or isinstance(container, OrderedDict):
-        keys = _sequence(name, container.keys())._replace(narrowed=added)
-        return [keys, _sequence(name, container.values())]
-    size = Watch(name, partial(len, container), len(container), narrowed=added)
-    return [size, *_keys(name, container, container)]
-
-
-def attribute_count(name: str, owner: Any) -> Watch:
-    """An attribute that an object is given later may be one that the code asks for."""
-    return Watch(f"the attributes of {name}", partial(len, vars(owner)), len(vars(owner)))
-
-
-def _same_array(array: np.ndarray, form: tuple[Any, ...], before: bytearray) -> bool:
-    in_place = array.nbytes > SMALL and array.flags.c_contiguous and array.dtype.kind in "biuf"
-    return (array.shape, array.dtype) == form and before == (
-        array.data if in_place else array.tobytes()
-    )
-
-
-def _bytes_of(array: np.ndarray) -> np.ndarray:
-    return np.frombuffer(array.tobytes(), np.uint8).reshape(array.size, array.itemsize)
-
-
-def _other_elements(name: str, array: np.ndarray, before: bytearray) -> list[Watch]:
-    if array.nbytes != len(before):
-        return []
-    now = _bytes_of(array)
-    same = (now == np.frombuffer(before, np.uint8).reshape(now.shape)).all(axis=1)
-
-    def untouched() -> bytes | None:
-        return _bytes_of(array)[same].tobytes() if array.size == same.size else None
-
-    return [variable(name, untouched)] if same.any() else []
-
-
-def elements(name: str, array: np.ndarray) -> Watch:
-    """For a NumPy array. It costs a copy, and a comparison at each call."""
-    form, before = (array.shape, array.dtype), bytearray(array.tobytes())
-    others = partial(_other_elements, name, array, before)
-    return Watch(name, partial(_same_array, array, form, before), True, None, others, numeric=True)
-
-
-def table(name: str, frame: Any) -> Watch:
-    """For a pandas object."""
-    return Watch(name, partial(frame.equals, frame.copy()), True)
-
-
-def generator_state(generator: Any) -> Any:
-    """Something that changes whenever the generator, or the module of one, is drawn from."""
-    if generator is random or isinstance(generator, random.Random):
-        return generator.getstate()
-    if isinstance(generator, (np.random.Generator, np.random.BitGenerator)):
-        source: Any = getattr(generator, "bit_generator", generator)
-        state = [source.state, getattr(source.seed_seq, "n_children_spawned", 0)]
+def _assign(base: Any, owner: Any, name: str, value: Any) -> None:
+    if value is MISSING:
+        with suppress(AttributeError):
+            base.__delattr__(owner, name)
     else:
-        state = generator.get_state(legacy=False)
-    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in flatten(state)[0]]
+        base.__setattr__(owner, name, value)
+
+
+class Slot(Variable):
+    """An attribute that lies in no dict: a slot, a function's code, or a closure's variable."""
+
+    def __init__(self, path: Path, owner: Any, key: str, base: Any = object) -> None:
+        self.base = base  # whose methods reach it without running the user's
+        super().__init__(path, owner, key, ())
+
+    def read(self, owner: Any) -> Any:
+        try:
+            return self.base.__getattribute__(owner, self.key)
+        except (AttributeError, ValueError):
+            return MISSING
+
+    def write(self, value: Any) -> None:
+        _assign(self.base, self.owner, self.key, value)
+
+    def expression(self, name: Namer) -> str:
+        if self.key in ("cell_contents", "__code__", "__defaults__", "__kwdefaults__"):
+            return f"{name(self.owner)}.{self.key}"
+        return f"getattr({name(self.owner)}, {name(self.key)})"
+
+
+class Keys(Watch):
+    """Which items a dict has, and in what order; for a list, how many."""
+
+    def read(self, owner: Any) -> Any:
+        return len(owner) if isinstance(owner, list) else keys_of(owner)
+
+    def holds(self) -> bool:
+        now = self.read(self.owner)
+        return now == self.before if type(now) is int else _all_same(now, self.before)
+
+    def test(self, name: Namer) -> str:
+        if type(self.owner) is list:
+            return f"len({name(self.owner)}) == {self.before}"
+        if type(self.owner) is dict and all(type(key) in (str, int) for key in self.before):
+            return f"[*{name(self.owner)}] == {name(self.before)}"
+        return super().test(name)
+
+
+def keys_of(mapping: dict[Any, Any]) -> list[Any]:
+    return [*(OrderedDict if isinstance(mapping, OrderedDict) else dict).keys(mapping)]
+
+
+class Contents(Watch):
+    """What a list, a dict, a set or a deque holds. Only the methods of `base` are called on it."""
+
+    def __init__(self, path: Path, owner: Any, base: Any) -> None:
+        self.base, self.keys = base, keys_of(owner) if issubclass(base, dict) else None
+        super().__init__(path, owner)
+
+    def read(self, owner: Any) -> Any:
+        return [*(self.base.__iter__ if self.keys is None else self.base.values)(owner)]
+
+    def holds(self) -> bool:
+        same_keys = self.keys is None or _all_same(keys_of(self.owner), self.keys)
+        return same_keys and _all_same(self.read(self.owner), self.before)
+
+    def undo(self) -> None:
+        self.base.clear(self.owner)
+        items = self.before if self.keys is None else zip(self.keys, self.before, strict=True)
+        getattr(self.base, "extend" if hasattr(self.base, "extend") else "update")(
+            self.owner, items
+        )
+
+    def is_first_use(self) -> bool:
+        return self.keys is not None and len(self.owner) > len(self.keys)
+
+    def parts(self) -> list[Watch]:
+        if self.base is list and len(self.owner) == len(self.before):
+            old, new = range(len(self.before)), []
+        elif self.keys is not None:
+            old, now = self.keys, keys_of(self.owner)  # type: ignore[assignment]
+            if not _all_same(now[: len(old)], old):
+                return [self]
+            new = now[len(old) :]
+        else:
+            return [self]
+        if len(old) > FEW and self.holds():
+            return [self]
+        keys = Keys(self.path, self.owner)
+        keys.before = len(old) if self.keys is None else old
+        items = [Variable(self.path.item(key), self.owner, key) for key in (*old, *new)]
+        for item, before in zip(items, [*self.before, *[MISSING] * len(new)], strict=True):
+            item.before = before
+        return [keys, *items]
+
+
+class Attributes(Keys):
+    """How many attributes an object has. A new one may be one that the code asks for."""
+
+    def __init__(self, path: Path, owner: Any, space: Any) -> None:
+        self.space, self.names = space, {*space}
+        super().__init__(path, owner)
+
+    def read(self, owner: Any) -> Any:
+        return len(self.space)
+
+    def parts(self) -> list[Watch]:
+        names = [x for x in self.space if x not in self.names and not str(x).startswith("__")]
+        self.before = len(self.space) - len(names)  # Python adds some, such as `__slotnames__`
+        new = [Variable(self.path.attribute(x), self.owner, x, self.space) for x in names]
+        for each in new:
+            each.before = MISSING
+        return [self, *new]
+
+    def test(self, name: Namer) -> str:
+        return f"len({name(self.space)}) == {self.before}"
+
+
+class Elements(Watch):
+    """A NumPy array. It costs a copy, and a comparison at each call."""
+
+    def read(self, owner: Any) -> Any:
+        return owner.shape, owner.dtype, bytearray(np.ndarray.tobytes(owner))
+
+    def holds(self) -> bool:
+        array, (shape, dtype, before) = self.owner, self.before
+        in_place = array.nbytes > SMALL and array.flags.c_contiguous and dtype.kind in "biuf"
+        same_form = array.shape == shape and array.dtype == dtype
+        return same_form and before == (array.data if in_place else np.ndarray.tobytes(array))
+
+    def undo(self) -> None:
+        shape, dtype, before = self.before
+        if (self.owner.shape, self.owner.dtype) == (shape, dtype) and not dtype.hasobject:
+            np.asarray(self.owner)[...] = np.frombuffer(before, dtype).reshape(shape)
+
+
+class Buffer(Watch):
+    """A `bytearray`, an `array.array` or a `memoryview`."""
+
+    def read(self, owner: Any) -> Any:
+        return bytes(owner)
+
+    def undo(self) -> None:
+        if len(bytes(self.owner)) == len(self.before):
+            memoryview(self.owner).cast("B")[:] = self.before
+
+
+class Table(Watch):
+    """A pandas object."""
+
+    def read(self, owner: Any) -> Any:
+        return owner.copy()
+
+    def holds(self) -> bool:
+        return self.owner.equals(self.before)
+
+
+class Draws(Watch):
+    """The state of a random generator."""
+
+    def read(self, owner: Any) -> Any:
+        if isinstance(owner, random.Random):
+            return owner.getstate(), 0
+        if isinstance(owner, np.random.RandomState):
+            return owner.get_state(legacy=False), 0
+        source = getattr(owner, "bit_generator", owner)
+        return source.state, getattr(source.seed_seq, "n_children_spawned", 0)
+
+    def holds(self) -> bool:
+        now, before = (flatten(x)[0] for x in (self.read(self.owner), self.before))
+        return (
+            now == before
+            if isinstance(self.owner, random.Random)
+            else all(map(np.array_equal, now, before))
+        )
+
+    def undo(self) -> None:
+        if isinstance(self.owner, (random.Random, np.random.RandomState)):
+            setter = "setstate" if isinstance(self.owner, random.Random) else "set_state"
+            getattr(self.owner, setter)(self.before[0])
+        else:
+            getattr(self.owner, "bit_generator", self.owner).state = self.before[0]
+
+
+class Remembered(Watch):
+    """The results that a `functools.cache` held. More may come later, but not while tracing."""
+
+    def __init__(self, path: Path, owner: Any) -> None:
+        dicts = (x for x in gc.get_referents(owner) if type(x) is dict and x is not vars(owner))
+        self.table, self.grows = [*dicts][-1], False
+        super().__init__(path, owner)
+
+    def read(self, owner: Any) -> Any:
+        return [*self.table.values()]
+
+    def results(self) -> tuple[Any, ...]:
+        """With the keys. A cache of limited size holds them beside its table."""
+        others = (x for x in gc.get_referents(self.owner) if x is not self.table)
+        return (*self.table, *self.before, *(x for x in others if x is not vars(self.owner)))
+
+    def holds(self) -> bool:
+        enough = (
+            len(self.table) >= len(self.before)
+            if self.grows
+            else len(self.table) == len(self.before)
+        )
+        return enough and all(map(is_, self.table.values(), self.before))
+
+    def undo(self) -> None:
+        self.owner.cache_clear()
+
+    def is_first_use(self) -> bool:
+        return True
+
+    def parts(self) -> list[Watch]:
+        self.grows = self.holds()
+        return [self]

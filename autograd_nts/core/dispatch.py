@@ -14,15 +14,19 @@ from .errors import Source, user_line, user_site
 from .expansion import Wanted, expand, explaining
 from .hooks import hooks
 from .levels import Level
+from .locks import await_writers, claims
 from .mode import current
+from .numbers import NUMBERS
 from .opdef import OpDef
 from .program import NO_ATTRS, Attrs, Program, Variable
 from .roots import SQUARES, mark_root
-from .tensor import Tensor, as_value
+from .tensor import Number, Tensor, as_value
 from .trace import Mode, Trace
 from .value import Record, Symbol, Value, hollowed
 
 Values = Sequence[Value | None]
+_FILLING = frozenset(("fill_constant", "fill_any_like"))
+_COPYING = frozenset(("copy", "cast", "stop_gradient", "to_device", "relabel"))
 
 
 def apply(
@@ -67,6 +71,8 @@ def apply(
             signature,
             Prepared(operator, attrs, wanted, donated, specs, source, (), key[4] or Care.PLAIN),
         )
+    if claims:
+        await_writers(arrays)
     if ready.plan is None:
         results = interpret(operator, inputs, attrs, wanted)
     else:
@@ -158,7 +164,7 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
     mask, arrays, key = 0, [], [operator, attrs.key, None, None, False]
     usual, rooted = mode.trace is None, operator.squared
     for x in operands:
-        if usual and type(x) is Tensor:
+        if usual and (type(x) is Tensor or type(x) is Number):
             value = x._value
         elif x is None:
             inputs.append(None)
@@ -180,17 +186,19 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
     if ready is None or (spec := ready.single) is None or operator.several:
         results = apply(operator, inputs, attrs)
         if operator.several:
-            return tuple([value and Tensor(value) for value in results])
+            return tuple([x and (Tensor if x.spec.shape else Number)(x) for x in results])
         (result,) = results
     else:
         plan = ready.plan
+        if claims:
+            await_writers(arrays)
         try:
             arrays.append(data := ready.new())
             plan.execute(*arrays)
         except (Failed, MemoryError) as failure:
             raise plan.explain(failure) from None
         if not (mask and spec.floating and operator.differentiable):
-            return Tensor(Value(data, spec))
+            return (Tensor if spec.shape else _without_axes(operator, operands))(Value(data, spec))
         saved = hollowed(inputs) if ready.hollows else tuple(inputs)
         record = Record(operator, attrs, saved, ready.specs, user_site(), None, ready.heavy)
         result = Value(data, spec, mask, record)
@@ -198,7 +206,14 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
         mark_root(result, operator, inputs, attrs)
     if (squares := SQUARES.get(operator.name)) and result and (mask or not usual):
         result.squares = squares(*inputs, **attrs)
-    return Tensor(result)
+    return (Tensor if result.spec.shape else _without_axes(operator, operands))(result)
+
+
+def _without_axes(operator: OpDef, operands: Sequence[Any]) -> type[Tensor]:
+    """NumPy gives such a result as a scalar, unless it is a new array or a copy of one."""
+    name = operator.name
+    is_array = name in _FILLING or (name in _COPYING and not isinstance(operands[0], NUMBERS))
+    return Tensor if is_array else Number
 
 
 hooks.call = call

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import linecache
 import os
+import site
 import sys
+import sysconfig
 from contextvars import ContextVar
+from functools import cache
 from types import CodeType, FrameType
 from typing import TypeVar
 
 import numpy as np
+
+from .blocks import switching
 
 # The user's line is in neither this package nor NumPy, which calls it from `np.r_` and the like.
 _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, np.__path__[0] + os.sep)
@@ -23,19 +28,9 @@ Site = tuple[CodeType, int, tuple[str, ...]]
 _scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
 
 
-class scope:
+def scope(name: str) -> switching:
     """A block that runs inside the layer `name`."""
-
-    __slots__ = ("name", "token")
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __enter__(self) -> None:
-        self.token = _scope.set((*_scope.get(), self.name))
-
-    def __exit__(self, *_: object) -> None:
-        _scope.reset(self.token)
+    return switching(_scope, (*_scope.get(), name))
 
 
 class AxisError(np.exceptions.AxisError):
@@ -70,11 +65,41 @@ def user_line() -> Source:
     return frame.f_code.co_filename, frame.f_lineno, _scope.get()
 
 
+@cache
+def _installed() -> tuple[str, ...]:
+    """The folders of Python's own modules and of installed packages."""
+    own = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    folders = (*own, *site.getsitepackages(), site.getusersitepackages())
+    return (*_LIBRARIES, "<frozen ", *(os.path.join(folder, "") for folder in folders))
+
+
+def user_call() -> tuple[Source, str]:
+    """The user's line, and the function of another library that it has called, if any.
+
+    In a program that is installed itself, the line is that of `user_line`.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    called = ""
+    while frame and frame.f_code.co_filename.startswith(_installed()):
+        ours = frame.f_code.co_filename.startswith(_LIBRARIES[0])
+        called = "" if ours else f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
+        frame = frame.f_back
+    if frame is None or os.path.dirname(frame.f_code.co_filename) == sysconfig.get_path("scripts"):
+        return user_line(), ""
+    return (frame.f_code.co_filename, frame.f_lineno, _scope.get()), called
+
+
+def text_of(source: Source) -> str:
+    """A line as errors show it."""
+    file, number = source[:2]
+    text = linecache.getline(file, number).strip()
+    return f"{os.path.basename(file)}:{number}" + (f": {text}" if text else "")
+
+
 def located(error: E, subject: str = "", source: Source | None = None) -> E:
     """`error`, with `subject` before its message and the user's line after it, once."""
     if _AT not in (message := str(error)) and not isinstance(error, (OSError, SyntaxError)):
-        file, number = (source or user_line())[:2]
-        text = linecache.getline(file, number).strip()
-        place = f"{os.path.basename(file)}:{number}" + (f": {text}" if text else "")
-        error.args = (f"{subject}{': ' if subject else ''}{message}{_AT}{place}",)
+        if not source or (source[0].startswith(_installed()) and source == user_line()):
+            source = user_call()[0]
+        error.args = (f"{subject}{': ' if subject else ''}{message}{_AT}{text_of(source)}",)
     return error

@@ -25,6 +25,10 @@ class Hooks:
     as_sparse: Callable[[Any], Any]  # ops.sparse.matrix
     on_sparse: Callable[[Any, Sequence[Any], dict[str, Any]], Any]  # ops.sparse.arithmetic
     through_numpy: Callable[[str, Sequence[Any], dict[str, Any]], Any]  # interop.numpy_protocols
+    through_ufunc: Callable[[str, Sequence[Any], dict[str, Any]], Any]  # interop.operands
+    operate: Callable[[str, Any, Any], Any]  # interop.operands: `a + b`, for unusual types
+    register_hook: Callable[[Any, Callable[..., Any]], Any]  # transforms.tensor_hooks
+    retain_grad: Callable[[Any], None]  # transforms.tensor_hooks
     backward: Callable[[Any, Any, bool | None, bool], None]  # transforms.reverse
     graph_module: Callable[[], Any]  # the package's `__init__`: `graph` is imported on first use
 

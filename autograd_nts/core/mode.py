@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
+from .blocks import Block, switching
 from .levels import Level
 from .trace import Mode
 
@@ -19,34 +19,25 @@ _mode: ContextVar[Mode] = ContextVar("mode", default=Mode())  # noqa: B039  (it 
 current = _mode.get
 
 
-class entering:
+def entering(mode: Mode | None = None, **changes: Any) -> switching:
     """A block that runs in the current mode with some changes."""
-
-    def __init__(self, mode: Mode | None = None, **changes: Any) -> None:
-        self.mode = (mode or current())._replace(**changes) if changes else mode or current()
-
-    def __enter__(self) -> None:
-        self.token = _mode.set(self.mode)
-
-    def __exit__(self, *_: object) -> None:
-        _mode.reset(self.token)
+    mode = mode or current()
+    return switching(_mode, mode._replace(**changes) if changes else mode)
 
 
-class no_grad:
+def _pausing() -> Generator[None]:
+    with entering(paused=-1, stopped=True):
+        yield
+
+
+class no_grad(Block):
     """A block, or a decorated function, whose operators are not differentiated from outside."""
 
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         return super().__new__(cls) if function is None else cls()(function)
 
     def __init__(self) -> None:
-        self._blocks: list[entering] = []
-
-    def __enter__(self) -> None:
-        self._blocks.append(entering(paused=-1, stopped=True))
-        self._blocks[-1].__enter__()
-
-    def __exit__(self, *_: object) -> None:
-        self._blocks.pop().__exit__()
+        super().__init__(_pausing)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @wraps(function)
@@ -57,22 +48,19 @@ class no_grad:
         return without_gradients
 
 
-@contextmanager
-def new_level(forward: Level | None = None) -> Iterator[Level]:
-    """A block that is differentiated, even under `no_grad`: in reverse, or by `forward`."""
-    level = forward or Level()
-    with Level.lock:
-        level.bit = 1 << Level.live.bit_length()
-        Level.live |= level.bit
-        if forward:
-            Level.forward += (level,)
-        else:
-            Level.reverse |= level.bit
+def _running(level: Level) -> Generator[Level]:
     try:
+        level.begin()
         with entering(paused=current().paused & ~level.bit, nested=True):
             yield level
     finally:
-        with Level.lock:
-            Level.live &= ~level.bit
-            Level.reverse &= ~level.bit
-            Level.forward = tuple(each for each in Level.forward if each is not level)
+        try:
+            level.end()
+        except BaseException:  # Ctrl-C
+            level.end()
+            raise
+
+
+def new_level(forward: Level | None = None) -> Block:
+    """A block that is differentiated, even under `no_grad`: in reverse, or by `forward`."""
+    return Block(partial(_running, forward or Level()))

@@ -1,29 +1,45 @@
-"""The tensor that a transformed function gets in place of a number."""
+"""The tensor that stands for a number, an array or a table, and behaves as that does."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .tensor import Tensor
+from .errors import located
+from .labels import Labelled, labels_of
+from .tensor import Number, Tensor, wrap
 from .value import Value
 
-
-class Number(Tensor):
-    """Numbers never change in place: after `total = x; total += 1`, `x` must be as it was."""
-
-    __slots__ = ()
-    __iadd__, __isub__, __imul__ = Tensor.__add__, Tensor.__sub__, Tensor.__mul__
-    __itruediv__, __ifloordiv__ = Tensor.__truediv__, Tensor.__floordiv__
-    __imod__, __ipow__, __iand__ = Tensor.__mod__, Tensor.__pow__, Tensor.__and__
-    __ior__, __ixor__ = Tensor.__or__, Tensor.__xor__  # type: ignore[assignment]
-    __ilshift__, __irshift__ = Tensor.__lshift__, Tensor.__rshift__
-
+__all__ = ["NUMBERS", "Number", "as_result", "maker_like", "refuse_matrix", "standing_for"]
 
 NUMBERS = (float, int, np.number, np.bool_, Number)
 
 
+def refuse_matrix(x: Any) -> None:
+    if isinstance(x, np.matrix):
+        message = "for np.matrix, * is a product and all has two axes: use np.asarray(m), and @"
+        raise located(TypeError(message))
+
+
+def maker_like(model: Any) -> Callable[[Value], Tensor]:
+    """What makes a tensor that stands for `model`."""
+    if type(model) is Tensor or type(model) is np.ndarray:
+        return Tensor
+    if isinstance(model, NUMBERS):
+        return Number
+    refuse_matrix(model)
+    return partial(Labelled, labels) if (labels := labels_of(model)) else Tensor
+
+
+def as_result(value: Any) -> Tensor:
+    """A new tensor for a value that was computed: with no axes it is a scalar, as in NumPy."""
+    tensor = wrap(value)
+    return tensor if value.spec.shape else Number(tensor._value)
+
+
 def standing_for(argument: Any, value: Value) -> Tensor:
     """A new tensor that holds `value`, for a function that was given `argument`."""
-    return Number(value) if isinstance(argument, NUMBERS) else Tensor(value)
+    return maker_like(argument)(value)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from ..names.opcodes import OpCode
 from .dispatch import replay
+from .errors import located, user_line
 from .levels import REQUIRES_GRAD, Level
 from .mode import current, entering
+from .numbers import maker_like
 from .operator import Operator, register
 from .program import Program, Variable
 from .tape import history
-from .tensor import Tensor, as_value, rebind, wrap
+from .tensor import Tensor, View, as_value, blank, rebind, wrap
 from .trace import Cell, Trace, is_leaf
 from .trees import Tree, flatten
 from .value import Record, Value
@@ -38,7 +43,8 @@ class Staged:
     """A traced call.
 
     The program's inputs are the arguments, then the `captures`. Its outputs are the new values of
-    the `written` tensors, then the new `.grad` of each of `graded`, then the tensors of the result.
+    the `written` tensors, then the new `.grad` of each of `graded`, then the tensors of the result,
+    then those that are `kept`.
     """
 
     program: Program
@@ -53,9 +59,13 @@ class Staged:
     structure: Tree
     leaves: list[Any]  # of the result, with the class `Tensor` in place of each tensor
     labels: dict[int, str]
-    guards: dict[Any, Callable[[], Any]]
+    guards: dict[Any, tuple[Callable[[], Any], Any]]
     apart: set[tuple[int, int]]  # see `Trace`
     afterwards: list[Callable[[], Any]]
+    makers: list[Callable[[Value], Tensor]] = field(default_factory=list)  # of the result's tensors
+    squares: Collection[int] = ()  # which of those are sums of squares
+    new_leaves: Sequence[Tensor] = ()  # those of `flagged` that require gradients before any use
+    kept: Sequence[Tensor] = ()  # that were made while tracing, and are held somewhere outside
 
     @property
     def captured(self) -> list[Value]:
@@ -93,7 +103,31 @@ class Staged:
             place(tensor).grad = None
         for action in self.afterwards:
             action()
-        return self.result(map(wrap, values))
+        results = [as_value(wrap(x)) for x in values]
+        for n in self.squares:
+            results[n].squares = ()
+        for tensor in reversed(self.kept):
+            _fill(tensor, results.pop())
+        return self.result(map(call, self.makers, results))
+
+
+def _fill(tensor: Tensor, value: Value) -> None:
+    """Give a tensor that was made while tracing the value that it stood for."""
+    mode, was_leaf = current(), is_leaf(traced(tensor))
+    if mode.trace:
+        mode.trace.tensors.append(weakref.ref(tensor))
+    if type(tensor) is View and tensor._base is not None:
+        tensor._current, tensor._seen = value, weakref.ref(value)  # it will take its part anew
+        tensor._mode = tensor._mode._replace(trace=mode.trace)
+    else:
+        tensor._value = value.without(REQUIRES_GRAD) if was_leaf else value
+        if was_leaf:
+            tensor.requires_grad_()
+
+
+def traced(tensor: Tensor) -> Value:
+    """The value that a tensor holds, even if its trace has ended."""
+    return tensor._current if type(tensor) is View else tensor._value
 
 
 def in_place_of(old: Value, new: Value) -> Value:
@@ -159,6 +193,43 @@ class _OnDemand:
         return values[number]
 
 
+def only_this_call(action: str) -> None:
+    """Declare that what happens now is not in the program. `jit` then runs the function plainly.
+
+    The trace in progress serves one call, and from here on Python may read its values.
+    """
+    if (trace := current().trace) is None:
+        return
+    if not trace.live:
+        message = f"the function {action}, which under {trace.purpose} would happen only once"
+        raise located(RuntimeError(f"{message}: do it outside"))
+    trace.unrepeatable.append((action, user_line()))
+    trace.compute = trace.compute or _OnDemand(trace)
+
+
+def outliving(trace: Trace) -> list[Tensor]:
+    """The trace's tensors that something still holds."""
+    alive = {id(x): x for reference in trace.tensors if (x := reference()) is not None}
+    return [x for x in alive.values() if trace.owns(traced(x))]
+
+
+def _run(trace: Trace, function: Callable[..., Any], inputs: Sequence[Value]) -> tuple[Any, ...]:
+    """The parts of the function's result. It holds on to none of the tensors."""
+    leaves, structure = flatten(function(*map(Tensor, inputs)))
+    tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    template = [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+    makers, values = [*map(maker_like, tensors)], [*map(as_value, tensors)]
+    for n, value in enumerate(values):
+        if is_leaf(value) and value.record not in trace.origins and not trace.outer.nested:
+            makers[n] = partial(_new_leaf, type(tensors[n]))
+            values[n] = trace.frozen(value.without(REQUIRES_GRAD))
+    return structure, template, makers, values
+
+
+def _new_leaf(kind: type[Tensor], value: Value) -> Tensor:
+    return blank(kind, value).requires_grad_()
+
+
 def stage(
     purpose: str,
     function: Callable[..., Any],
@@ -175,12 +246,16 @@ def stage(
     try:
         with entering(trace=trace, stopped=False):
             inputs = [trace.stand_in(value) for value in arguments]
-            leaves, structure = flatten(function(*map(Tensor, inputs)))
-            results = [as_value(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
+            structure, leaves, makers, results = _run(trace, function, inputs)
             gradients = [
                 (cell, None if cell.after is None else as_value(cell.after))
                 for cell in trace.gradients.values()
             ]
+            for cell, _ in gradients:
+                cell.after = None
+            kept = outliving(trace) if trace.keeps else []
+            squares = [n for n, value in enumerate(results) if value.squares == ()]
+            results += map(as_value, kept)
         cells = [x for x in trace.cells.values() if x.after.data.number != x.before.data.number]
         # What keeps its place takes only its elements from the program.
         states = [
@@ -189,8 +264,11 @@ def stage(
         ]
         graded = [(cell.tensor, new) for cell, new in gradients if new and new is not cell.before]
         outputs = [*states, *(new for _, new in graded), *results]
+        program, differentiable = trace.program(inputs, outputs), _differentiable(outputs)
+        for rewrite in trace.rewrites if any(differentiable) else ():
+            program = rewrite(program)
         return Staged(
-            program=trace.program(inputs, outputs),
+            program=program,
             captures=[capture[1:] for capture in trace.captures],
             written=[cell.tensor for cell in cells],
             in_place=[*map(_keeps_place, cells)],
@@ -198,13 +276,19 @@ def stage(
             graded=[tensor for tensor, _ in graded],
             cleared=[cell.tensor for cell, new in gradients if new is None and cell.before],
             found_clear=[cell.tensor for cell, _ in gradients if cell.before is None],
-            differentiable=_differentiable(outputs),
+            differentiable=differentiable,
             structure=structure,
-            leaves=[Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves],
+            leaves=leaves,
             labels=trace.labels,
             guards=trace.guards,
             apart=trace.apart,
             afterwards=trace.afterwards,
+            makers=makers,
+            squares=squares,
+            new_leaves=[
+                x.tensor for x in trace.cells.values() if x.starts_as_leaf and is_leaf(x.after)
+            ],
+            kept=kept,
         )
     finally:
         trace.close()

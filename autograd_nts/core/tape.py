@@ -15,14 +15,14 @@ from .boundaries import SEED, SETTLE
 from .dispatch import Values, apply
 from .eager import Prepared, has_users_gradient, prepared
 from .errors import Source, located
-from .expansion import as_results, explaining
+from .expansion import as_results, expand, explaining
 from .instruments import unobserved
 from .levels import Level
 from .mode import current, entering
 from .opdef import DECLARED, OpDef
 from .program import Attrs
-from .tensor import Tensor
-from .value import Record, Symbol, Value, hollowed
+from .tensor import Tensor, as_value
+from .value import Hook, Record, Symbol, Value, hollowed
 
 FEW = 16  # differentiable inputs; totals for more would come in too many patterns to compile each
 Cotangents = dict[Record, list[Any]]  # for each result of a record: a value, or `None` for zero
@@ -86,6 +86,16 @@ def _inline_gradient(record: Any, cotangents: Values) -> Values:
     return as_results(by_rule(record.operator, tensors, record.attrs, record.operator.rule))
 
 
+def _hooked(function: Callable[[Tensor], Tensor], cotangents: Values) -> Values:
+    return [x and fit(as_value(function(Tensor(x))), x.spec) for x in cotangents]
+
+
+def _released(record: Any) -> Exception:
+    message = "an earlier pass released its saved values: give that one retain_graph=True"
+    specs = [value and value.spec for value in record.inputs]
+    return located(RuntimeError(message), record.operator.title(specs, record.attrs or {}))
+
+
 class _Pass:
     """One backward pass. `cotangents` has the totals so far."""
 
@@ -95,6 +105,39 @@ class _Pass:
         # The levels that differentiate this pass in turn. A trace sees everything.
         self.traced, self.watching = mode.trace is not None, Level.live & ~mode.paused
         self.care = mode.care
+        self.results: dict[Record, list[Any]] = {}  # that have been computed again
+
+    def refilled(self, value: Value) -> Value:
+        """A value that the tape kept only the shape of, for a user's kernel that came later."""
+        pending, needed = list[Any]([value]), set()
+        while pending:
+            x = pending.pop()
+            if x and x.spec.hollow and x.record not in needed and x.record not in self.results:
+                needed.add(x.record)
+                pending += x.record.inputs
+        record: Any
+        with entering(paused=-1):
+            for record in sorted(needed, key=attrgetter("serial")):
+                if record.released and record.heavy:
+                    raise _released(record)
+                inputs = [x and self.whole(x) for x in record.inputs]
+                self.results[record] = apply(record.operator, inputs, record.attrs)
+        return self.whole(value)
+
+    def whole(self, value: Any) -> Value:
+        if not value.spec.hollow:
+            return value
+        again = self.results[value.record][value.index]
+        return Value(again.data, again.spec, value.mask, value.record, value.index)
+
+    def hook(self, hooks: Iterable[Hook], given: list[Any]) -> None:
+        """Let the user's hooks see, and replace, a record's cotangents."""
+        for result, function, _ in hooks:
+            if function and given[result]:
+                with entering(in_rule=True):
+                    (given[result],) = self.by_users_code(
+                        partial(_hooked, function), [given[result]]
+                    )
 
     def send(self, value: Any, gradient: Value, source: Source | None = None) -> None:
         record, index = value.record, value.index
@@ -110,6 +153,10 @@ class _Pass:
         """Send a record's cotangents on to its inputs, with operators that others can see."""
         operator, attrs, inputs = record.operator, record.attrs, record.inputs
         by_user = operator and any_customised() and has_users_gradient(operator.forward)
+        if operator and any_customised() and any(x and x.spec.hollow for x in inputs):
+            specs = tuple([x and x.spec for x in (*inputs, *given)])
+            if by_user or expand(operator.gradient, attrs, specs).customised:
+                inputs = tuple([x and self.refilled(x) for x in inputs])
         found: Values
         if operator is None:
             found = given
@@ -212,16 +259,21 @@ def walk_back(seeds: Seeds, steps: Steps, ends: set[Record]) -> Cotangents:
     for record, wanted in reversed(steps):
         if (given := cotangents.pop(record, None)) is None:
             continue
+        if record.hooks:
+            walk.hook(record.hooks, given)
         if record in ends:
             cotangents[record] = list(given)
         operator = record.operator
         if operator and record.released:
-            message = "an earlier pass released its saved values: give that one retain_graph=True"
-            specs = [value and value.spec for value in record.inputs]
-            raise located(RuntimeError(message), operator.title(specs, record.attrs or {}))
+            raise _released(record)
         plain = eager and operator and not operator.inline
         if not (plain and walk.quick_step(record, given, wanted)):
             walk.step(record, given, wanted)
+    for record, given in cotangents.items():
+        if record.hooks and all(record is not each for each, _ in steps):
+            walk.hook(record.hooks, given)
+        if record.owner and (leaf := record.owner()) is not None and leaf._hooks:
+            walk.hook([Hook(0, function) for function in leaf._hooks], given)
     return cotangents
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import weakref
 from collections.abc import Callable, Iterator
@@ -12,11 +13,13 @@ import numpy as np
 from ..ir.spec import Spec
 from ..names.layouts import Layout
 from .errors import located
+from .exits import GradientLost, gradient_lost, note_reading
 from .hooks import FUNCTIONS, hooks
 from .levels import REQUIRES_GRAD, Level
 from .mode import current, entering
 from .opdef import DECLARED
 from .torch_hints import PyTorchHints, warn_of_idle_transpose
+from .trace import is_leaf
 from .value import Symbol, Value, reaches_leaf, value_of, watched
 
 
@@ -32,21 +35,23 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
     """The methods for `a + b`, `b + a` and `a += b`. The first may go straight to an operator."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
-        common = fluid_name and type(other) in _COMMON and isinstance(self, Tensor)
-        if common and self._value.root_of is None:  # sparse tensors borrow this method
+        if not (self._ordinary and type(other) in _ORDINARY):
+            return hooks.operate(name, self, other)
+        if fluid_name and type(other) in _COMMON and self._value.root_of is None:
             return hooks.call(DECLARED[fluid_name], self, other)
-        if other is None or getattr(other, "__array_ufunc__", True) is None:
-            return NotImplemented
         return FUNCTIONS[name](self, other)
 
     def reflected(self: Tensor, other: Any) -> Tensor:
+        if not (self._ordinary and type(other) in _ORDINARY):
+            return hooks.operate(name, other, self)
         return FUNCTIONS[name](other, self)
 
     def in_place(self: Tensor, other: Any) -> Tensor:
-        value = getattr(self, "_value", None)
-        if value and value.spec.weak and not (value.record and value.record.owner):
-            return FUNCTIONS[name](self, other)  # Python's numbers are immutable, so `+=` rebinds
-        return hooks.store(self, FUNCTIONS[name](self, other))
+        result, value = plain(self, other), self._value
+        is_number = type(self) is Number or value.spec.weak
+        if result is NotImplemented or (is_number and not (value.record and value.record.owner)):
+            return result
+        return hooks.store(self, result)
 
     return plain, reflected, in_place
 
@@ -54,13 +59,17 @@ def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any],
 class Tensor(PyTorchHints):
     """An array that records what is done to it. Make one with `nts.tensor`."""
 
-    __slots__ = ("__weakref__", "_grad", "_name", "_value")
+    __slots__ = ("__weakref__", "_grad", "_hooks", "_name", "_value")
+    _ordinary = True  # whether Python's operators mean just the array functions
     __array_priority__ = __pandas_priority__ = 10_000
 
     def __init__(self, value: Value) -> None:
         self._value = value
         self._grad: Tensor | None = None
         self._name: str | None = None
+        self._hooks: tuple[Callable[..., Any], ...] = ()  # on the gradient of a leaf
+        if type(value.data) is Symbol:
+            value.data.trace.tensors.append(weakref.ref(self))
 
     def holding(self, value: Value) -> Tensor:
         """A new tensor. For the modules below this one, which cannot name the class."""
@@ -154,19 +163,38 @@ class Tensor(PyTorchHints):
         else:
             trace.write_gradient(self, gradient)
 
+    def register_hook(self, hook: Callable[[Tensor], Any]) -> Any:
+        """Call `hook(gradient)` in each backward pass. What it returns replaces the gradient.
+
+        Gives a handle, whose `remove()` ends that.
+        """
+        return hooks.register_hook(self, hook)
+
+    def retain_grad(self) -> None:
+        """Have `backward` fill `.grad` of this tensor, though it was computed from others."""
+        hooks.retain_grad(self)
+
+    def _elements(self) -> np.ndarray:
+        value = self._value if current().trace is None else as_value(self)
+        if value.mask > REQUIRES_GRAD or (value.mask and current().in_rule):
+            note_reading(value.mask)
+        return value.array()
+
     def numpy(self) -> np.ndarray:
         """A copy of the elements."""
-        return as_value(self).array().copy()
+        return self._elements().copy()
 
     def item(self, *index: Any) -> Any:
         """The one element, as a Python number."""
-        array = (self._value if current().trace is None else as_value(self)).array()
+        return self._one(self._elements(), *index)
+
+    def _one(self, array: np.ndarray, *index: Any) -> Any:
         if array.size != 1 and not index:
             raise located(ValueError(f"a tensor of shape {self.shape} is not a single number"))
         return array.item(*index)
 
     def tolist(self) -> Any:
-        return as_value(self).array().tolist()
+        return self._elements().tolist()
 
     def _detached(self, conversion: str) -> np.ndarray:
         """The elements, unless handing them out would silently drop a gradient."""
@@ -174,13 +202,7 @@ class Tensor(PyTorchHints):
         array = value.array()
         levels = value.mask & Level.live & ~current().paused
         if levels and (levels != REQUIRES_GRAD or reaches_leaf(value)):
-            message = (
-                f"{conversion} would drop this tensor's gradient. To read it, use .item(), "
-                ".numpy() or .detach(). To go on differentiating, call NumPy's functions in place "
-                "of math's, join tensors with nts.asarray, and fill np.zeros_like(t) in place of "
-                "an array"
-            )
-            raise located(GradientLost(message))
+            raise gradient_lost(conversion)
         return array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -189,11 +211,10 @@ class Tensor(PyTorchHints):
         return np.array(self._detached("converting to a NumPy array"), dtype)
 
     def __float__(self) -> float:
-        self._detached("float()")
-        return float(self.item())
+        return float(self._one(self._detached("float()")))
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._one(as_value(self).array()))
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.ndim:
@@ -201,14 +222,13 @@ class Tensor(PyTorchHints):
         return self.item()
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._one(as_value(self).array()))
 
     def __round__(self, digits: int | None = None) -> float:
-        self._detached("round()")
-        return round(self.item(), digits)
+        return round(self._one(self._detached("round()")), digits)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
+        return format(self._one(as_value(self).array()), spec) if spec else str(self)
 
     def __repr__(self) -> str:
         value, trace = self._value, current().trace
@@ -235,13 +255,31 @@ class Tensor(PyTorchHints):
     def __contains__(self, number: Any) -> bool:
         return bool((self == number).any())
 
+    def __copy__(self) -> Tensor:
+        """A copy of a leaf is a new leaf. Every other derivative flows through a copy."""
+        value = as_value(self)
+        twin = blank(_class_of_copy(self), value.without(REQUIRES_GRAD if is_leaf(value) else 0))
+        twin._name = self._name
+        if not twin._value.spec.weak and twin._value.mask:  # it needs its own place on the tape
+            twin._value = as_value(DECLARED["copy"](twin))
+        twin.grad = self.grad
+        return twin.requires_grad_() if is_leaf(value) else twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        twin = self.__copy__()
+        twin.grad = copy.deepcopy(twin.grad, memo)
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
+        if as_value(self).mask & Level.live & ~current().paused & ~REQUIRES_GRAD:
+            message = "pickling would drop this tensor's gradient: copy it with copy.deepcopy"
+            raise located(GradientLost(message))
         state = (self.numpy(), self.device, self.layout, self.requires_grad, self._name, self.grad)
-        return _restore, (Tensor if isinstance(self, View) else type(self), *state)
+        return _restore, (_class_of_copy(self), *state)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        return hooks.through_numpy(name, args, kwargs)
+        return hooks.through_ufunc(name, args, kwargs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
@@ -353,11 +391,10 @@ class Tensor(PyTorchHints):
     conj = conjugate = _method("conjugate")
 
 
-_COMMON = frozenset({Tensor, float})
+class Number(Tensor):
+    """What NumPy or Python would give as a scalar. Those are immutable, so `+=` rebinds."""
 
-
-class GradientLost(TypeError, RuntimeError):
-    """A conversion that would silently end a derivative."""
+    __slots__ = ()
 
 
 class View(Tensor):
@@ -385,12 +422,26 @@ class View(Tensor):
         self._current, self._base = value, None  # type: ignore[assignment]
 
 
+_COMMON = frozenset({Tensor, Number, float})
+_ORDINARY = _COMMON | {View, int, bool, np.ndarray, np.float32, np.float64, np.int64}
+
+
+def _class_of_copy(tensor: Tensor) -> type[Tensor]:
+    return type(tensor) if tensor._ordinary and type(tensor) is not View else Tensor
+
+
+def blank(kind: type[Tensor], value: Value) -> Tensor:
+    """A tensor of a class, whatever that one's constructor takes."""
+    tensor = object.__new__(kind)
+    Tensor.__init__(tensor, value)
+    return tensor
+
+
 def _restore(
     kind: type[Tensor], array: np.ndarray, device: str, layout: Layout, *rest: Any
 ) -> Tensor:
-    tensor = object.__new__(kind)
     plain = DECLARED["relabel"](array, layout=layout) if layout else array
-    Tensor.__init__(tensor, as_value(hooks.to_device(plain, device)))
+    tensor = blank(kind, as_value(hooks.to_device(plain, device)))
     requires_grad, tensor._name, tensor._grad = rest
     return tensor.requires_grad_(requires_grad)
 

@@ -19,7 +19,7 @@ _INSTEAD = {
     **{"pow": "t ** p", "clamp": "t.clip", "norm": "nts.linalg.norm", "expand": "nts.broadcast_to"},
     **{"gather": "nts.take_along_axis", "chunk": "nts.split", "contiguous": "t itself"},
     **{"data": f"t.detach() to read, and {_WRITE}", "grad_fn": "t.graph()"},
-    **{"retain_grad": "nts.gradients(y, [t])", "mul": "t * u", "sub": "t - u", "div": "t / u"},
+    **{"mul": "t * u", "sub": "t - u", "div": "t / u"},
     **dict.fromkeys(("mm", "bmm"), "t @ u"),
     **dict.fromkeys(("float", "double", "half", "long", "int", "bool"), "t.astype"),
     **dict.fromkeys(("cpu", "cuda"), "t.to"),

@@ -15,6 +15,7 @@ import numpy as np
 from ..ir.spec import Spec
 from ..ir.zeros import Care
 from .errors import Source, located
+from .exits import other_spelling
 from .levels import REQUIRES_GRAD, Level
 from .opdef import DECLARED, OpDef
 from .program import NO_ATTRS, Attrs, Instruction, Program, Variable
@@ -43,6 +44,7 @@ class Cell:
     tensor: Holder
     before: Any  # a value; for a gradient, a tensor's value or `None`; or `UNREAD`
     after: Any  # a value; for a gradient, a tensor or `None`
+    starts_as_leaf: bool = False  # whether it was given `requires_grad` before any use
 
 
 UNREAD: Any = object()
@@ -72,7 +74,12 @@ class Trace:
         self.captures: list[tuple[int, str, Any, Value]] = []
         self.cells: dict[int, Cell] = {}
         self.gradients: dict[int, Cell] = {}
-        self.guards: dict[Any, Callable[[], Any]] = {}
+        self.tensors: list[Callable[[], Holder | None]] = []  # weakly, all that were made in it
+        self.keeps = False  # whether those that outlive the function are to get their elements
+        self.unrepeatable: list[tuple[str, Source]] = []  # what no program can do again, and where
+        self.rewrites: list[Callable[[Program], Program]] = []  # for a program to be differentiated
+        self.affine: Any = None  # what `ops.shape.bounds` has worked out
+        self.guards: dict[Any, tuple[Callable[[], Any], Any]] = {}
         self.origins: dict[Record, Value] = {}  # the tape ends at an input: what lies behind it
         self.apart: set[tuple[Any, Any]] = set()  # inputs: the first is no function of the second
         self.afterwards: list[Callable[[], Any]] = []  # Python to run after each run of the program
@@ -86,7 +93,7 @@ class Trace:
         vars(self).update(
             {name: type(x)() for name, x in vars(self).items() if type(x) in (list, dict, set)}
         )
-        self.outer, self.compute = Mode(), None
+        self.outer, self.compute, self.affine = Mode(), None, None
 
     def elements(self, symbol: Symbol, spec: Spec) -> np.ndarray:
         """What a traced value holds, if that can be known."""
@@ -104,12 +111,15 @@ class Trace:
                     "no elements outside it: return it from the function, do not keep it"
                 )
             )
+        cure = other_spelling() or (
+            "branch with nts.cond or nts.where, loop with nts.while_loop, join with nts.asarray, "
+            "index a tensor in place of a NumPy array, return the tensor, or make the argument "
+            "static"
+        )
         return located(
             TracingError(
                 f"the elements of this {spec} tensor are not known while {self.purpose} traces the "
-                "function, so Python control flow and conversions cannot use them: choose with "
-                "nts.where, join with nts.asarray, index a tensor in place of a NumPy array, "
-                "return the tensor, or make the argument static"
+                f"function, so Python control flow and conversions cannot use them: {cure}"
             )
         )
 
@@ -162,7 +172,7 @@ class Trace:
 
     def setting(self, key: Any, getter: Callable[[], float]) -> Value:
         """A Python number that each run of the program reads anew."""
-        if not self.live and self.outer.trace is None:
+        if self.unrepeatable or (not self.live and self.outer.trace is None):
             return self.lift(value_of(float(getter())))
         if key not in self._lifted:
             outer = self.outer.trace
@@ -171,11 +181,12 @@ class Trace:
         return self._lifted[key]
 
     def guard(self, key: Any, getter: Callable[[], Any]) -> None:
-        """Keep the program only as long as `getter()` gives what it gives when tracing ends.
+        """Keep the program only as long as `getter()` gives what it gave at first.
 
         `key` is a tuple that tells guards apart. Its first item names the variable for the user.
         """
-        self.guards[key] = getter
+        if key not in self.guards:
+            self.guards[key] = getter, getter()
         if self.outer.trace:
             self.outer.trace.guard(key, getter)
 
@@ -199,6 +210,8 @@ class Trace:
             new = self.frozen(new, replacing=cell.before)
         elif old.mask & ~new.mask & REQUIRES_GRAD and not self.outer.nested:
             new = self.frozen(new) if new.data is old.data else new
+        if cell and old is cell.before and is_leaf(new) and not old.mask and new.data is old.data:
+            cell.starts_as_leaf = not any(old.data.number in x.inputs for x in self.instructions)
         if cell:
             cell.after = new
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import count
-from typing import Any, Protocol, final
+from typing import Any, NamedTuple, Protocol, final
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..backends import backend
 from ..ir.spec import Spec
 from .errors import Site, Source, line_of, located
 from .levels import REQUIRES_GRAD, Level
+from .locks import await_writers, claims
 from .opdef import OpDef
 from .program import Attrs
 
@@ -25,6 +26,7 @@ class Tracer(Protocol):
     identity: object
     open: bool
     labels: dict[int, str]
+    tensors: list[Any]
     captures: list[tuple[int, str, Any, Value]]
 
     def elements(self, symbol: Symbol, spec: Spec) -> np.ndarray: ...
@@ -87,6 +89,8 @@ class Value:
         data, spec = self.data, self.spec
         if type(data) is Symbol:
             return data.trace.elements(data, spec)
+        if claims:
+            await_writers([data])
         if spec.hollow:
             return np.zeros(spec.shape, spec.dtype)
         array = (data if spec.device == "cpu" else backend(spec.device).download(data)).reshape(
@@ -106,6 +110,14 @@ def hollowed(values: Iterable[Value | None]) -> tuple[Value | None, ...]:
 _serials = count()
 
 
+class Hook(NamedTuple):
+    """What is to happen to the cotangent of a record's result number `result`."""
+
+    result: int
+    function: Callable[[Any], Any] | None  # gives it anew, as a tensor
+    keeper: Callable[[], Any] | None = None  # gives the tensor whose `.grad` it is added to
+
+
 class Record:
     """One application of an operator.
 
@@ -114,8 +126,8 @@ class Record:
     """
 
     __slots__ = (
-        "attrs", "cause", "heavy", "inputs", "label", "operator", "owner", "position", "released",
-        "serial", "site", "specs", "trace",
+        "attrs", "cause", "heavy", "hooks", "inputs", "label", "operator", "owner", "position",
+        "released", "serial", "site", "specs", "trace",
     )  # fmt: skip
 
     def __init__(
@@ -138,6 +150,7 @@ class Record:
         self.position: int | None = None  # the variable of a result
         self.label: str | None = None
         self.owner: Callable[[], Any] | None = None
+        self.hooks: tuple[Hook, ...] = ()
 
     @property
     def source(self) -> Source | None:

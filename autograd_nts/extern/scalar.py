@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from math import inf
-from types import FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from ..ir.nodes import Builder, Node
 
 Function = Callable[..., float]
+_LIBRARIES = ("math", "cmath", "numpy", "scipy", "numba")  # whose variables do not change
 
 
 def parameters_of(function: Function) -> inspect.Signature:
@@ -33,12 +37,49 @@ def _calling(function: Any, arity: int, body: str) -> Function:
     return scope["scalar"]
 
 
+def _frozen(value: Any, names: Collection[str], done: dict[int, Any]) -> Any:
+    """`value` as it is now, for code that uses these names.
+
+    numba reads globals whenever it compiles, and it compiles once for each dtype and device.
+    """
+    if id(value) in done:
+        return done[id(value)]
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) is tuple:
+        return tuple([_frozen(each, names, done) for each in value])
+    if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+        twin: Any = ModuleType(value.__name__)
+        used = {name: x for name, x in vars(value).items() if name in names}
+        done[id(value)] = twin  # one of them may lead back to it
+        vars(twin).update({name: _frozen(x, names, done) for name, x in used.items()})
+        return done.pop(id(value))
+    function = getattr(value, "py_func", value)
+    if not isinstance(function, FunctionType) or (function is value and done):
+        return value  # numba knows a plain function, such as one of NumPy's, by its identity
+    code, variables = function.__code__, dict(function.__globals__)
+    cells = tuple([CellType() for _ in code.co_freevars])
+    twin = FunctionType(code, variables, None, function.__defaults__, cells)
+    if function is not value:
+        twin = type(value)(twin, value.locals, value.targetoptions)
+    done[id(value)], names = twin, _names_in(code)
+    variables.update({x: _frozen(variables[x], names, done) for x in names & variables.keys()})
+    for cell, own in zip(cells, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is not bound yet
+            cell.cell_contents = _frozen(own.cell_contents, names, done)
+    return twin
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return {*code.co_names}.union(*(_names_in(x) for x in code.co_consts if type(x) is CodeType))
+
+
 def _fresh(function: Any, arity: int) -> Function:
-    """A new Python function, for which nothing has been compiled with older globals."""
+    """A new Python function, whose globals stay as they are now."""
     function = getattr(function, "py_func", function)  # it may be numba's already
     if not isinstance(function, FunctionType):
         return _calling(function, arity, " return {}")
-    return FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    return _frozen(function, (), {})
 
 
 class Scalar:

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from ..compiler.watches import elements
+from ..compiler.watches import Elements, Path
 from ..core.boundaries import CARRYING, SEED, SETTLE
 from ..core.dispatch import apply
 from ..core.errors import located
@@ -46,7 +46,9 @@ def _arguments(graph: BaseGraph, args: Sequence[Any], kwargs: dict[str, Any]) ->
                     message = f"the graph was made for the argument {fixed!r}, not {leaf!r}: "
                     raise located(ValueError(message + "make it again, or trace with an array"))
             return [leaf for fixed, leaf in pairs if fixed is ...]
-    elif SparseTensor in given.kinds():  # another pattern would go unnoticed
+    elif any(
+        issubclass(x.kind, SparseTensor) for x in given.nodes()
+    ):  # another pattern would go unnoticed
         message = "the graph holds its sparse argument's coordinates: pass only the .values"
         raise located(TypeError(message))
     elif len(flat := [*filter(is_data, leaves)]) == count:
@@ -82,7 +84,7 @@ def _unedited(graph: BaseGraph) -> Callable[[], bool]:
         return [data.get("value") for data in graph._node.values()]
 
     wired, held = wiring(), values()
-    arrays = [elements("a constant", x) for x in held if isinstance(x, np.ndarray)]
+    arrays = [Elements(Path("a constant"), x) for x in held if isinstance(x, np.ndarray)]
     return lambda: (
         wiring() == wired and all(map(is_, values(), held)) and all(x.holds() for x in arrays)
     )

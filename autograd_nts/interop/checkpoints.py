@@ -20,6 +20,7 @@ import safetensors
 import safetensors.numpy
 
 from ..core.errors import located
+from ..core.locks import between_changes
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import map_leaves
 from ..core.value import Value
@@ -112,7 +113,7 @@ def save(state: Any, path: File) -> None:
     try:
         is_path = _is_path(file, "write")
         # Values never change, so once all are taken, training in another thread does no harm.
-        encoded = encode(list, contents.simplified, state)
+        encoded = between_changes(encode, list, contents.simplified, state)
         header, arrays = json.dumps({"version": VERSION, "state": encoded}), contents.arrays()
         # Hugging Face's loaders refuse metadata that does not name the tensors' conventions.
         metadata = {"format": "pt", KEY: header, CHECKSUM_KEY: checksum(header, arrays)}

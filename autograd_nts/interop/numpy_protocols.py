@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import located
+from ..core.errors import located, user_call
+from ..core.exits import other_spelling
 from ..core.hooks import FUNCTIONS, hooks
 from ..core.levels import Level
 from ..core.mode import current
 from ..core.tensor import Tensor, as_value
+from ..core.trees import flatten
 from ..ops.publishing import delivered
 
 
@@ -40,8 +42,10 @@ def _is_plain(x: Any) -> bool:
 def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What `np.<name>(*args, **kwargs)` gives."""
     if (function := FUNCTIONS.get(name.removeprefix("lib.stride_tricks."))) is None:
-        message = f"{name} is not supported on tensors: for no gradient, call it on t.numpy()"
-        raise located(TypeError(message))
+        plain = all(map(_is_plain, flatten((args, kwargs))[0]))
+        cure = other_spelling() or "write it with those that are, or give it an nts.custom_vjp"
+        cure = "call it on t.numpy()" if plain and not user_call()[1] else cure
+        raise located(TypeError(f"{name} is not supported on tensors: {cure}"))
     if name in ("atleast_1d", "atleast_2d") and all(map(_is_plain, args)):
         # SciPy's solvers call these on what `jac` and `hess` give, and pass the result to C.
         return getattr(np, name)(*map(np.asarray, args))

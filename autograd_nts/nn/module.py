@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import located, scope
+from ..core.locks import between_changes
 from ..core.mode import current
 from ..core.scopes import Scope
 from ..core.tensor import Tensor, as_value, rebind
@@ -117,7 +118,10 @@ class Module:
 
     def _set(self, name: str, value: Any) -> None:
         # An assignment in a traced `forward` is a side effect: it must not invalidate other traces.
-        changed = getattr(self, name, value) is not value and name != "training"
+        # Nor must new state, such as a hidden vector, which `jit` looks up at each call.
+        old = getattr(self, name, value)
+        is_state = all(x is None or isinstance(x, Tensor) for x in (old, value))
+        changed = old is not value and name != "training" and not is_state
         object.__setattr__(self, name, value)
         if changed and current().trace is None:
             vars(self)["_version"] = object()
@@ -399,7 +403,8 @@ class Module:
         for hook, start in self._all_hooks("_state_pre_hooks", prefix):
             hook.function(hook.module, start, keep_vars)
         own = self._tensors("", "parameter", "buffer")
-        state = {prefix + path: x if keep_vars else snapshot(x) for path, x in own}
+        pairs = ((prefix + path, x if keep_vars else snapshot(x)) for path, x in own)
+        state: dict[str, Tensor] = between_changes(dict, pairs)
         for hook, start in [*self._all_hooks("_state_hooks", prefix)][::-1]:
             hook.function(hook.module, state, start, {})
         return state

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import located
-from ..core.mode import current, entering, no_grad
+from ..core.mode import entering, no_grad
+from ..core.staging import only_this_call
 from ..core.tensor import Tensor, as_value, overwrite, wrap
 from ..core.trace import Mode
 from ..core.value import Symbol, value_of
@@ -100,12 +101,7 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 
 def host_generator() -> np.random.Generator:
     """A NumPy generator that counts as one draw from the one that `nts.seed` seeds."""
-    if (trace := current().trace) is not None:
-        message = (
-            f"under {trace.purpose}, initial weights and the order of batches would be drawn only "
-            "once: make layers and loop over batches outside"
-        )
-        raise located(RuntimeError(message))
+    only_this_call("draws initial weights, or the order of batches")
     seed, draws = generator.get_state().tolist()
     generator.set_state([seed, (draws + 1) % 2**64])
     return np.random.default_rng([seed, draws])

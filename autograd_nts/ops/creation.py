@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.hooks import FUNCTIONS
-from ..core.tensor import Tensor, as_tensor, as_value, wrap
-from ..core.trace import TracingError
+from ..core.tensor import Number, Tensor, as_tensor, as_value, wrap
+from ..core.trace import TracingError, is_leaf
 from ..core.value import value_of
 from ..ir.spec import supported
 from ..names.opcodes import OpCode
@@ -95,7 +95,9 @@ def asarray(
     result = placed(_converted(data, None if dtype is None else supported(dtype)), device)
     if copy is False and result is not data:
         raise ValueError("this needs a copy, since a tensor's memory is never shared")
-    return _copy(result) if copy and result is data else result
+    result = _copy(result) if copy and result is data else result
+    is_scalar = type(result) is Number and not is_leaf(as_value(result))
+    return Tensor(as_value(result)) if is_scalar else result
 
 
 @public

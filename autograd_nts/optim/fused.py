@@ -10,13 +10,15 @@ import numpy as np
 
 from ..core.dispatch import apply
 from ..core.errors import scope
+from ..core.locks import exclusively
 from ..core.mode import current, no_grad
 from ..core.operator import Operator
 from ..core.program import Attrs
+from ..core.staging import only_this_call
 from ..core.tensor import Tensor, as_value, overwrite, rebind
 from ..core.value import Value
 from ..nn.state import converted, new_state
-from .optimizer import Group, Optimizer, refuse_trace
+from .optimizer import Group, Optimizer
 
 
 def _moment_dtype(parameter: Tensor) -> np.dtype:
@@ -50,10 +52,13 @@ class FusedOptimizer(Optimizer):
         loss = None if closure is None else closure()
         self._guard()
         with no_grad(), scope("optimizer"):
-            for group in self.param_groups:
-                for count, parameters in self._cohorts(group):
-                    self._step(group, count, parameters)
+            exclusively(self._parameters(), self._step_groups)
         return loss
+
+    def _step_groups(self) -> None:
+        for group in self.param_groups:
+            for count, parameters in self._cohorts(group):
+                self._step(group, count, parameters)
 
     def _step(self, group: Group, count: Tensor | None, parameters: Sequence[Tensor]) -> None:
         names, rate = self._moments(group), Tensor(self._rate(group))
@@ -75,7 +80,7 @@ class FusedOptimizer(Optimizer):
         if (trace := self._made_in) is None or not trace.open:
             return new_state(start, dtype, parameter.device)
         if not trace.owns(parameter._value):  # there is no telling whether it is meant to be kept
-            refuse_trace("making an optimiser for parameters from outside")
+            only_this_call("makes an optimiser for parameters from outside")
         return Tensor(trace.lift(as_value(converted(start, dtype, parameter.device))))
 
     def _moment(self, parameter: Tensor, name: str) -> Tensor:
@@ -111,10 +116,8 @@ class FusedOptimizer(Optimizer):
             self.state[each]["step"] = count
         if old is not None:
             self._version = object()
-            if (trace := current().trace) is not None:
-                # This trace may have advanced the shared count, so it is right for one call only.
+            if current().trace is not None:  # which may have advanced the shared count
                 rebind(count, as_value(converted(old, device=device)))
-                trace.guard(("which parameters have gradients", id(count)), object)
         return count
 
     def _has_begun(self, state: dict[str, Any]) -> bool:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import located
+from ..core.locks import between_changes
 from ..core.mode import current
+from ..core.staging import only_this_call
 from ..core.tensor import Tensor, View, as_value
 from ..core.trace import Trace
-from ..core.trees import flatten, map_leaves
+from ..core.trees import map_leaves
 from ..core.value import Value, value_of
 from ..nn.state import StateMismatch, clear_gradients, converted, snapshot
 
@@ -37,7 +39,7 @@ class _Settings(Group):
     """One of `param_groups`. A compiled step would not repeat an assignment to it."""
 
     def __setitem__(self, name: str, value: Any) -> None:
-        refuse_trace(f"setting an optimiser's {name}")
+        only_this_call(f"sets an optimiser's {name}")
         super().__setitem__(name, value)
 
 
@@ -71,38 +73,10 @@ def _map_tensors(function: Callable[[Any], Any], state: Any) -> Any:
     return map_leaves(lambda x: function(x) if hasattr(x, "__array__") else x, state)
 
 
-def _refusing_rebound_state(step: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps a user's `step`. A trace repeats only changes in place, so any other would be lost."""
-
-    @wraps(step)
-    def checked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        if (trace := current().trace) is None:
-            return step(self, *args, **kwargs)
-        kept = {key: map_leaves(lambda x: x, own) for key, own in self.state.items()}
-        result = step(self, *args, **kwargs)
-        before, after = (flatten([*each.values()])[0] for each in (kept, self.state))
-        if [*map(id, before)] != [*map(id, after)]:
-            self.state = defaultdict(dict, kept)
-            message = (
-                f"under {trace.purpose}, {type(self).__name__}.step can change its state only in "
-                "place: make all of it beforehand, as tensors, and assign with [...] or +="
-            )
-            raise located(RuntimeError(message))
-        return result
-
-    return checked
-
-
 class Optimizer:
     """The base of optimisers. A subclass defines `step`, and keeps what it needs in `state`."""
 
     _rescheduled_in: object = None  # the trace in which a scheduler last stepped
-
-    def __init_subclass__(cls) -> None:
-        # A subclass that only wraps one of ours keeps its state as ours does.
-        ours = any(x.__module__.startswith(__package__) for x in cls.__mro__ if x is not Optimizer)
-        if "step" in vars(cls) and not ours:
-            cls.step = _refusing_rebound_state(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
@@ -127,6 +101,8 @@ class Optimizer:
         every = [*self._parameters(), *group["params"]]
         if len(set(map(id, every))) < len(every):
             raise located(ValueError("a parameter is given twice, and would take two steps"))
+        if self._made_in is not current().trace:
+            only_this_call("adds parameters to an optimiser")
         self.param_groups.append(_Settings(group))
         self._version = object()
 
@@ -209,6 +185,9 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The settings and the state as they are now. Parameters are numbered in order."""
+        return between_changes(self._state_now)
+
+    def _state_now(self) -> dict[str, Any]:
         numbers = {id(each): n for n, each in enumerate(self._parameters())}
         state = {
             numbers[id(each)]: _map_tensors(snapshot, self.state[each])

@@ -8,10 +8,11 @@ from typing import Any
 
 from ..core.derive import transposed
 from ..core.dispatch import apply
+from ..core.lending import Lent
+from ..core.mode import current
 from ..core.program import Attrs, Program
 from ..core.staging import count_outputs, run_program, stage
 from ..core.tensor import Tensor
-from ..core.trees import map_leaves
 from ..names.opcodes import OpCode
 from ..ops.declaration import declare
 from ..ops.primitives import barrier
@@ -37,9 +38,17 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(f, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = map_leaves(array_as_tensor, (args, kwargs))
-        staged = stage("checkpoint", lambda: f(*args, **kwargs), once=True)
-        settings = Attrs({"program": staged.program})
-        return staged.finish(apply(_checkpoint, staged.captured, settings))
+        lent = Lent((args, kwargs), array_as_tensor)
+
+        def traced() -> Any:
+            current().trace.keeps = True  # type: ignore[union-attr]
+            return f(*lent.copy[0], **lent.copy[1])
+
+        staged = stage("checkpoint", traced, once=True)
+        result = staged.finish(
+            apply(_checkpoint, staged.captured, Attrs({"program": staged.program}))
+        )
+        lent.give_back()
+        return result
 
     return checkpointed

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from inspect import isfunction, signature, unwrap
 from typing import Any
 
 import numpy as np
 
+from ..core.blocks import switching
 from ..core.derive import transposed
 from ..core.dispatch import apply
 from ..core.errors import located
+from ..core.exits import GradientLost, Readings, noting
 from ..core.levels import Level
 from ..core.mode import current
+from ..core.numbers import standing_for
 from ..core.program import Attrs
 from ..core.tensor import Tensor, as_tensor, as_value, wrap
 from ..core.trees import Tree, flatten, leaves_like
@@ -27,7 +30,7 @@ from .vmap import constant, vmap
 Tensors = Sequence[Tensor]
 
 
-class _RuleAttrs(Attrs):
+class RuleAttrs(Attrs):
     """Calls share the kernel that passes results on, but programs with two rules are not equal.
 
     A rule is the user's Python, and may read variables: one call's trace never serves another.
@@ -47,7 +50,7 @@ def _with_rule(operands: Tensors, count: int, rule: Callable[..., Any]) -> list[
     """The last `count` operands, whose gradient is now `rule(*operands, *cotangents)`."""
     if not count:
         return []
-    return [*map(wrap, apply(_custom, [*map(as_value, operands)], _RuleAttrs(rule, count)))]
+    return [*map(wrap, apply(custom, [*map(as_value, operands)], RuleAttrs(rule, count)))]
 
 
 @mixed
@@ -59,7 +62,7 @@ def _batch(flags: Sequence[bool], *operands: Tensor, rule: Any, count: int) -> T
     return _with_rule([*operands[:-count], *results], count, vmap(rule, tuple(axes)))
 
 
-_custom = declare(
+custom = declare(
     "custom_vjp",
     OpCode.FUNC_CUSTOM,
     body=lambda *operands, rule, count: operands[-count:],
@@ -69,6 +72,27 @@ _custom = declare(
     inline=True,
 )
 _inside: ContextVar[tuple[custom_vjp, ...]] = ContextVar("inside", default=())
+
+
+def cut_off(results: Sequence[Any], sources: Sequence[Any], readings: Readings) -> list[Any]:
+    """`results`, which a rule made from `sources`. If it read those as plain numbers, then part of
+    their derivative is missing, and asking for it raises.
+    """
+    watching = Level.live & ~current().paused
+    lines = [source for levels, source in readings.items() if levels & watching]
+    if not lines:
+        return [*results]
+
+    def refuse(*_: Any) -> Any:
+        message = (
+            "this gradient cannot be differentiated again, since its rule reads a tensor as plain "
+            "numbers. Write the rule with tensors, or give that step a custom_vjp of its own"
+        )
+        raise located(GradientLost(message), source=lines[0])
+
+    given = [x for x in results if x is not None]
+    marked = iter(_with_rule([*(x for x in sources if x is not None), *given], len(given), refuse))
+    return [None if x is None else next(marked) for x in results]
 
 
 def _is_array(leaf: Any) -> bool:
@@ -101,11 +125,8 @@ class _Call:
         args = self.arguments.build(inputs)
         for position, value in self.fixed.items():
             args.insert(position, value)
-        token = _inside.set((*_inside.get(), self.function) if plainly else _inside.get())
-        try:
+        with switching(_inside, (*_inside.get(), self.function) if plainly else _inside.get()):
             pair = self.function.fwd(*args)
-        finally:
-            _inside.reset(token)
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise located(TypeError("fwd must return a pair (result, residuals)"), "custom_vjp")
         return pair
@@ -119,7 +140,8 @@ class _Call:
         saved = [leaf for leaf in leaves if _is_array(leaf)]
         self.kept = [Tensor if _is_array(leaf) else leaf for leaf in leaves]
         self.inputs, self.saved = len(inputs), len(saved)
-        return self.results.build(_with_rule([*inputs, *saved, *outputs], len(outputs), self.rule))
+        results = _with_rule([*inputs, *saved, *outputs], len(outputs), self.rule)
+        return self.results.build(map(standing_for, outputs, map(as_value, results)))
 
     def split(self, args: Sequence[Any]) -> tuple[Any, Any, Any]:
         """A rule's arguments: the function's, the residuals, and the rest."""
@@ -132,8 +154,9 @@ class _Call:
         cotangent = self.results.build([np.zeros_like(y) if dy is None else dy for y, dy in pairs])
         tensors = iter(_with_rule([*inputs, *saved], len(saved), self.residual_rule))
         residuals = self.residuals.build(next(tensors) if x is Tensor else x for x in self.kept)
-        read = _tensors_read()
-        found = self.function.bwd(*self.fixed.values(), residuals, cotangent)
+        read, readings = _tensors_read(), Readings()
+        with noting(readings):
+            found = self.function.bwd(*self.fixed.values(), residuals, cotangent)
         if self.compiled and _tensors_read() > read:
             raise ValueError("under jit, bwd may not close over a tensor: make that a residual")
         if not isinstance(found, (tuple, list)) or len(found) != len(self.arguments.children):
@@ -143,14 +166,17 @@ class _Call:
             if gradient is not None and (shape := as_tensor(gradient).shape) != x.shape:
                 message = f"bwd gave a gradient of shape {shape} for an argument of shape {x.shape}"
                 raise ValueError(message)
-        return gradients
+        return cut_off(gradients, args, readings)
 
     def residual_rule(self, *args: Any) -> Any:
         """Only a derivative of the gradient needs that of the residuals, and runs `fwd` again."""
 
         def residuals(*inputs: Tensor) -> list[Tensor]:
-            leaves, _ = flatten(self.forward(inputs, plainly=False)[1])
-            return [as_tensor(leaf) for leaf in leaves if _is_array(leaf)]
+            with noting(readings := Readings()):
+                leaves, _ = flatten(self.forward(inputs, plainly=False)[1])
+            found = [as_tensor(leaf) for leaf in leaves if _is_array(leaf)]
+            own = {*map(id, inputs)}  # an argument that is passed on has lost nothing
+            return [x if id(x) in own else cut_off([x], inputs, readings)[0] for x in found]
 
         inputs, _, cotangents = self.split(args)
         # As they were saved, the residuals depend only on what `fwd` closes over.
@@ -186,6 +212,8 @@ class custom_vjp:
         fixed = {n: x for n, x in enumerate(args) if n in self.nondiff_argnums}
         leaves, arguments = flatten([x for n, x in enumerate(args) if n not in fixed])
         inputs, mode = [*map(as_tensor, leaves)], current()
+        for name in ("fwd", "bwd") if mode.trace else ():
+            mode.trace.guard((f"a custom_vjp's {name}", id(self)), partial(vars(self).get, name))  # type: ignore[union-attr]
         watching = Level.live & ~mode.paused
         needed = mode.trace or any(as_value(x).mask & watching for x in inputs)
         if self in _inside.get() or not needed:

@@ -9,10 +9,11 @@ from ..core.boundaries import SEED, SETTLE
 from ..core.derive import derive_gradient, transposed, zeros_of
 from ..core.dispatch import Values, apply, replay
 from ..core.errors import Source, located
+from ..core.exits import Readings, noting
 from ..core.instruments import deliver
 from ..core.levels import Level
 from ..core.mode import current, entering, new_level
-from ..core.numbers import standing_for
+from ..core.numbers import as_result, standing_for
 from ..core.operator import Operator
 from ..core.program import Attrs
 from ..core.staging import stage
@@ -21,7 +22,7 @@ from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
 from ..core.value import Value
 from ..ir.zeros import Care
-from .reverse import cotangent_for, leaving, primal, split_aux
+from .reverse import cotangent_for, leaving, primal, split_aux, warn_if_cut_off
 from .vmap import apply_to_batch, vmap
 
 
@@ -97,7 +98,8 @@ class Forward(Level):
         self, f: Callable[..., Any], values: Sequence[Value], tangents: Values, has_aux: bool
     ) -> tuple[Any, list[Value], Values, Any]:
         """The structure of `f(values)`, its values, their tangents, and `aux`."""
-        with new_level(self):
+        readings = Readings()
+        with new_level(self), noting(readings):
             duals = [value.without(0) for value in values]
             for dual, tangent in zip(duals, tangents, strict=True):
                 dual.mask |= self.bit
@@ -106,6 +108,7 @@ class Forward(Level):
             result, aux = split_aux(f(duals), has_aux)
             outputs, structure = flatten(result)
             results = [*map(as_value, outputs)]
+        warn_if_cut_off(self, results, readings)
         found = [
             t and at_boundary(SETTLE, t.without(self.bit)) for t in map(self.tangent_of, results)
         ]
@@ -120,12 +123,13 @@ def jvp(
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         message = "primals and tangents must be tuples, one item per argument"
         raise located(TypeError(message), "jvp")
-    leaves, arguments = flatten(tuple(primals))
+    leaves, arguments = flatten(tuple(primals), fields_only=True)
     values = [*map(primal, leaves)]
     pairs = zip(values, leaves_like(arguments, tuple(tangents)), strict=True)
     given = [None if t is None else cotangent_for(x, t, "jvp") for x, t in pairs]
     structure, ys, found, aux = Forward().run(
         lambda xs: f(*arguments.build(map(standing_for, leaves, xs))), values, given, has_aux
     )
-    tangent = structure.build(wrap(t) if t else zeros_of(y) for y, t in zip(ys, found, strict=True))
-    return (structure.build(map(wrap, ys)), tangent, aux)[: 3 if has_aux else 2]
+    found = [t or as_value(zeros_of(y)) for y, t in zip(ys, found, strict=True)]
+    result, tangent = (structure.build(map(as_result, each)) for each in (ys, found))
+    return (result, tangent, aux)[: 3 if has_aux else 2]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import located
-from ..core.tensor import Tensor, as_tensor
+from ..core.numbers import NUMBERS, standing_for
+from ..core.tensor import Tensor, as_tensor, as_value
 from ..core.trees import flatten
 from .forward import jvp
 from .reverse import vjp
@@ -29,11 +30,12 @@ def gradcheck(
 ) -> bool:
     """`True` if both modes agree with finite differences up to `order`; otherwise it raises.
 
+    The value is also compared with that of `f` on plain arrays, if it takes those.
     Float arguments are taken in float64, and moved in random but repeatable directions. Without
     `forward` only reverse mode is checked, as for a `custom_vjp` that leaves for NumPy.
     """
     random = np.random.default_rng(0)
-    leaves, structure = flatten(args)
+    leaves, structure = flatten(args, fields_only=True)
     arrays = (Tensor, np.ndarray, np.generic, float)
     varying = [
         i for i, x in enumerate(leaves) if isinstance(x, arrays) and as_tensor(x).spec.floating
@@ -46,10 +48,28 @@ def gradcheck(
         results = flatten(f(*structure.build(given.get(i, x) for i, x in enumerate(leaves))))[0]
         return [y for y in map(as_tensor, results) if y.spec.floating]
 
-    def compare(found: Any, expected: Any, what: str) -> None:
+    def on_tensors(*xs: Tensor) -> list[Tensor]:
+        return flat(
+            *(standing_for(leaves[i], as_value(x)) for i, x in zip(varying, xs, strict=True))
+        )
+
+    def compare(found: Any, expected: Any, what: str, other: str = "finite differences") -> None:
         if not np.allclose(found, expected, rtol, atol):
-            message = f"{what} is {found}, but finite differences give {expected}"
+            message = f"{what} is {found}, but {other} give {expected}"
             raise located(GradcheckError(message), "gradcheck")
+
+    def check_value(xs: list[np.ndarray]) -> None:
+        """Differences of a wrong value would agree with its wrong derivative."""
+        pairs = zip(varying, xs, strict=True)
+        try:
+            with np.errstate(all="ignore"):
+                plain = flat(
+                    *(x[()] if isinstance(leaves[i], NUMBERS) else x.copy() for i, x in pairs)
+                )
+        except (AttributeError, TypeError, RuntimeError, ValueError, IndexError):
+            return  # it is written for tensors alone
+        for y, expected in zip(on_tensors(*map(as_tensor, xs)), plain, strict=True):
+            compare(y.numpy(), expected.numpy(), "the value on tensors", "plain arrays")
 
     def check(g: Callable[..., Any], xs: list[np.ndarray], level: int) -> None:
         ys, pullback = vjp(g, *xs)
@@ -72,5 +92,7 @@ def gradcheck(
         if level < order:
             check(lambda *at: list(vjp(g, *at)[1](weights)), xs, level + 1)
 
-    check(flat, [as_tensor(leaves[i]).numpy().astype(np.float64) for i in varying], 1)
+    start = [as_tensor(leaves[i]).numpy().astype(np.float64) for i in varying]
+    check_value(start)
+    check(on_tensors, start, 1)
     return True

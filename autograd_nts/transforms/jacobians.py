@@ -86,7 +86,7 @@ class _Derivatives(NamedTuple):
 
 
 def _by_tangents(f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> _Derivatives:
-    leaves, arguments = flatten(tuple(primals))
+    leaves, arguments = flatten(tuple(primals), fields_only=True)
     xs = [*map(primal, leaves)]
 
     def call(duals: Values) -> Any:

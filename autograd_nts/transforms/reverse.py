@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import is_dataclass
 from functools import wraps
+from operator import call
 from typing import Any
 
 import numpy as np
 
+from ..core.blocks import switching
 from ..core.derive import pulled, zeros_of
-from ..core.errors import located
+from ..core.errors import located, text_of
+from ..core.exits import Readings, noting
 from ..core.hooks import hooks
 from ..core.instruments import deliver
 from ..core.levels import REQUIRES_GRAD, Level
+from ..core.locks import exclusively
 from ..core.mode import current, entering, new_level
-from ..core.numbers import standing_for
+from ..core.numbers import maker_like
+from ..core.program import Program
 from ..core.tape import fit, gradients_at, history, pull_back
-from ..core.tensor import Tensor, as_value, wrap
+from ..core.tensor import Number, Tensor, as_value, wrap
 from ..core.trace import Trace
 from ..core.trees import LEAF, flatten, leaves_like, map_leaves
 from ..core.value import Record, Value, watched
@@ -54,7 +60,7 @@ class NotScalar(ValueError, TypeError, RuntimeError):
     """A gradient was asked of more than one number. JAX and PyTorch raise different kinds here."""
 
 
-def _pass_mode(create_graph: bool, retain_graph: bool | None) -> tuple[entering, bool]:
+def _pass_mode(create_graph: bool, retain_graph: bool | None) -> tuple[switching, bool]:
     """The mode of a backward pass, and whether it releases. An enclosing transform sees through."""
     mode = current()
     keep = create_graph if retain_graph is None else retain_graph
@@ -90,6 +96,29 @@ def _computed_outside(trace: Trace, subject: str) -> Exception:
     return located(RuntimeError(message), subject)
 
 
+def feeds_siblings(value: Value) -> set[int]:
+    """For a result of `jit` or `checkpoint`: the other results that were computed from it."""
+    attrs = value.record.attrs if value.record else None
+    program = attrs.get("program") if attrs else None
+    if not isinstance(program, Program):
+        return set()
+    reached = {program.outputs[value.index]}
+    for operator, _, inputs, outputs, *_ in program.instructions:
+        if operator and operator.differentiable and not reached.isdisjoint(inputs):
+            reached.update(x for x in outputs if x is not None)
+    return {n for n, x in enumerate(program.outputs) if x in reached and n != value.index}
+
+
+def refuse_hidden_uses(value: Value, subject: str, used: set[int] | None = None) -> None:
+    """The tape has a whole call as one record, and cannot tell what flows through one result."""
+    if feeds_siblings(value) if used is None else feeds_siblings(value) & used:
+        message = (
+            "this tensor comes from a jit or checkpoint function that used it for another result, "
+            "and that part of its gradient cannot be seen: do this inside the function"
+        )
+        raise located(RuntimeError(message), subject)
+
+
 def backward(
     tensor: Tensor,
     gradient: Any = None,
@@ -110,16 +139,28 @@ def backward(
             if not all(record.owner for record in ends):
                 raise _computed_outside(trace, "backward")
         leaves = {record: record.owner() for record in records if record.owner}
-        found = pull_back(seeds, records, leaves, REQUIRES_GRAD, release)
-        totals: dict[Tensor, Tensor] = {}
-        for record, leaf in leaves.items():
-            if leaf is not None:
-                part = wrap(found[record][0]) if record in found else zeros_like(leaf)
-                before = totals.get(leaf, leaf.grad)
-                totals[leaf] = part if before is None else before + part
+        retained = [(x, n, keeper()) for x in records for n, _, keeper in x.hooks if keeper]
+        targets = [*leaves, *(record for record, *_ in retained)]
+        found = pull_back(seeds, records, targets, REQUIRES_GRAD, release)
+        parts = [
+            (leaf, wrap(found[record][0]) if record in found else zeros_like(leaf))
+            for record, leaf in leaves.items()
+            if leaf is not None
+        ]
+        for record, index, holder in retained:
+            if holder is not None and record in found and (part := found[record][index]):
+                parts.append((holder, wrap(part)))
+        exclusively([leaf for leaf, _ in parts], _accumulate, result, parts, create_graph)
+
+
+def _accumulate(result: Value, parts: Sequence[tuple[Tensor, Tensor]], create_graph: bool) -> None:
+    totals: dict[Tensor, Tensor] = {}
+    for leaf, part in parts:
+        before = totals.get(leaf, leaf.grad)
+        totals[leaf] = part if before is None else before + part
     deliver([result, *map(as_value, totals.values())])
     for leaf, total in totals.items():
-        leaf.grad = total if create_graph else Tensor(as_value(total).without(REQUIRES_GRAD))
+        leaf.grad = Tensor(as_value(total).without(0 if create_graph else REQUIRES_GRAD))
 
 
 hooks.backward = backward
@@ -160,6 +201,10 @@ def gradients(
             "and if it is itself a gradient, with create_graph=True"
         )
         raise located(RuntimeError(message), "gradients")
+    if hidden := [x for x in inputs if feeds_siblings(x)]:
+        used = [*results, *(x for record in history(results, levels) for x in record.inputs if x)]
+        for x in hidden:
+            refuse_hidden_uses(x, "gradients", {y.index for y in used if y.record is x.record})
     if trace := current().trace:
         records = history(results, levels)
         if any(_reaches_outside(trace, records, x) for x in inputs):
@@ -185,8 +230,24 @@ def primal(leaf: Any) -> Value:
 def leaving(level: Level, tree: Any) -> Any:
     """`tree`, whose tensors the level no longer sees. Other leaves stay as they are."""
     return map_leaves(
-        lambda x: wrap(as_value(x).without(level.bit)) if isinstance(x, Tensor) else x, tree
+        lambda x: like(x, as_value(x).without(level.bit)) if isinstance(x, Tensor) else x, tree
     )
+
+
+def like(model: Any, value: Value) -> Tensor:
+    """A result: a scalar if `model` is one, and otherwise an array."""
+    return maker_like(model)(as_value(wrap(value)))
+
+
+def warn_if_cut_off(level: Level, results: Sequence[Value], readings: Readings) -> None:
+    """A derivative of 0 is suspect if the function took its argument out of the engine."""
+    sources = [source for levels, source in readings.items() if levels & level.bit]
+    if sources and not any(y.mask & level.bit for y in results):
+        message = (
+            "the result does not depend on the argument, so its derivative is 0. This line reads "
+            f"the argument as plain numbers, which no derivative follows: {text_of(sources[0])}"
+        )
+        warnings.warn_explicit(message, RuntimeWarning, *sources[0][:2])
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
@@ -199,15 +260,18 @@ class Pullback:
     """Runs `f` under a new level. Calling it with cotangents gives those of the arguments."""
 
     def __init__(self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
-        leaves, self.arguments = flatten(tuple(primals))
-        with new_level() as level:
+        leaves, self.arguments = flatten(tuple(primals), fields_only=True)
+        self.makers, readings = [*map(maker_like, leaves)], Readings()
+        with new_level() as level, noting(readings):
             self.inputs = [watched(primal(leaf), level.bit) for leaf in leaves]
-            args = self.arguments.build(map(standing_for, leaves, self.inputs))
+            args = self.arguments.build(map(call, self.makers, self.inputs))
             result, aux = split_aux(f(*args), has_aux)
             outputs, self.structure = flatten(result)
             self.results = [as_value(each) for each in outputs]
+        warn_if_cut_off(level, self.results, readings)
         self.bit, self.aux = level.bit, leaving(level, aux)
-        self.value = self.structure.build([wrap(y.without(level.bit)) for y in self.results])
+        values = [y.without(level.bit) for y in self.results]
+        self.value = self.structure.build(map(like, outputs, values))
 
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         pairs = zip(self.results, leaves_like(self.structure, cotangent), strict=True)
@@ -217,7 +281,10 @@ class Pullback:
     def pull(self, seeds: Sequence[tuple[Value, Value]]) -> tuple[Any, ...]:
         found = pulled(seeds, self.inputs, self.bit)
         deliver([*self.results, *found])
-        return self.arguments.build(_or_zeros(found, self.inputs))
+        gradients = zip(self.makers, _or_zeros(found, self.inputs), strict=True)
+        return self.arguments.build(
+            Number(x._value) if new is Number else x for new, x in gradients
+        )
 
 
 def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:

@@ -1,9 +1,12 @@
 import pytest
 
 from autograd_nts.compiler import jit
+from autograd_nts.compiler.generated import missing
 
 
-@pytest.fixture(params=[0, 1], ids=["long way", "fast_path"])
+@pytest.fixture(params=["looked up", "shortcut"])
 def both_ways(request, monkeypatch):
-    """A repeated call never takes a fast path, or tries one from the second on."""
-    monkeypatch.setattr(jit, "CALLS_BEFORE_FAST_PATH", request.param)
+    """A repeated call finds its trace by its signature, or tries that of the call before first."""
+    if request.param == "looked up":
+        generate = jit.generate
+        monkeypatch.setattr(jit, "generate", lambda *x: generate(*x)._replace(shortcut=missing))

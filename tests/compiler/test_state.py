@@ -298,7 +298,7 @@ class TestResultsAreDifferentiableAsTheFunctionsAre:
         assert w.grad.item() == 6
 
     def test_through_a_change_to_an_intermediate(self, stage):
-        w = leaf(3)
+        w = leaf([3])
         h = w * 2
 
         def f(h):

@@ -195,7 +195,7 @@ class Moody(nn.Module):
 def test_each_compiled_call_repeats_a_change_of_mode(inner):
     model, traces = Moody(), []
 
-    @nts.jit
+    @nts.jit(assume_constant=[traces])
     def f(x, last):
         traces.append(None)
         first = model(x)

@@ -127,7 +127,7 @@ def test_a_compiled_step_trains_the_stored_values():
 
 def test_jit_traces_once_for_each_pattern():
     traces = []
-    product = nts.jit(lambda s: traces.append(1) or s @ X)
+    product = nts.jit(lambda s: traces.append(1) or s @ X, assume_constant=[traces])
     for matrix in (A, 2 * A, A[::-1]):
         assert_allclose(product(csr(matrix)).numpy(), matrix @ X)
     assert len(traces) == 2

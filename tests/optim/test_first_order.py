@@ -118,13 +118,11 @@ class Adagrad(optim.Optimizer):
                 x -= self.lr * x.grad / np.sqrt(total)
 
 
-def test_a_users_optimiser_compiles_once_its_state_exists():
+def test_a_users_optimiser_compiles():
     x, expected, total = nn.Parameter(START + 1), START + 1, 0
     step = stepper(Adagrad([x], {"lr": 0.1}), x)
-    compiled = nts.jit(step)
-    with pytest.raises(RuntimeError, match="beforehand"):
-        compiled()
-    for call in (step, compiled, compiled):
+    compiled = nts.jit(step, strict=True)
+    for call in (compiled, compiled, step, compiled):
         call()
         total = total + slope(expected) ** 2
         expected = expected - 0.1 * slope(expected) / np.sqrt(total)
@@ -165,8 +163,8 @@ def test_a_state_that_does_not_fit_changes_nothing():
         (lambda x: optim.SGD([x], nesterov=True), "needs a momentum"),
         (lambda x: optim.Adam([x], betas=(0.9, 1)), "below 1"),
         (lambda x: optim.Adam(nn.Linear(1, 1)), r"model.parameters\(\)"),
-        (lambda x: nts.jit(lambda: setattr(optim.SGD([x]), "lr", 1))(), "do it outside"),
-        (lambda x: nts.jit(optim.SGD([x]).param_groups[0].__setitem__)("lr", 1), "do it outside"),
+        (lambda x: nts.vmap(lambda _: setattr(optim.SGD([x]), "lr", 1))(START), "do it outside"),
+        (lambda x: nts.jit(lambda: setattr(optim.SGD([x]), "lr", 1), strict=True)(), "lr.*outside"),
     ],
 )
 def test_misuse_names_the_cause(call, message):
@@ -187,5 +185,5 @@ def test_an_optimiser_that_a_compiled_function_makes_starts_afresh_at_each_call(
         steps = adam(start, 0.1)
         assert_allclose(f(start).numpy(), [next(steps), next(steps)][1], atol=1e-12)
     outer = nn.Parameter(START)
-    with pytest.raises(RuntimeError, match="making an optimiser"):
-        nts.jit(lambda: descend(outer))()
+    with pytest.raises(RuntimeError, match="makes an optimiser"):
+        nts.jit(lambda: descend(outer), strict=True)()

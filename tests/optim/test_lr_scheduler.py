@@ -88,7 +88,7 @@ def test_a_schedule_causes_no_second_trace(inside):
     optimizer = optim.SGD([x], 2.0)
     schedule = lr_scheduler.ExponentialLR(optimizer, 0.5)
 
-    @nts.jit
+    @nts.jit(assume_constant=[traces])
     def step():
         traces.append(None)
         optimizer.zero_grad()
@@ -111,7 +111,7 @@ def test_one_cycle_moves_rate_and_momentum_without_a_second_trace(kind):
         optimizer = kind([x])
         schedule = lr_scheduler.OneCycleLR(optimizer, 0.1, 10, div_factor=10, final_div_factor=10)
 
-        @wrap
+        @wrap(assume_constant=[traces])
         def step():
             traces.append(None)
             optimizer.zero_grad()
@@ -125,7 +125,7 @@ def test_one_cycle_moves_rate_and_momentum_without_a_second_trace(kind):
             step()
         return x.item(), seen, len(traces)
 
-    (expected, seen, _), (found, _, traces) = run(lambda f: f), run(nts.jit)
+    (expected, seen, _), (found, _, traces) = run(lambda **_: lambda f: f), run(nts.jit)
     height = np.where(T <= 2, cosine(1 - T / 2), cosine(np.minimum((T - 2) / 7, 1)))
     floor = np.where(T <= 2, 0.01, 0.001)
     assert_allclose(seen, np.c_[floor + (0.1 - floor) * height, 0.95 - 0.1 * height])

@@ -11,24 +11,36 @@ import numpy as np
 from ...core.dispatch import apply
 from ...core.errors import located
 from ...core.hooks import hooks
+from ...core.locks import exclusively
 from ...core.mode import current
 from ...core.operator import Operator
 from ...core.program import Attrs
 from ...core.roots import mark_root
-from ...core.tensor import Tensor, View, as_tensor, as_value, overwrite, refuse_leaf
+from ...core.tensor import Number, Tensor, View, as_tensor, as_value, overwrite, refuse_leaf
+from ...core.value import Value
 from ...ir.nodes import broadcast_shapes
 from ...ir.windows import Move, Window
 from ...names.opcodes import OpCode
 from ...runtime.memory import own_memory
 from ..arguments import ArrayLike
-from ..checks import in_range
 from ..creation import common_dtype, copy
 from ..declaration import declare
 from ..elementwise.arithmetic import only, where
 from ..primitives import Shape, broadcast, cast, gather, iota, regroup, scatter, update, view
 from ..publishing import explained, public
+from .bounds import TracedKey, traced_key, wrapped
 from .keys import Key, parse_key, plain_key, slicing
-from .views import Place, assign_strided, fitted, is_view, place_of, shaped_like, view_at
+from .views import (
+    Place,
+    Shifted,
+    assign_strided,
+    fitted,
+    is_view,
+    place_of,
+    shaped_like,
+    shifted,
+    view_at,
+)
 
 __all__ = ["copyto"]
 
@@ -46,13 +58,6 @@ def _window(key: Key) -> Window:
         else:
             starts.append(0 if isinstance(entry, str) else entry)
     return Window.of([length for length, _ in axes], starts, [move for _, move in axes])
-
-
-def wrapped(index: Tensor, length: int, axis: int) -> Tensor:
-    """Indices along an axis, checked, and with the negative ones counted from its end."""
-    message = f"index {{}} is out of range for axis {axis}, of length {length}"
-    index = in_range(index, low=-length, high=length, message=message)
-    return where(index < 0, index + length, index)
 
 
 def _rows(shape: Shape, key: Key, indices: Sequence[Tensor], place: int) -> tuple[Shape, Tensor]:
@@ -125,19 +130,53 @@ def _lags(x: View) -> bool:
     return eager and x._seen() is not x._base._value
 
 
+def _is_narrower(place: Place, x: View) -> bool:
+    """Whether it is a part of a view at a traced place, which need not be gathered whole."""
+    return type(place) is Shifted and place.twin.size < x.size and x._mode == current()
+
+
+def _part(x: Tensor, plain: Key) -> tuple[list[Value], Attrs, Place]:
+    """`slicing`, for a tensor or a view."""
+    whole = place_of(x)
+    operands, attrs, place = slicing(whole.fixed, plain, current().trace is not None)
+    return operands, attrs, whole.moved(place)
+
+
+def _at_traced_place(x: Tensor, key: TracedKey) -> Tensor:
+    """The view that `key.first` takes. Unless it is read, it costs nothing."""
+    *_, first = _part(x, plain_key(key.first) or ())
+    place = shifted(place_of(x), first.fixed, key.shifts)
+    value = as_value(place(x._base if is_view(x) else x))
+    value.squares = as_value(x).squares
+    return view_at(place, x, value)
+
+
+def _at_traced_index(x: Tensor, key: TracedKey, part: Tensor) -> Tensor:
+    """`part`, which is `x[i]`, as the view that NumPy gives for an integer."""
+    if not part.shape or (rest := plain_key(key.rest)) is None:
+        return part
+    *_, first = _part(x, plain_key(key.first) or ())
+    place = shifted(place_of(x), slicing(first.fixed, rest, True)[2], key.shifts)
+    return view_at(place, x, as_value(part))
+
+
 def getitem(x: Any, key: Any) -> Tensor:
+    traced = current().trace and isinstance(x, Tensor) and traced_key(x.shape, key)
+    if traced and traced.has_window:
+        return getitem(_at_traced_place(x, traced), traced.rest)
     if not isinstance(x, Tensor) or (plain := plain_key(key)) is None:
         operands, settings = parse_key(x.shape, key)
-        return _index(x, *operands, **settings)
-    operands, attrs, place = slicing(place_of(x), plain, current().trace is not None)
-    if is_view(x) and _lags(x):
-        value = place(x._base)._value
+        part = _index(x, *operands, **settings)
+        return _at_traced_index(x, traced, part) if traced else part
+    operands, attrs, place = _part(x, plain)
+    if is_view(x) and (_lags(x) or _is_narrower(place, x)):
+        value = as_value(place(x._base))
     else:
         (value,) = apply(_index, inputs := [as_value(x), *operands], attrs)
         value.squares = inputs[0].squares
         if inputs[0].root_of:
             mark_root(value, _index, inputs, attrs)
-    return view_at(place, x, value) if value.spec.shape or ... in plain else Tensor(value)
+    return view_at(place, x, value) if value.spec.shape or ... in plain else Number(value)
 
 
 def _write(
@@ -162,7 +201,7 @@ def _write_through(x: View, place: Place, values: Any) -> None:
     """Write to the view `x`, or to a part of it, at `place`."""
     if not place.twin.flags.writeable:
         raise located(ValueError("this view is read-only, as NumPy's is: write to a .copy()"))
-    _write(assign_strided, x._base, values, *place.arguments())
+    _write(assign_strided, x._base, values, *place.arguments(x._base.size))
 
 
 def _accepted(x: Any, values: ArrayLike) -> ArrayLike:
@@ -182,7 +221,12 @@ def _accepted(x: Any, values: ArrayLike) -> ArrayLike:
 
 def setitem(x: Tensor, key: Any, values: ArrayLike, add: bool = False) -> None:
     """`x[key] = values`; with `add`, `np.add.at`, in which a repeated index counts each time."""
-    values = _accepted(x, values)
+    exclusively([x._base if is_view(x) else x], _set, x, key, _accepted(x, values), add)
+
+
+def _set(x: Tensor, key: Any, values: ArrayLike, add: bool) -> None:
+    if (traced := current().trace and traced_key(x.shape, key)) and traced.has_window:
+        x, key = _at_traced_place(x, traced), traced.rest
     masked = isinstance(key, (Tensor, np.ndarray)) and key.dtype == bool
     if masked and not add and key.shape == x.shape[: key.ndim]:
         values, rest = as_tensor(values), x.shape[key.ndim :]
@@ -192,7 +236,7 @@ def setitem(x: Tensor, key: Any, values: ArrayLike, add: bool = False) -> None:
             _store(x, where(mask, fitted(values, rest, x), x))
             return
     if is_view(x) and not add and (plain := plain_key(key)) is not None:
-        *_, place = slicing(place_of(x), plain, current().trace is not None)
+        *_, place = _part(x, plain)
         _write_through(x, place, values)
         return
     operands, settings = parse_key(x.shape, key)

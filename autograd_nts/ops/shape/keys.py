@@ -17,7 +17,7 @@ import numpy as np
 from ...core.errors import located
 from ...core.mode import current
 from ...core.program import Attrs
-from ...core.tensor import Tensor, as_tensor, as_value
+from ...core.tensor import Number, Tensor, as_tensor, as_value
 from ...core.value import Value
 from ..creation import known
 from ..primitives import Shape, cast
@@ -117,12 +117,17 @@ def plain_key(key: Any) -> Key | None:
             item = item.start, item.stop, item.step
             if not _BOUNDS.issuperset(map(type, item)):
                 item = tuple(map(_bound, item))
-        elif isinstance(item, np.integer):
+        elif isinstance(item, np.integer) or _is_known_integer(item):
             item = int(item)
         elif not (type(item) is int or item is None or item is ...):
             return None
         items.append(item)
     return tuple(items)
+
+
+def _is_known_integer(item: Any) -> bool:
+    is_integer = type(item) is Number and item.dtype.kind in "iu"
+    return is_integer and item.device == "cpu" and current().trace is None
 
 
 def _bound(bound: Any) -> int | None:

@@ -18,7 +18,7 @@ from ..declaration import declare
 from ..elementwise.arithmetic import maximum, minimum, where
 from ..primitives import Shape, gather, update, view
 from ..publishing import public
-from .indexing import wrapped
+from .bounds import wrapped
 from .ranges import offsets
 from .reshape import flatten
 from .views import positions, viewed

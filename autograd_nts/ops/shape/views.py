@@ -7,10 +7,10 @@ views lie between; and NumPy says when it would copy, or refuse a write.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from math import prod
+from math import gcd, prod
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -63,29 +63,45 @@ def _window(shape: Shape, strides: Shape, offset: int) -> dict[str, Any]:
     return Window.of(shape, [offset], [((0, n),) if n else () for n in strides])._asdict()
 
 
-def _places(start: Tensor, shape: Shape, strides: Shape) -> Tensor:
-    steps = (positions(shape[-1 - n], n) * stride for n, stride in enumerate(strides[::-1]))
+def _rows(start: Tensor, shape: Shape, strides: Shape, row: int) -> Tensor:
+    """The rows, of `row` elements each, that a view is made of. `start` is the first."""
+    lead = len(shape)
+    while prod(shape[lead:]) < row:
+        lead -= 1
+    steps = (positions(shape[n], lead - 1 - n) * (strides[n] // row) for n in range(lead))
     return sum(steps, start)
 
 
+def _table(x: Tensor, row: int) -> Tensor:
+    return regroup(x, shape=(x.size,) if row == 1 else (x.size // row, row))
+
+
 @declare("strided", OpCode.MOVEMENT_VIEW, linear=True, touches_part="reads")
-def _strided(x: Tensor, *start: Tensor, shape: Shape, strides: Shape, offset: int = 0) -> Tensor:
-    flat = regroup(x, shape=(x.size,))
+def _strided(
+    x: Tensor, *start: Tensor, shape: Shape, strides: Shape, offset: int = 0, row: int = 1
+) -> Tensor:
     if start:
-        return gather(flat, _places(start[0], shape, strides))
-    return view(flat, **_window(shape, strides, offset))
+        return regroup(gather(_table(x, row), _rows(start[0], shape, strides, row)), shape=shape)
+    return view(_table(x, 1), **_window(shape, strides, offset))
 
 
 @declare("assign_strided", OpCode.GETANDSET_ASSIGN, linear=True, touches_part="writes")
 def assign_strided(
-    x: Tensor, values: Tensor, *start: Tensor, shape: Shape, strides: Shape, offset: int = 0
+    x: Tensor,
+    values: Tensor,
+    *start: Tensor,
+    shape: Shape,
+    strides: Shape,
+    offset: int = 0,
+    row: int = 1,
 ) -> Tensor:
     """`x`, with `values` written at the places of a view."""
-    flat, values = regroup(x, shape=(x.size,)), fitted(values, shape, x)
+    table, values = _table(x, row), fitted(values, shape, x)
     if start:
-        places = _places(start[0], shape, strides)
-        return shaped_like(x, scatter(flat, places, values, add=False, unique=True))
-    return shaped_like(x, update(flat, values, add=False, **_window(shape, strides, offset)))
+        rows = _rows(start[0], shape, strides, row)
+        values = regroup(values, shape=rows.shape + table.shape[1:])
+        return shaped_like(x, scatter(table, rows, values, add=False, unique=True))
+    return shaped_like(x, update(table, values, add=False, **_window(shape, strides, offset)))
 
 
 @dataclass(eq=False)
@@ -94,17 +110,64 @@ class Place:
 
     twin: np.ndarray
 
-    def arguments(self) -> tuple[list[int], dict[str, Any]]:
+    @property
+    def offset(self) -> int:
+        return self.twin.ctypes.data - _ORIGIN.ctypes.data
+
+    @property
+    def fixed(self) -> Place:
+        """The same, without what is known only when a program runs."""
+        return self
+
+    def moved(self, fixed: Place) -> Place:
+        """The place of a view of this view, given where that lies for `self.fixed`."""
+        return fixed
+
+    def arguments(self, size: int) -> tuple[list[Any], dict[str, Any]]:
         """Operands and settings. Eagerly the offset is an operand, so that a loop compiles once."""
-        offset = self.twin.ctypes.data - _ORIGIN.ctypes.data
         settings = {"shape": self.twin.shape, "strides": self.twin.strides}
         if current().trace is None:
-            return [offset], settings
-        return [], {**settings, "offset": offset}
+            return [self.offset], settings
+        return [], {**settings, "offset": self.offset}
 
     def __call__(self, base: Tensor) -> Tensor:
-        operands, settings = self.arguments()
+        operands, settings = self.arguments(base.size)
         return _strided(base, *operands, **settings)
+
+
+Shift = tuple[Callable[[], Tensor], int]  # gives a number of steps, and the size of one
+
+
+class Shifted(Place):
+    """A place that lies further on than its twin shows, by traced numbers."""
+
+    def __init__(self, fixed: Place, shifts: tuple[Shift, ...]) -> None:
+        self.twin, self.shifts, self._fixed = fixed.twin, shifts, fixed
+
+    @property
+    def fixed(self) -> Place:
+        return self._fixed
+
+    def moved(self, fixed: Place) -> Place:
+        return Shifted(fixed, self.shifts)
+
+    def arguments(self, size: int) -> tuple[list[Any], dict[str, Any]]:
+        """It moves the longest rows that lie whole in the base, wherever the view is."""
+        shape, strides, row = self.twin.shape, self.twin.strides, 1
+        common = gcd(size, self.offset, *(step for _, step in self.shifts))
+        for n in reversed(range(len(shape) if self.twin.size else 0)):
+            whole = shape[n] == 1 or strides[n] == row
+            if not whole or gcd(common, *strides[:n]) % (row * shape[n]):
+                break
+            row *= shape[n]
+        start = sum((steps() * (step // row) for steps, step in self.shifts), self.offset // row)
+        return [start], {"shape": shape, "strides": strides, "row": row}
+
+
+def shifted(place: Place, fixed: Place, shifts: Mapping[int, Callable[[], Tensor]]) -> Place:
+    """The part `fixed` of the view at `place`, moved along some of that view's axes."""
+    new = ((steps, place.twin.strides[axis]) for axis, steps in shifts.items())
+    return Shifted(fixed, (*getattr(place, "shifts", ()), *new))
 
 
 def is_view(x: Any) -> TypeGuard[View]:
@@ -140,7 +203,8 @@ def viewed(result: Tensor, x: Any, alike: Callable[..., np.ndarray], *args: Hash
     """`result` as a view of `x`. NumPy's `alike(x, *args)` takes the same view."""
     if not isinstance(x, Tensor):
         return result
-    return view_at(_moved(place_of(x), alike, *args), x, result._value)
+    place = place_of(x)
+    return view_at(place.moved(_moved(place.fixed, alike, *args)), x, result._value)
 
 
 def _reshape_in_place(twin: np.ndarray, shape: Shape) -> np.ndarray:

@@ -46,6 +46,7 @@ class SparseTensor:
     _stored: dict[Pattern, Tensor]
 
     ndim = 2
+    _ordinary = False
     __array_priority__ = __pandas_priority__ = 20_000
     dtype, device = _of_values("dtype"), _of_values("device")
     name, requires_grad = _of_values("name"), _of_values("requires_grad")
@@ -174,6 +175,29 @@ for _name in (
         setattr(SparseTensor, _name, getattr(Tensor, _name))
 
 
+class SparseMatrix(SparseTensor):
+    """Stands for one of SciPy's `csr_matrix` family, for which `*` is the matrix product."""
+
+    @classmethod
+    def of(cls, result: Any) -> Any:
+        """`result`, as one of these if it is sparse."""
+        return cls(result._pattern, result.values) if isinstance(result, SparseTensor) else result
+
+
+def _staying_a_matrix(method: Any) -> Any:
+    return lambda *args, **kwargs: SparseMatrix.of(method(*args, **kwargs))
+
+
+for _name in ("__neg__", "__pos__", "astype", "copy", "transpose"):
+    setattr(SparseMatrix, _name, _staying_a_matrix(getattr(SparseTensor, _name)))
+SparseMatrix.T = property(lambda self: self.transpose())  # type: ignore[assignment, method-assign]
+
+
+def is_matrix(x: Any) -> bool:
+    """Whether `*` is the matrix product for it."""
+    return type(x) is SparseMatrix or any(kind.__name__ == "spmatrix" for kind in type(x).__mro__)
+
+
 def _known(x: ArrayLike) -> np.ndarray:
     try:
         return x.numpy() if isinstance(x, Tensor) else np.asarray(x)
@@ -235,4 +259,4 @@ def sampled(pattern: Pattern, x: Tensor) -> Tensor:
     return broadcast(sample(pattern.indices, padded), (pattern.count,))
 
 
-hooks.as_sparse = as_sparse
+hooks.as_sparse = lambda x: SparseMatrix.of(as_sparse(x)) if is_matrix(x) else as_sparse(x)
