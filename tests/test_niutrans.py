@@ -57,7 +57,9 @@ def test_mod_truncates_and_keeps_the_dividends_sign():
 
 def test_ieee_decides_where_niutensor_takes_shortcuts():
     assert nt.power([0.0], -2).tolist() == [np.inf]
-    assert nt.log_softmax([0.0, -100.0], 0).tolist() == [0, -100]
+    assert nt.log_softmax([0.0, -100.0], 0).tolist() == pytest.approx(
+        [-np.exp(-100), -100], abs=0, rel=1e-14
+    )
     assert np.isnan(nt.sign([np.nan]).item())
 
 

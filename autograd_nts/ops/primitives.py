@@ -139,6 +139,11 @@ def view(builder: Builder, x: Node, shape: Shape, starts: Shape, moves: Moves) -
     return builder.view(x, Window.of(shape, starts, moves))
 
 
+def _for_totals(builder: Builder, base: Node, repeats: bool) -> Node:
+    """`base`, in a dtype that many terms can be added to. In float16 a sum soon stops growing."""
+    return builder.cast(base, "f4") if repeats and base.dtype == np.float16 else base
+
+
 def _update_rule(base: Tensor, values: Tensor, dy: Tensor, add: bool, **window: Any) -> Any:
     taken = view(dy, **window)
     return dy if add else update(dy, zeros_for(taken), add=False, **window), taken
@@ -160,9 +165,10 @@ def update(
     """`base`, with `values` of the view's shape written or added through the view."""
     if values.shape != tuple(shape):
         raise ValueError(f"values of shape {values.shape} do not fit a view of shape {shape}")
-    return builder.update(
-        base, builder.cast(values, base.dtype), Window.of(shape, starts, moves), add
-    )
+    window = Window.of(shape, starts, moves)
+    wide = _for_totals(builder, base, add and bool(window.repeats()))
+    values = builder.cast(builder.cast(values, base.dtype), wide.dtype)
+    return builder.cast(builder.update(wide, values, window, add), base.dtype)
 
 
 @declare(
@@ -306,7 +312,8 @@ def scatter(
     """`base`, with `values` written or added to its rows at `index`, checked as for `gather`."""
     if values.shape != index.shape + base.shape[1:] or not base.shape:
         raise ValueError(f"values of shape {values.shape} do not fit the rows that are named")
-    return builder.scatter(base, index, values, add)
+    wide = _for_totals(builder, base, add and not unique and index.size > 1)
+    return builder.cast(builder.scatter(wide, index, values, add), base.dtype)
 
 
 def _reversed_rows(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The methods of binary ufuncs: `reduce`, `accumulate`, `outer` and `at`."""
+"""The methods of ufuncs: `reduce`, `accumulate`, `outer` and `at`."""
 
 from __future__ import annotations
 
@@ -9,15 +9,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..core.expansion import traced
 from ..core.hooks import FUNCTIONS
 from ..core.tensor import Tensor, as_tensor
+from ..names.opcodes import OpCode
 from .arguments import ArrayLike, Axes, axes_of, axis_of
+from .control.loop_nodes import Loop
+from .control.loops import run_loop
 from .creation import asarray, full_like
+from .declaration import declare
 from .elementwise.arithmetic import only
-from .primitives import arrange, broadcast, regroup
+from .primitives import (
+    argsort_rows,
+    arrange,
+    broadcast,
+    gather,
+    regroup,
+    scatter,
+    select,
+    zeros_for,
+)
 from .publishing import delivered, public
-from .shape.indexing import setitem
+from .shape import indexing
+from .shape.keys import Key, parse_key
 from .shape.reshape import concatenate
+from .shape.views import shaped_like
 
 # The ufuncs whose operands may be grouped at will, and the functions that already reduce by them.
 _ASSOCIATIVE = {
@@ -118,13 +134,50 @@ def _outer(name: str) -> Callable[..., Any]:
     return outer
 
 
-def _at(name: str) -> Callable[..., Any]:
-    def at(x: Any, key: Any, values: ArrayLike, /) -> None:
+@declare("ufunc_at", OpCode.GETANDSET_ASSIGN)
+def _applied_at(x: Tensor, *args: Tensor, ufunc: str, key: Key, place: int = 0) -> Tensor:
+    """`args` are the second operand if there is one, and the key's indices.
+
+    Sorting brings the repeats of an index together, and one loop takes them in their order.
+    """
+    function: Any = FUNCTIONS[ufunc]
+    shape, rows = indexing._rows(x.shape, key, args[function.nin - 1 :], place)
+    if not rows.size:
+        return x
+    table, order = regroup(x, shape=shape), argsort_rows(rows.ravel())
+    spread = (broadcast(each, rows.shape + shape[1:]) for each in args[: function.nin - 1])
+    values = [gather(regroup(each, shape=(rows.size, *shape[1:])), order) for each in spread]
+    rows = gather(rows.ravel(), order)
+    sliced = [rows != concatenate([[-1], rows])[:-1], gather(table, rows), *values]
+
+    def step(last: Tensor, is_first: Tensor, start: Tensor, *value: Tensor) -> list[Tensor]:
+        result = function(select(is_first, start, last), *value)
+        if result.spec.floating and not x.spec.floating:
+            raise TypeError(f"cannot {ufunc} in a tensor of {x.dtype}: make it a float one")
+        return [result.astype(x.dtype)] * 2
+
+    start = zeros_for(table[0])
+    specs = [start.spec, *(each.spec.replace(shape=each.shape[1:]) for each in sliced)]
+    body, constants = traced(step, specs)
+    loop = Loop(body, carries=1, sliced=len(sliced), length=rows.size)
+    _, results = run_loop(loop, [start, *sliced, *map(Tensor, constants)])
+    return shaped_like(x, scatter(table, rows, results, add=False))  # the last write stays
+
+
+def _at(name: str, operands: int) -> Callable[..., Any]:
+    def at(x: Any, key: Any, /, *others: ArrayLike) -> None:
         """Change `x[key]` in place, once for each time that an index is repeated."""
-        whole, values = as_tensor(x), as_tensor(values)
-        if values.spec.floating and not whole.spec.floating:
-            raise TypeError(f"cannot {name} {values.dtype} in a tensor of {whole.dtype}")
-        setitem(whole, key, values if name == "add" else -values.astype(whole.dtype), add=True)
+        if len(others) != operands - 1:
+            raise TypeError("needs a second operand" if not others else "takes one operand only")
+        whole, values = as_tensor(x), [*map(as_tensor, others)]
+        if values and values[0].spec.floating and not whole.spec.floating:
+            raise TypeError(f"cannot {name} {values[0].dtype} in a tensor of {whole.dtype}")
+        if name in ("add", "subtract"):
+            terms = values[0] if name == "add" else -values[0].astype(whole.dtype)
+            indexing.setitem(whole, key, terms, add=True)
+        else:
+            indices, settings = parse_key(whole.shape, key)
+            delivered(_applied_at(whole, *values, *indices, ufunc=name, **settings), whole)
         if whole is not x:
             delivered(whole, x)
 
@@ -139,10 +192,11 @@ def _attach(name: str, method: Callable[..., Any]) -> None:
 
 
 for _name, _function in list(FUNCTIONS.items()):
-    if getattr(_function, "nin", 1) == 2 and hasattr(np, _name):
-        _attach(_name, _outer(_name))
+    if (_operands := getattr(_function, "nin", 0)) and hasattr(np, _name):
+        if _operands == 2:
+            _attach(_name, _outer(_name))
+        if _name != "divmod":
+            _attach(_name, _at(_name, _operands))
 for _name in _ASSOCIATIVE:
     _attach(_name, _reduce(_name))
     _attach(_name, _accumulate(_name))
-for _name in ("add", "subtract"):
-    _attach(_name, _at(_name))

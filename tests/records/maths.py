@@ -1,5 +1,9 @@
+from functools import partial
+
 import numpy as np
 import scipy.special as special
+
+from autograd_nts.ops.network import activations
 
 from . import integers, normal, positive, record, uniform
 
@@ -11,9 +15,9 @@ def each(functions, *makers, **options):
     return [record(f.__name__, f, *makers, **options) for f in functions]
 
 
-def added_at(x, values):
+def applied_at(ufunc, x, values):
     y = x.copy()
-    np.add.at(y, [0, 2, 0], values)
+    ufunc.at(y, [0, 2, 0], values)
     return y
 
 
@@ -45,8 +49,10 @@ RECORDS = [
     *(of_order(f, 1) for f in (special.jv, special.yv, special.yn)),
     of_order(special.betainc, 2.5, 0.5),
     record("xlogy", special.xlogy, M, positive(4)),
+    record("softsign", activations.softsign, M, reference=lambda x: x / (1 + abs(x))),
+    record("tanh_shrink", activations.tanh_shrink, M, reference=lambda x: x - np.tanh(x)),
     record("float_power", np.float_power, POSITIVE, ROW),
-    record("add.at", added_at, M, M),
+    *(record(f"{f.__name__}.at", partial(applied_at, f), M, M) for f in (np.add, np.multiply)),
     record("subtract.outer", np.subtract.outer, M, ROW),
     record("logaddexp.reduce", lambda x: np.logaddexp.reduce(x, 1), M),
     record("maximum.accumulate", np.maximum.accumulate, M),

@@ -171,7 +171,7 @@ multiply, square = public(_multiply, "multiply", operands=2), public(_square, "s
 
 def _sign(builder: Builder, x: Node) -> Node:
     zero, one, minus = (builder.full((), n, x.dtype) for n in (0, 1, -1))
-    rest = builder.map("select", builder.map("less", x, zero), minus, builder.map("add", x, zero))
+    rest = builder.map("select", builder.map("less", x, zero), minus, builder.map("fabs", x))
     return builder.map("select", builder.map("less", zero, x), one, rest)
 
 

@@ -41,9 +41,15 @@ arcsin = public(
 arccos = public(
     declare("acos", Op.MATH_ACOS, like=np.arccos, slopes=[lambda x: -1 / sqrt(one_minus_square(x))])
 )
-arctan = public(
-    declare("atan", Op.MATH_ATAN, like=np.arctan, slopes=[lambda x: 1 / (1 + square(x))])
+_atan_slope: Any = declare(
+    "atan_slope",
+    Op.MATH_RECIPROCAL,
+    like=np.arctan,
+    slopes=[lambda x: (-2 * chain(x, _atan_slope(x)), _atan_slope(x))],
+    body=lambda x: 1 / (1 + square(x)),
+    doc="`1 / (1 + x²)`. Its square would vanish long before its slope does.",
 )
+arctan = public(declare("atan", Op.MATH_ATAN, like=np.arctan, slopes=[_atan_slope]))
 
 
 def _scaling(like: np.ufunc, code: Op, factor: float, alias: str) -> Any:
@@ -72,7 +78,7 @@ _direction: Any = declare(
     Op.MATH_HYPOT,
     like=np.hypot,
     slopes=[
-        lambda x, y: square(_direction(y, x)) / hypot(x, y),
+        lambda x, y: (_direction(y, x) / hypot(x, y), _direction(y, x)),
         lambda x, y: -_direction(x, y) * _direction(y, x) / hypot(x, y),
     ],
     body=_scaled_direction,

@@ -10,9 +10,10 @@ from ...core.tensor import Tensor
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike
 from ..declaration import declare
-from ..elementwise.arithmetic import absolute, chain, maximum, where
+from ..elementwise.arithmetic import absolute, chain, maximum, sign, square, where
 from ..elementwise.exponentials import exp, floating, log1p, sigmoid, sigmoid_slope
-from ..elementwise.special import erf
+from ..elementwise.hyperbolic import cosh, tanh
+from ..elementwise.trigonometry import polynomial
 from ..publishing import public
 
 
@@ -48,14 +49,33 @@ def _normal_density(x: Tensor) -> Tensor:
     return exp(x * x * -0.5) * (2 * math.pi) ** -0.5
 
 
-@declare(
-    "normal_cdf",
-    OpCode.MATH_NDTR,
-    rule=lambda x, dy: dy * _normal_density(x),
-    elementwise=True,
-)
-def _normal_cdf(x: Tensor) -> Tensor:
-    return 0.5 + 0.5 * erf(x * 0.5**0.5)
+# Chebyshev fits of (x + c) exp(x²/2) Φ(−x) for x ≥ 0, in (x − c) / (x + c): c, and the polynomial.
+_TAILS = {
+    "float32": (3, [
+        0.729083682, -0.509332168, 0.230018326, -0.0472581178, -0.0104685251, 0.00693562193,
+        0.00103679337, -0.000936460017, -0.000224372861, 3.70406007e-05,
+    ]),
+    "float64": (5, [
+        0.769193049750063, -0.6653825028900567, 0.49530561596997413, -0.3135331566712971,
+        0.1650203661705007, -0.06911863870647982, 0.020795066797569855, -0.002993376769094473,
+        -0.0007978693748911934, 0.000544899062695852, -5.937586616736071e-05,
+        -4.9762853165030135e-05, 1.668170360977268e-05, 3.981182741532577e-06,
+        -2.7703209441469523e-06, -3.374965203524632e-07, 4.3443907263764586e-07,
+        4.375841598285575e-08, -6.667529339227571e-08, -1.0618274174239376e-08,
+        7.630410417873182e-09, 2.224938767716443e-09,
+    ]),
+}  # fmt: skip
+
+
+def _from_tail(x: Tensor) -> Tensor:
+    """`1 + erf` would cancel on the left, and `erfc` takes one element at a time."""
+    centre, coefficients = _TAILS[x.dtype.name]
+    inverse = 1 / (absolute(x) + centre)
+    tail = exp(x * x * -0.5) * (inverse * polynomial(1 - 2 * centre * inverse, coefficients))
+    return where(x < 0, tail, where(x == 0, 0.5, 1 - tail))
+
+
+_normal_cdf = declare("normal_cdf", OpCode.MATH_NDTR, slopes=[_normal_density], body=_from_tail)
 
 
 def _cubic(x: Tensor, times: int = 1) -> Tensor:
@@ -109,6 +129,29 @@ def elu(x: Tensor, alpha: float) -> Tensor:
 def bounded_relu(x: Tensor, low: float, high: float) -> Tensor:
     """`x`, held between two bounds. As for `relu`, and unlike `clip`, the slope on them is 0."""
     return where(x < low, low, where(x > high, high, x))
+
+
+def _softsign_slope(x: Tensor) -> Tensor:
+    return square(1 / (1 + absolute(x)))
+
+
+softsign = declare(
+    "softsign",
+    OpCode.FUNC_SIGMOID,
+    slopes=[_softsign_slope],
+    body=lambda x: where(absolute(x) == math.inf, sign(x), x / (1 + absolute(x))),
+)
+
+
+def _tanh_shrink(x: Tensor) -> Tensor:
+    """Near 0 the difference cancels. The series is that of `x cosh(x) - sinh(x)`."""
+    series = [2 * k / math.factorial(2 * k + 1) for k in range(1, 10)]
+    return where(absolute(x) < 1, x**3 * polynomial(x * x, series) / cosh(x), x - tanh(x))
+
+
+tanh_shrink = declare(
+    "tanh_shrink", OpCode.MATH_TANH, slopes=[lambda x: square(tanh(x))], body=_tanh_shrink
+)
 
 
 @declare("hard_sigmoid", OpCode.FUNC_HARDTANH, elementwise=True)

@@ -13,13 +13,14 @@ from ..creation import astype
 from ..declaration import declare
 from ..elementwise.arithmetic import absolute, chain, maximum, square, where
 from ..elementwise.exponentials import exp, floating, log, log1p
-from ..primitives import broadcast, gather, iota, reduce, regroup, surrogate
+from ..primitives import broadcast, gather, iota, regroup, surrogate
 from ..publishing import public
 from ..reduce.basic import mean, sum
+from ..reduce.softmax import largest, row_softmax, shifted
 from ..shape.reshape import expand_dims, squeeze
 from .activations import softplus
 from .embedding import checked_labels
-from .normalisation import log_softmax, log_total, row_softmax, shifted, widened
+from .normalisation import log_softmax, widened
 
 FEW_CLASSES = 32  # up to so many, a masked sum, which fuses, is quicker than a gather
 
@@ -53,8 +54,17 @@ def _picked(x: Tensor, labels: Tensor, axis: int) -> Tensor:
     return gather(regroup(x, shape=(x.size,)), regroup(places, shape=labels.shape))
 
 
+def _against_others(logits: Tensor, labels: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The label's shifted logit, and the other classes' total weight, which a 1 would swamp."""
+    others = sum(where(_chosen(logits, labels, axis), 0, exp(shifted(logits, axis))), axis)
+    return _picked(logits, labels, axis) - squeeze(largest(logits, axis), axis), others
+
+
 def _surprise_rule(logits: Tensor, labels: Tensor, dy: Tensor, axis: int) -> Any:
-    slope = row_softmax(logits, axis=axis) - astype(_chosen(logits, labels, axis), logits.dtype)
+    labels = checked_labels(labels, logits.shape[axis], "classes")
+    own, others = (expand_dims(x, axis) for x in _against_others(logits, labels, axis))
+    weights = where(_chosen(logits, labels, axis), -others, exp(shifted(logits, axis)))
+    slope = surrogate(weights * (1 / (others + exp(own))), row_softmax(logits, axis=axis))
     return expand_dims(dy, axis) * slope, None
 
 
@@ -62,9 +72,8 @@ def _surprise_rule(logits: Tensor, labels: Tensor, dy: Tensor, axis: int) -> Any
 def _surprise(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
     """`-log_softmax(logits)` at the labels. Its gradient is one pass over the logits."""
     labels = checked_labels(labels, logits.shape[axis], "classes")
-    largest = squeeze(reduce(logits, combine="maximum", axes=(axis,)), axis)
-    total = squeeze(log_total(shifted(logits, axis), axis), axis)
-    return total - (_picked(logits, labels, axis) - largest)
+    own, others = _against_others(logits, labels, axis)
+    return log1p(others + (exp(own) - 1)) - own
 
 
 def _labels(x: Tensor, target: Tensor, axis: int, ignore_index: int, other: str = "") -> Any:
@@ -171,7 +180,8 @@ def _paired(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 @declare("mse_loss", OpCode.LOSS_MSE)
 def _mse_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     x, target = _paired(x, target)
-    return reduce_loss(square(x - target), reduction)
+    error = x - target  # in float16 a square may overflow, though the mean does not
+    return astype(reduce_loss(square(widened(error)), reduction), error.dtype)
 
 
 @declare("l1_loss", OpCode.LOSS_L1)

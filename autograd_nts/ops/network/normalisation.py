@@ -1,6 +1,6 @@
 """Softmax and the norms: functions that rescale each row by its own statistics.
 
-Their gradients are written out, because the derived ones take more passes over memory.
+The norms' gradient is written out, because the derived one takes more passes over memory.
 """
 
 from __future__ import annotations
@@ -14,65 +14,17 @@ from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of
 from ..creation import astype
 from ..declaration import declare
-from ..elementwise.arithmetic import maximum
-from ..elementwise.exponentials import exp, floating, log
+from ..elementwise.exponentials import floating
 from ..elementwise.powers import sqrt
-from ..primitives import reduce, stop_gradient
 from ..publishing import public
-from ..reduce.basic import mean, sum
+from ..reduce.basic import mean
+from ..reduce.softmax import row_log_softmax, row_softmax
+from ..reduce.statistics import unit_for
 
 
 def widened(x: Tensor) -> Tensor:
     """`x` in float32 at least. Sums and squares soon overflow float16."""
     return astype(x, np.promote_types(x.dtype, "f4"))
-
-
-def shifted(x: Tensor, axis: Axes, masked: bool = False) -> Tensor:
-    """`x` less its largest element, so that `exp` cannot overflow."""
-    x = widened(x)
-    largest = stop_gradient(reduce(x, combine="maximum", axes=axes_of(axis, x.ndim)))
-    return x - (maximum(largest, float(np.finfo(x.dtype).min)) if masked else largest)
-
-
-def log_total(x: Tensor, axis: Axes) -> Tensor:
-    return log(sum(exp(x), axis, keepdims=True))
-
-
-def _batch_axes(axis: Axes, x: Tensor) -> tuple[int, ...]:
-    return tuple(n + 1 for n in axes_of(axis, x.ndim - 1))
-
-
-def _softmax_rule(x: Tensor, dy: Tensor, axis: Axes, **masked: bool) -> Tensor:
-    y = row_softmax(x, axis=axis, **masked)
-    return y * (dy - sum(dy * y, axis, keepdims=True))
-
-
-@declare(
-    "softmax",
-    OpCode.FUNC_SOFTMAX,
-    rule=_softmax_rule,
-    batch=lambda x, axis, **masked: row_softmax(x, axis=_batch_axes(axis, x), **masked),
-)
-def row_softmax(x: Tensor, axis: Axes, masked: bool = False) -> Tensor:
-    """With `masked`, a row that is all −∞ gives zeros in place of NaN."""
-    weights = exp(shifted(x, axis, masked))
-    total = sum(weights, axis, keepdims=True)  # in any other row, one of the weights is 1
-    return astype(weights * (1 / (maximum(total, 1) if masked else total)), floating(x).dtype)
-
-
-def _log_softmax_rule(x: Tensor, dy: Tensor, axis: Axes) -> Tensor:
-    return dy - row_softmax(x, axis=axis) * sum(dy, axis, keepdims=True)
-
-
-@declare(
-    "log_softmax",
-    OpCode.FUNC_LOGSOFTMAX,
-    rule=_log_softmax_rule,
-    batch=lambda x, axis: _log_softmax(x, axis=_batch_axes(axis, x)),
-)
-def _log_softmax(x: Tensor, axis: Axes) -> Tensor:
-    scores = shifted(x, axis)
-    return astype(scores - log_total(scores, axis), floating(x).dtype)
 
 
 @public
@@ -84,19 +36,33 @@ def softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
 @public
 def log_softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
     """The logarithm of `softmax`, without its overflow or underflow."""
-    return _log_softmax(x, axis=axis)
+    return row_log_softmax(x, axis=axis)
+
+
+def _scaled_moments(
+    x: Tensor, axes: Axes, centred: bool, least: float = 1
+) -> tuple[Any, Tensor, Tensor]:
+    """The mean; the mean square of `unit` times the differences from it; and `unit`.
+
+    One pass for both moments would cancel where the mean is large.
+    """
+    centre = mean(x, axes, keepdims=True) if centred else None
+    gaps = x - centre if centred else x
+    unit = unit_for(gaps, axes, least)
+    return centre, mean((gaps * unit) * (gaps * unit), axes, keepdims=True), unit
 
 
 def moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
-    """The mean and the variance, in two passes: one would cancel where the mean is large."""
-    centre = mean(x, axes, keepdims=True)
-    return centre, mean((x - centre) * (x - centre), axes, keepdims=True)
+    """The mean and the variance."""
+    centre, squares, unit = _scaled_moments(x, axes, True)
+    return centre, squares / unit / unit
 
 
 def _standard(x: Tensor, axes: Axes, eps: float, centred: bool) -> tuple[Tensor, Tensor]:
     """`x` standardised, and the factor that did it."""
-    centre, variance = moments(x, axes) if centred else (None, mean(x * x, axes, keepdims=True))
-    scale = 1 / sqrt(variance + eps)
+    least = 1 if eps > 1e-20 else abs(eps) ** 0.5  # beside the usual `eps`, squares may vanish
+    centre, squares, unit = _scaled_moments(x, axes, centred, least)
+    scale = unit / sqrt(squares + eps * unit * unit)
     return (x - centre if centred else x) * scale, scale
 
 

@@ -14,11 +14,11 @@ from ..checks import require
 from ..creation import asarray, astype, beside, common_dtype, full, inexact, known, precise, zeros
 from ..declaration import declare
 from ..elementwise.arithmetic import chain, mask_for, maximum, minimum, square, where
-from ..elementwise.exponentials import exp, log
+from ..elementwise.exponentials import exp2, log2
 from ..elementwise.floats import clip
 from ..elementwise.powers import root_of_squares, sqrt
 from ..elementwise.rounding import ceil, floor, rint
-from ..primitives import arrange, broadcast, reduce, regroup, stop_gradient, surrogate
+from ..primitives import arrange, broadcast, regroup, stop_gradient, surrogate
 from ..publishing import public
 from ..shape.indexing import assign
 from ..shape.inspection import size
@@ -27,6 +27,7 @@ from ..shape.reshape import concatenate, moveaxis
 from ..shape.select import diagonal, picked
 from .basic import as_rows, mean, reduced
 from .basic import sum as total
+from .softmax import row_logsumexp
 from .sort import sort
 
 __all__ = [
@@ -35,9 +36,20 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _variance(
-    x: Tensor, *mask: Tensor, axis: Axes, ddof: float, keepdims: bool, skip_nan: bool = False
-) -> Tensor:
+def unit_for(x: Tensor, axis: Axes, least: float = 0.0) -> Tensor:
+    """A power of 2 that brings the sum of `abs(x)`, or `least` if that is more, near 1.
+
+    The squares then neither overflow nor vanish, and no element is rounded.
+    """
+    most = np.finfo(x.dtype).maxexp - 2
+    size = reduced(abs(stop_gradient(x)), "add", axis, True)
+    return exp2(-clip(floor(log2(maximum(size, least))), -most, most))
+
+
+def _deviations(
+    x: Tensor, *mask: Tensor, axis: Axes, ddof: float, skip_nan: bool = False
+) -> tuple[Tensor, Any]:
+    """The differences from the mean, and the degrees of freedom."""
     x, counted = precise(x), x == x if skip_nan else mask[0] if mask else full(x.shape, True)
     count: Any = size(x, axis)
     degrees = max(count - ddof, 0)
@@ -45,18 +57,25 @@ def _variance(
         count = astype(total(counted, axis, keepdims=True), x.dtype)
         degrees = where(count > ddof, count - ddof, np.nan if skip_nan else 0)
     centre = reduced(where(counted, x, 0), "add", axis, True) / count
-    squares = reduced(square(where(counted, x - centre, 0)), "add", axis, True)
-    return reduced(squares / degrees, "add", axis, keepdims)  # this only drops the axes
+    return where(counted, x - centre, 0), degrees
+
+
+def _like_mean(spread: Tensor, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return astype(reduced(spread, "add", axis, keepdims), inexact(x).dtype)  # it only drops axes
 
 
 @declare("variance", OpCode.REDUCE_REDUCEVARIANCE)
-def variance(x: Tensor, *mask: Tensor, **settings: Any) -> Tensor:
-    return astype(_variance(x, *mask, **settings), inexact(x).dtype)
+def variance(x: Tensor, *mask: Tensor, axis: Axes, keepdims: bool, **settings: Any) -> Tensor:
+    gaps, degrees = _deviations(x, *mask, axis=axis, **settings)
+    return _like_mean(reduced(square(gaps), "add", axis, True) / degrees, x, axis, keepdims)
 
 
 @declare("std", OpCode.REDUCE_REDUCESTD, squared=variance)
-def deviation(x: Tensor, *mask: Tensor, **settings: Any) -> Tensor:
-    return astype(root_of_squares(_variance(x, *mask, **settings)), inexact(x).dtype)
+def deviation(x: Tensor, *mask: Tensor, axis: Axes, keepdims: bool, **settings: Any) -> Tensor:
+    gaps, degrees = _deviations(x, *mask, axis=axis, **settings)
+    unit = unit_for(gaps, axis)
+    root = root_of_squares(reduced(square(gaps * unit), "add", axis, True) / degrees)
+    return _like_mean(root / unit, x, axis, keepdims)
 
 
 def _with_mask(x: Tensor, mask: ArrayLike) -> list[Tensor]:
@@ -110,31 +129,10 @@ def std(
     )
 
 
-def _exponentials(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
-    """`exp(x - shift)`, and a `shift` with which that neither overflows nor takes ∞ from ∞."""
-    x = precise(x)
-    largest = stop_gradient(reduce(x, combine="maximum", axes=axes_of(axis, x.ndim)))
-    shift = where(largest == -np.inf, 0, largest)
-    return exp(where(x == np.inf, 0, x - shift)), shift
-
-
-def _logsumexp_rule(x: Tensor, dy: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    terms, _ = _exponentials(x, axis)
-    sums = reduced(terms, "add", axis, True)
-    return regroup(dy, shape=sums.shape) * (terms / where(sums == 0, 1, sums))
-
-
-@declare("logsumexp", OpCode.REDUCE_LOGSUMEXP, rule=_logsumexp_rule)
-def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    terms, shift = _exponentials(x, axis)
-    sums = reduced(terms, "add", axis, keepdims)
-    return astype(log(sums) + regroup(shift, shape=sums.shape), inexact(x).dtype)
-
-
 @public
 def logsumexp(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` without overflow. A row of −∞ gives −∞, and a gradient of zeros."""
-    return _logsumexp(x, axis=axis, keepdims=keepdims)
+    return row_logsumexp(x, axis=axis, keepdims=keepdims)
 
 
 @public
@@ -241,6 +239,14 @@ def median(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor
     return quantiles(x, 0.5, axis, "midpoint", keepdims)
 
 
+def _centred_rows(x: ArrayLike, y: ArrayLike, rowvar: bool, dtype: DTypeLike | None) -> Tensor:
+    parts = [astype(each, dtype or float) for each in (x, y) if each is not None]
+    if any(each.ndim > 2 for each in parts):
+        raise ValueError("needs vectors or matrices")
+    rows = concatenate([atleast_2d(each if rowvar else each.T) for each in parts])
+    return rows - mean(rows, 1, keepdims=True)
+
+
 @public
 def cov(
     x: ArrayLike,
@@ -252,11 +258,7 @@ def cov(
     dtype: DTypeLike | None = float,
 ) -> Tensor:
     """The covariances of the rows of `x` and `y`; without `rowvar`, of the columns."""
-    parts = [astype(each, dtype or float) for each in (x, y) if each is not None]
-    if any(each.ndim > 2 for each in parts):
-        raise ValueError("needs vectors or matrices")
-    rows = concatenate([atleast_2d(each if rowvar else each.T) for each in parts])
-    rows = rows - mean(rows, 1, keepdims=True)
+    rows = _centred_rows(x, y, rowvar, dtype)
     return (rows @ rows.T / max(rows.shape[1] - (not bias if ddof is None else ddof), 0)).squeeze()
 
 
@@ -265,9 +267,11 @@ def corrcoef(
     x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = float
 ) -> Tensor:
     """Pearson's correlations of the rows of `x` and `y`; without `rowvar`, of the columns."""
-    covariances = cov(x, y, rowvar, dtype=dtype)
-    spreads = sqrt(diagonal(atleast_2d(covariances)))
-    ratios = regroup(covariances / spreads[:, None] / spreads, shape=covariances.shape)
+    rows = precise(_centred_rows(x, y, rowvar, dtype))
+    rows = rows * unit_for(rows, 1)
+    products = rows @ rows.T
+    spreads = sqrt(diagonal(products))
+    ratios = astype(products / spreads[:, None] / spreads, dtype or float).squeeze()
     return surrogate(clip(ratios, -1, 1), ratios)  # only rounding can leave the range
 
 
