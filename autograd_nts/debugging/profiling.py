@@ -5,22 +5,25 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from operator import add
 from time import perf_counter_ns
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..core.instruments import Instrument, using
 from ..core.lower import Origin
 from ..core.plan import Plan
 from ..core.scopes import Scope, model_names
 from ..graph.base import BaseGraph
-from ..graph.costs import Cost, cost_of
+from ..graph.costs import Cost, Kernel
 from ..graph.listing import counted, duration, table
 from ..graph.nodes import kernel_name, of_source
-from ..ir.steps import Host, Step
+from ..lowering.symbolic import Block
 from ..runtime.files import FilePath, write_whole
+from .clock import TimedPlan
 from .places import Place, current_place
 from .timings import Run, Timing, timings
 
@@ -76,32 +79,14 @@ def _part(origin: Origin, place: Place) -> Part:
     return Part(kernel_name(operator.name), **of_source(place.source), model=place.model)
 
 
-class _TimedPlan:
-    """A plan's own steps, with a reading of the clock after each."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.steps = plan.schedule.steps
-        self.sites: dict[Place, list[Site]] = {}
-        self.ticks: list[int] = []
-        tick = Host(lambda ticks=self.ticks: ticks.append(perf_counter_ns()) or (), (), ())
-        # The first ticks have nothing between them, and so measure what a tick costs.
-        steps: list[Step] = [tick, tick, tick, *(x for step in self.steps for x in (step, tick))]
-        self.execute = plan.backend.prepare(plan.schedule._replace(steps=steps))
-
-    def sites_at(self, place: Place) -> Iterator[Site]:
-        seen: set[tuple[int, ...]] = set()
-        for step in self.steps:
-            origins = [*filter(None, step.origins)]
-            key = tuple([id(origin.instruction) for origin in origins])
-            yield Site(tuple([_part(x, place) for x in origins]), cost_of(step), key not in seen)
-            seen.add(key)
-
-    def run(self, arrays: Sequence[Any]) -> list[tuple[int, int]]:
-        """Each step's start and length in nanoseconds."""
-        self.ticks.clear()
-        self.execute(*arrays)
-        idle = self.ticks[2] - self.ticks[1]
-        return [(start, max(stop - start - idle, 1)) for start, stop in pairwise(self.ticks[2:])]
+def _sites(kernels: Sequence[Kernel], place: Place) -> Iterator[Site]:
+    seen: set[tuple[int, ...]] = set()
+    for kernel in kernels:
+        origins = kernel.origins
+        key = (*map(id, kernel.loops), *(id(x.instruction) for x in origins))
+        first = key not in seen or isinstance(kernel.item, Block)
+        yield Site(tuple([_part(x, place) for x in origins]), kernel.cost(), first)
+        seen.add(key)
 
 
 def _scaled(number: float, unit: str = "") -> str:
@@ -119,11 +104,11 @@ class profile(Instrument):
     rank = 1  # it runs the kernels itself, so it comes last
 
     def __init__(self) -> None:
-        self._calls: Counter[Site] = Counter()
-        self._time: Counter[Site] = Counter()
-        self._runs: list[tuple[Run, list[Site]]] = []
-        self._events = 0
-        self._timed: dict[tuple[Plan, int], _TimedPlan] = {}
+        self._totals: dict[Site, Sequence[int]] = {}  # each as a `Total`
+        self._runs: list[Run] = []
+        self._events: list[tuple[np.ndarray, list[Site], int]] = []  # with their thread
+        self._kernel_count = self._event_count = 0  # in those two
+        self._timed: dict[tuple[Plan, int], tuple[TimedPlan, dict[Place, list[Site]]]] = {}
         self._blocks: list[tuple[Any, int]] = []
         self._wall = 0
 
@@ -142,19 +127,26 @@ class profile(Instrument):
 
     def execute(self, plan: Plan, arrays: Sequence[Any], rest: Sequence[Instrument]) -> None:
         thread = threading.get_ident()
-        if (timed := self._timed.get((plan, thread))) is None:
-            timed = self._timed[plan, thread] = _TimedPlan(plan)
-        if (place := current_place()) not in timed.sites:
-            timed.sites[place] = [*timed.sites_at(place)]
-        run, sites = Run(plan, place, thread, timed.run(arrays)), timed.sites[place]
+        if (plan, thread) not in self._timed:
+            self._timed[plan, thread] = TimedPlan(plan), {}
+        timed, sites = self._timed[plan, thread]
+        if (place := current_place()) not in sites:
+            sites[place] = [*_sites(timed.kernels, place)]
+        totals, events = timed.run(arrays, MOST_EVENTS)
         for each in (self, *rest):
             assert isinstance(each, profile)
-            for site, (_, length) in zip(sites, run.spans, strict=True):
-                each._calls[site] += 1
-                each._time[site] += length
-            if each._events < MOST_EVENTS:
-                each._events += len(sites)
-                each._runs.append((run, sites))
+            each._add(Run(plan, place, thread, totals), sites[place], events)
+
+    def _add(self, run: Run, sites: list[Site], events: np.ndarray) -> None:
+        for site, total in zip(sites, run.totals, strict=True):
+            if total.calls:  # a branch may not have been taken
+                self._totals[site] = [*map(add, self._totals.get(site, (0, 0, 0, 0)), total)]
+        if self._kernel_count < MOST_EVENTS:
+            self._kernel_count += len(sites)
+            self._runs.append(run)
+        if len(events := events[: MOST_EVENTS - self._event_count]):
+            self._event_count += len(events)
+            self._events.append((events, sites, run.thread))
 
     seconds = _total("seconds", "The time that all kernels took.")
     calls = _total("calls", "How many kernels ran.")
@@ -169,23 +161,27 @@ class profile(Instrument):
         if by not in COLUMNS:
             raise ValueError(f"by must be 'kernel', 'source' or 'module', not {by!r}")
         totals: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0, 0])
-        models = model_names((x.model for site in self._calls for x in site.parts), {})
-        for site, calls in self._calls.items():
+        models = model_names((x.model for site in self._totals for x in site.parts), {})
+        for site, (time, calls, flops, moved) in self._totals.items():
             names = (
                 {site.name} if by == "kernel" else {x.at(by, models) for x in site.parts} or {""}
             )
             for name in names:
                 total = totals[name]
-                total[0] += self._time[site] / 1e9 / len(names)
+                total[0] += time / 1e9 / len(names)
                 total[1] += calls * site.first
-                total[2] += calls * site.cost.flops / len(names)
-                total[3] += calls * site.cost.bytes / len(names)
+                total[2] += flops / len(names)
+                total[3] += moved / len(names)
         rows = [Row(name, time, *map(round, rest)) for name, (time, *rest) in totals.items()]
         return sorted(rows, key=lambda row: -row.seconds)
 
-    def timings(self, graph: BaseGraph) -> list[Timing]:
-        """The time of each of the graph's nodes, or groups of fused nodes, the slowest first."""
-        return timings(graph, [run for run, _ in self._runs])
+    def timings(self, graph: BaseGraph, bodies: bool = False) -> list[Timing]:
+        """The time of each of the graph's nodes, or groups of fused nodes, the slowest first.
+
+        With `bodies`, a loop's time is divided among its body's nodes where that can be done, and
+        each node is given as a pair of its graph and its id.
+        """
+        return timings(graph, self._runs, bodies)
 
     def table(self, by: str = "kernel", most: int | None = MOST_ROWS) -> str:
         """The `most` slowest of `rows(by)`, as text."""
@@ -204,14 +200,14 @@ class profile(Instrument):
     def __str__(self) -> str:
         head = f"Profile: {counted(self.calls, 'kernel call')} took {duration(self.seconds)}"
         head += f", of {duration(self._wall / 1e9)} in all" * (not self._blocks)
-        layered = any(part.module for site in self._calls for part in site.parts)
+        layered = any(part.module for site in self._totals for part in site.parts)
         return "\n\n".join([head, *map(self.table, COLUMNS[: 2 + layered])]).strip()
 
     __repr__ = __str__
 
     def export_chrome_trace(self, path: FilePath) -> None:
         """Write each kernel call in the Trace Event format, which Perfetto and Chrome show."""
-        zero = min((start for run, _ in self._runs for start, _ in run.spans), default=0)
+        zero = min((int(events[0, 1]) for events, _, _ in self._events), default=0)
         fixed = {
             site: {
                 **{"name": site.name, "cat": site.cost.kind, "ph": "X", "pid": os.getpid()},
@@ -220,11 +216,12 @@ class profile(Instrument):
                     **{by: sorted({getattr(x, by) for x in site.parts}) for by in COLUMNS},
                 },
             }
-            for site in self._calls
+            for site in self._totals
         }
         events = [
-            {**fixed[site], "ts": (start - zero) / 1e3, "dur": length / 1e3, "tid": run.thread}
-            for run, sites in self._runs
-            for site, (start, length) in zip(sites, run.spans, strict=True)
+            {**fixed[sites[n]], "ts": (start - zero) / 1e3, "dur": length / 1e3, "tid": thread}
+            for events, sites, thread in self._events
+            for n, start, length in events.tolist()
+            if sites[n] in fixed
         ]
         write_whole(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}).encode())

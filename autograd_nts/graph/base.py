@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any, Self
 
 import networkx as nx
@@ -43,6 +45,36 @@ def _node_list(key: str, doc: str) -> Any:
     return property(get, assign, doc=doc)
 
 
+def bodies_in(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a node's attributes that are a graph, as `body` is, or a list, as `branches` is."""
+    return {
+        key: x
+        for key, x in data.items()
+        if isinstance(x[0] if type(x) in (list, tuple) and x else x, BaseGraph)
+    }
+
+
+def each_body(data: Mapping[str, Any]) -> Iterator[tuple[str, BaseGraph]]:
+    """The graphs that a node holds, each with a word for it."""
+    for key, x in bodies_in(data).items():
+        several = not isinstance(x, BaseGraph)
+        yield from ((f"branch {n}", y) for n, y in enumerate(x)) if several else [(key, x)]
+
+
+def mapped(f: Callable[[Any], Any], held: Any) -> Any:
+    """`f` of one body, or of each in a list."""
+    return [*map(f, held)] if type(held) in (list, tuple) else f(held)
+
+
+def with_bodies(graph: BaseGraph) -> list[BaseGraph]:
+    """The graph and all graphs inside it, each once."""
+    found = [graph]
+    for each in found:
+        held = (x for data in each._node.values() for _, x in each_body(data))
+        found += [x for x in dict.fromkeys(held) if x not in found]
+    return found
+
+
 class BaseGraph(nx.MultiDiGraph):
     """The data of a `Graph`, which is all that the modules beside this one need."""
 
@@ -60,8 +92,10 @@ class BaseGraph(nx.MultiDiGraph):
         twin = super().copy(as_view)
         if not as_view:
             twin.inputs, twin.outputs = self.inputs, self.outputs
+            copied = cache(lambda body: body.copy())  # a loop and its gradient go on sharing theirs
             for data in twin.nodes.values():
                 data["attrs"] = dict(data.get("attrs") or {})
+                data.update({key: mapped(copied, x) for key, x in bodies_in(data).items()})
         return twin
 
     def _follow_renaming(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -14,15 +15,16 @@ from .. import ops
 from ..core.errors import located
 from ..core.expansion import expand
 from ..core.operator import Operator, operator_named
-from ..core.program import Attrs
+from ..core.program import Attrs, Program
 from ..core.tensor import Tensor, as_value
 from ..core.value import Value
 from ..ir.spec import Spec
 from ..names.layouts import Layout
 from ..ops.sparse.pattern import SPARSE, index_tensor
 from . import nodes
-from .base import BaseGraph, Port, as_port
-from .nodes import INPUT, LEAVES, Data, as_source
+from .base import BaseGraph, Port, as_port, bodies_in, each_body, mapped, with_bodies
+from .nodes import INPUT, LEAVES, Data, source_of
+from .programs import as_program, innermost, refuse_misfits
 
 
 class Checked(NamedTuple):
@@ -39,10 +41,6 @@ def title(graph: BaseGraph, node: Any) -> str:
     data = graph.nodes[node]
     label = f" {data['label']!r}" if data.get("label") else ""
     return f"node {node} ({data.get('op', 'no op')}{label})"
-
-
-def source_of(data: Data) -> Any:
-    return as_source(str(data.get("source", "")), str(data.get("module", "")))
 
 
 def fault(graph: BaseGraph, node: Any, problem: object) -> ValueError:
@@ -135,11 +133,40 @@ def _spec_at(port: Port, checked: Mapping[Any, Checked]) -> Spec:
     return spec
 
 
+def _body(word: str, body: Any) -> Program:
+    try:
+        if not isinstance(body, BaseGraph):
+            raise ValueError(f"a Graph is needed, not {type(body).__name__}")
+        return as_program(body, check_graph(body, pruned=True), body.inputs)[0]
+    except ValueError as error:
+        raise ValueError(f"in its {word}, {error}") from error
+
+
+def settings_of(data: Data) -> Attrs:
+    """The operator's settings. A node's bodies are among them, as programs."""
+    settings = dict(data.get("attrs") or {})
+    if not (bodies := bodies_in(data)):
+        return hashable(settings)
+    each = starmap(_body, each_body(data))
+    programs = {key: mapped(lambda _: next(each), x) for key, x in bodies.items()}
+    return hashable(innermost(lambda own: {**programs, **own}, settings))
+
+
+def _signatures(data: Data, specs: Sequence[Spec | None]) -> str:
+    """What an edit to a body has to keep."""
+    lines = []
+    for word, body in each_body(data):
+        program = _body(word, body)
+        takes, gives = (list(program.specs_of(x)) for x in (program.inputs, program.outputs))
+        lines.append(f"\n  its {word} takes {takes} and gives {gives}")
+    return "".join([f"\n  its operands are {list(specs)}" * bool(lines), *lines])
+
+
 def _check(graph: BaseGraph, node: Any, checked: Mapping[Any, Checked]) -> Checked:
     data, operands = graph.nodes[node], _operands(graph, node)
     if not isinstance(data.get("op"), str):
         raise ValueError("set its op to an operator's name")
-    attrs = hashable(dict(data.get("attrs") or {}))
+    attrs = settings_of(data)
     if data["op"] in LEAVES:
         if any(operands):
             raise ValueError("it takes no operands, but has edges that lead to it")
@@ -150,6 +177,7 @@ def _check(graph: BaseGraph, node: Any, checked: Mapping[Any, Checked]) -> Check
         try:
             if not (results := expand(operator, attrs, tuple(specs)).results):
                 raise TypeError("it has no result")
+            refuse_misfits(operator, attrs, tuple(specs))
             names = nodes.of_operator(operator, attrs, specs)
             return Checked(operator, attrs, operands, results, names)
         except (TypeError, AttributeError) as error:
@@ -158,6 +186,8 @@ def _check(graph: BaseGraph, node: Any, checked: Mapping[Any, Checked]) -> Check
                     f"an operand is missing, or the operands {specs} and the settings "
                     f"{list(attrs)} do not suit it: {error}"
                 ) from error
+        except ValueError as error:
+            raise ValueError(f"{error}{_signatures(data, specs)}") from error
         del operands[-1], specs[-1]  # it was an optional operand of the op that the node had before
 
 
@@ -200,8 +230,9 @@ def check_graph(graph: BaseGraph, pruned: bool = False) -> dict[Any, Checked]:
 
 def check(graph: BaseGraph, /) -> None:
     """Raise if a node cannot run; else bring `shape`, `kernel` and the like up to date."""
-    for node, data in derived(graph, check_graph(graph)).items():
-        graph.nodes[node].update(data)
+    for each in with_bodies(graph):
+        for node, data in derived(each, check_graph(each)).items():
+            each.nodes[node].update(data)
 
 
 def derived(graph: BaseGraph, checked: Mapping[Any, Checked]) -> dict[Any, Data]:

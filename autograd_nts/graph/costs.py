@@ -1,11 +1,14 @@
-"""What one step of a schedule is, and how much work it does."""
+"""The kernels of a schedule, and how much work each does."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..ir.steps import COUNTER, Access, Contract, Host, Loop, Routine, Step
+from ..ir.steps import COUNTER, Access, Contract, Host, Jump, Loop, Routine, Step
+from ..lowering.symbolic import Block, flattened, nested
+from ..lowering.unrolling import unrolled
 
 _FREE = ("load", "literal", "cast")
 
@@ -30,7 +33,7 @@ def _bytes(step: Step, access: Access) -> int:
     return min(size, buffer.size) * buffer.dtype.itemsize
 
 
-def cost_of(step: Step) -> Cost:
+def _cost(step: Step) -> Cost:
     kind, flops = "host" if isinstance(step, Host) else "check", 0
     if isinstance(step, Contract):
         kind, flops = "matmul", 2 * prod(step.shape)
@@ -44,3 +47,58 @@ def cost_of(step: Step) -> Cost:
         if kind in ("scatter_add", "cumsum", "cumprod") and step.out.buffer.dtype.kind == "f":
             flops = prod(step.sizes[-2:])
     return Cost(kind, flops, sum(_bytes(step, each) for each in (*step.reads, *step.writes)))
+
+
+def _work(item: Step | Block, calls: int, passes: Callable[[Jump, int], int]) -> tuple[int, int]:
+    """The FLOPs and bytes of a part of a small loop. Only rows of arrays leave the registers."""
+    if not isinstance(item, Block):
+        kind, flops, moved = _cost(item)
+        return calls * flops, calls * moved * (kind in ("gather", "scatter", "scatter_add"))
+    inner = [_work(x, passes(item.start, calls), passes) for x in item.steps]
+    return sum(flops for flops, _ in inner), sum(moved for _, moved in inner)
+
+
+def known_passes(loop: Jump, entries: int) -> int:
+    """Of a loop that is entered so often. One whose length is not known counts as one pass."""
+    return entries * (1 if loop.length is None else loop.length)
+
+
+class Kernel(NamedTuple):
+    """A step; or a small loop, which is written out as one function."""
+
+    item: Step | Block
+    loops: tuple[Jump, ...]  # around it
+
+    @property
+    def origins(self) -> list[Any]:
+        steps = flattened([self.item])
+        return [*{id(x): x for step in steps for x in step.origins if x}.values()]
+
+    @property
+    def outermost(self) -> list[Any]:
+        """The instructions of the program that it is part of.
+
+        A gradient's loop may compute again what the forward one did, and that is its own work.
+        """
+        first = self.loops[0] if self.loops else next(flattened([self.item]))
+        return [x.outermost for x in first.origins if x]
+
+    def cost(self, calls: int = 1, passes: Callable[[Jump, int], int] = known_passes) -> Cost:
+        """Of a step; or of a small loop that is entered `calls` times, with all its passes."""
+        if isinstance(self.item, Block):
+            return Cost("scalars", *_work(self.item, calls, passes))
+        return _cost(self.item)
+
+
+def kernels_of(steps: Iterable[Step], device: str) -> list[Kernel]:
+    def is_small(block: Block) -> bool:
+        return device == "cpu" and len(unrolled([*block.flat()], lambda x: x, (), False)) == 1
+
+    def within(items: Iterable[Step | Block], *loops: Jump) -> Iterator[Kernel]:
+        for item in items:
+            if isinstance(item, Block) and not is_small(item):
+                yield from within(item.steps, *loops, item.start)
+            else:
+                yield Kernel(item, loops)
+
+    return [*within(nested(steps))]

@@ -8,15 +8,14 @@ import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..runtime.files import FilePath, write_whole
 from .base import BaseGraph
-from .listing import summary
+from .listing import size, summary
 from .page import to_html
-from .picture import KINDS, LEAF_KINDS, Arrow, Box, Picture, caption, picture_of, rows_of
+from .picture import KINDS, LEAF_KINDS, Arrow, Box, Picture, picture_of, rows_of
 
 MOST_DRAWN = 2000  # boxes; Graphviz takes minutes for more, and nobody could read the picture
 MOST_SECONDS = 120
@@ -27,32 +26,48 @@ _LEAST_WIDTH = {"input": 1.0, "forward": 1.0, "gradient": 1.5, "higher": 1.7}  #
 _QUIET_ARROWS = {
     "link": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowhead=none',
     "saved": 'color="#9AA2AE", style=dashed, penwidth=0.8, arrowsize=0.5, constraint=false',
+    "body": 'color="#55627A", style=dotted, penwidth=1.6, arrowhead=odot',
     "implied": "style=invis, constraint=false, weight=0",
 }
 
 
+def _frame_numbers(picture: Picture) -> dict[tuple[str, ...], int]:
+    paths = (box.frames[: n + 1] for box in picture.boxes for n in range(len(box.frames)))
+    return {path: number for number, path in enumerate(dict.fromkeys(paths))}
+
+
+def _body_frames(picture: Picture) -> dict[Arrow, int]:
+    """For each arrow that leads to an open body, the number of its frame."""
+    numbers, frames = _frame_numbers(picture), {box.id: box.frames for box in picture.boxes}
+    return {
+        x: numbers[frames[x.head][: len(frames[x.tail]) + 1]]
+        for x in picture.arrows
+        if x.kind == "body" and len(frames[x.head]) > len(frames[x.tail])
+    }
+
+
 def _nested(
-    boxes: Sequence[Box],
+    picture: Picture,
     opening: Callable[[int, str], str],
     closing: str,
     line: Callable[[Box], str],
 ) -> Iterator[str]:
-    """A line for each box, inside a block for each module."""
-    numbers = count()
+    """A line for each box, inside a block for each frame."""
+    numbers = _frame_numbers(picture)
 
     def level(members: Sequence[Box], depth: int) -> Iterator[str]:
         inner: dict[str, list[Box]] = {}
         for box in members:
-            if len(box.module) == depth:
+            if len(box.frames) == depth:
                 yield "  " * (depth + 1) + line(box)
             else:
-                inner.setdefault(box.module[depth], []).append(box)
-        for held in inner.values():
-            yield "  " * (depth + 1) + opening(next(numbers), caption(held[0].module[: depth + 1]))
+                inner.setdefault(box.frames[depth], []).append(box)
+        for caption, held in inner.items():
+            yield "  " * (depth + 1) + opening(numbers[held[0].frames[: depth + 1]], caption)
             yield from level(held, depth + 1)
             yield "  " * (depth + 1) + closing
 
-    return level(boxes, 0)
+    return level(picture.boxes, 0)
 
 
 def _dot_text(text: str) -> str:
@@ -95,12 +110,13 @@ def _shared_rows(picture: Picture) -> list[list[Box]]:
 def _dot_edges(picture: Picture, rows: list[list[Box]]) -> Iterator[str]:
     """Ranks follow arrows, so one that runs up or to the left is written backwards."""
     places = {box.id: (n, place) for n, row in enumerate(rows) for place, box in enumerate(row)}
-    straight = _straight_arrows(picture)
+    straight, bodies = _straight_arrows(picture), _body_frames(picture)
     crowded = {box.beside for box in picture.boxes if box.id not in places}
     for arrow in picture.arrows:
         tail, head, kind, backwards = arrow
         if kind in _QUIET_ARROWS:
-            yield f"  {tail} -> {head} [{_QUIET_ARROWS[kind]}];"
+            end = f", lhead=cluster_{bodies[arrow]}" if arrow in bodies else ""
+            yield f"  {tail} -> {head} [{_QUIET_ARROWS[kind]}{end}];"
             continue
         style = f'color="{KINDS[kind][1]}"'
         if tail in places and head in places and places[tail][0] == places[head][0]:
@@ -114,7 +130,7 @@ def _dot_edges(picture: Picture, rows: list[list[Box]]) -> Iterator[str]:
 def _dot(picture: Picture, across: bool, in_rows: bool = True) -> str:
     rows = _shared_rows(picture) if in_rows else []
     # A box with no arrow to another row would drift away: an unseen cluster holds it in its own.
-    tied = (row for row in rows if row[0].beside and len({box.module for box in row}) == 1)
+    tied = (row for row in rows if row[0].beside and len({box.frames for box in row}) == 1)
     mates = {row[0].id: "; ".join(box.id for box in row) for row in tied}
 
     def line(box: Box) -> str:
@@ -132,12 +148,13 @@ def _dot(picture: Picture, across: bool, in_rows: bool = True) -> str:
         # A second pass against crossings would reorder the rows.
         f"  graph [rankdir={'LR' if across else 'TB'}, newrank=true, remincross=false,",
         f'    nodesep=0.25, ranksep=0.3, pad=0.1, tooltip="{_dot_text(picture.title)}",',
+        *["    compound=true,"] * any(x.kind == "body" for x in picture.arrows),
         f'    fontname="{_FONT}", fontsize=10, fontcolor="{_FAINT}", labeljust=l,',
         f'    style="rounded,filled", fillcolor="{_PAPER}", pencolor="{_FRAME}"];',
         f'  node [shape=box, style="rounded,filled", fontname="{_FONT}", fontsize=11,',
         f'    fontcolor="{_INK}", margin="0.09,0.04", width=0.25, height=0.2];',
         "  edge [arrowsize=0.6, penwidth=1.1];",
-        *_nested(picture.boxes, opening, "}", line),
+        *_nested(picture, opening, "}", line),
         *(f"  {{ rank=same; {'; '.join(box.id for box in row)}; }}" for row in rows),
         *_dot_edges(picture, rows),
     ]
@@ -159,6 +176,7 @@ def _mermaid_text(text: str) -> str:
 def to_mermaid(graph: BaseGraph, /, *, across: bool = False, **options: Any) -> str:
     """The drawing as a Mermaid flowchart. The options are those of `draw`."""
     picture = picture_of(graph, **options)
+    bodies = {arrow: f"s{number}" for arrow, number in _body_frames(picture).items()}
     style = [f"  classDef {k} fill:{x[0]},stroke:{x[1]},color:{_INK}" for k, x in KINDS.items()]
 
     def opening(number: int, name: str) -> str:
@@ -172,9 +190,9 @@ def to_mermaid(graph: BaseGraph, /, *, across: bool = False, **options: Any) -> 
 
     lines = [
         f"flowchart {'LR' if across else 'TB'}",
-        *_nested(picture.boxes, opening, "end", line),
+        *_nested(picture, opening, "end", line),
         *(
-            f"  {x.tail} {'-->' if x.kind in KINDS else '-.->'} {x.head}"
+            f"  {x.tail} {'-->' if x.kind in KINDS else '-.->'} {bodies.get(x, x.head)}"
             for x in picture.arrows
             if x.kind != "link"
         ),
@@ -243,10 +261,11 @@ def draw(
 
 def for_notebook(graph: BaseGraph, /, **_: Any) -> dict[str, str]:
     """A small graph shows as a picture, a larger one as the page, and a huge one as a summary."""
-    shown = {"text/plain": str(graph) if len(graph) <= MOST_IN_CELL else summary(graph)}
-    if len(graph) <= MOST_IN_CELL and shutil.which("dot"):
+    count = size(graph)
+    shown = {"text/plain": str(graph) if count <= MOST_IN_CELL else summary(graph)}
+    if count <= MOST_IN_CELL and shutil.which("dot"):
         shown["image/svg+xml"] = _image(graph, "svg").decode()
-    elif len(graph) <= MOST_IN_NOTEBOOK:
+    elif count <= MOST_IN_NOTEBOOK:
         style = f"width:100%;height:560px;border:1px solid {_FRAME}"
         page = html.escape(to_html(graph))
         shown["text/html"] = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -13,14 +12,12 @@ import numpy as np
 
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs, Instruction, Program
-from ..core.scopes import model_and_path
 from ..interop import json_codec
 from ..interop.json_codec import Keys, Tagged
 from ..ir.spec import Spec, supported
 from ..kernels.registry import BACKENDS, DTYPES
 from ..names.aliases import FLUID, split_order
 from ..names.layouts import Layout
-from .nodes import as_source
 
 _F8 = struct.Struct(">d")
 MOST_DERIVATIVES = 12  # in one operator's name; the work to check it grows exponentially with them
@@ -89,16 +86,12 @@ def spec_parts(spec: Spec) -> tuple[Any, ...]:
 
 
 def _program(parts: Any) -> Program:
-    """Only types are checked here. Checking the node that holds it works its specs out anew."""
+    """A checkpoint's body as version 1 holds it. Only types are checked here."""
     specs, inputs, listed, outputs = parts
     instructions = [Instruction(*each) for each in listed]
-    for i, each in enumerate(instructions):
+    for each in instructions:
         expect(each.operator, "an instruction's operator", Operator, type(None))
         expect(each.attrs, "an instruction's settings", Attrs)
-        if each.source:
-            file, line, scope = each.source
-            source = as_source(f"{file}:{line}", ".".join(scope))
-            instructions[i] = each._replace(source=source)
     for spec in specs:
         expect(spec, "a variable's spec", Spec)
     return Program(specs, inputs, tuple(instructions), outputs)
@@ -107,17 +100,6 @@ def _program(parts: Any) -> Program:
 def _scalar(parts: Any) -> np.generic:
     (number,) = np.frombuffer(expect(parts[1], "a scalar", bytes), dtype_named(parts[0]))
     return number
-
-
-def _instruction_parts(each: Instruction) -> tuple[Any, ...]:
-    if each.source:
-        file, line, scopes = each.source
-        each = each._replace(source=(os.path.basename(file), line, model_and_path(scopes)[1]))
-    return tuple(each)
-
-
-def _program_parts(p: Program) -> tuple[Any, ...]:
-    return p.specs, p.inputs, tuple(map(_instruction_parts, p.instructions)), p.outputs
 
 
 # For each tag: its types, a value's content in the file, and the value for such content.
@@ -131,7 +113,8 @@ _TAGS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "dtype": (np.dtype, lambda dtype: supported(dtype).name, dtype_named),
     "operator": (Operator, lambda operator: operator.name, operator_from),
     "spec": (Spec, spec_parts, spec_from),
-    "program": (Program, _program_parts, _program),
 }
 encode = partial(json_codec.encode, tuple, _simplified)
-decode = partial(json_codec.decode, tuple, {k: x[2] for k, x in _TAGS.items()})
+decode = partial(
+    json_codec.decode, tuple, {"program": _program} | {k: x[2] for k, x in _TAGS.items()}
+)

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import takewhile
-from typing import Any
+from textwrap import indent
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .base import BaseGraph, as_port
+from .base import BaseGraph, as_port, each_body, with_bodies
 from .checking import check_nodes, derived, edges_into, running_order
-from .nodes import CONSTANT, LEAVES, Data, layer_of, results_in, short_source
+from .nodes import CONSTANT, LEAVES, Data, kernel_name, layer_of, results_in, short_source
+from .programs import own_settings
 
 MOST_LISTED = 1000  # nodes; a larger graph prints as a summary
 MOST_ROWS = 25  # of a table in the summary
@@ -22,11 +24,20 @@ _ROLES = ("forward", "grad", "double grad", "triple grad")
 _DEFAULTS = {"op": "?", "name": "?", "kernel": "", "order": 0, "source": "", "module": ""}
 
 
-def described(graph: BaseGraph) -> dict[Any, Data]:
+class Body(NamedTuple):
+    """A graph inside another. The first of the `nodes` that hold it gives it its `title`."""
+
+    graph: BaseGraph
+    nodes: list[Any]
+    title: str
+    targets: list[str]  # what becomes of each of its outputs
+
+
+def described(graph: BaseGraph, targets: Sequence[str] | None = None) -> dict[Any, Data]:
     """Copies of the nodes' attributes in running order, updated after edits, with their `operands`.
 
     A graph that cannot run can still be shown: where an edit broke it, the old shapes stand.
-    `saved` is how many of a gradient's operands are not cotangents.
+    A body has `targets`. `saved` is how many of a gradient's operands are not cotangents.
     """
     try:
         order = running_order(graph)
@@ -35,6 +46,9 @@ def described(graph: BaseGraph) -> dict[Any, Data]:
     checked = check_nodes(graph, order, strict=False)
     fresh = derived(graph, checked)
     found = {node: {**_DEFAULTS, **graph.nodes[node], **fresh.get(node, {})} for node in order}
+    for (node, _), target in zip(map(as_port, graph.outputs), targets or (), strict=False):
+        if node in found:
+            found[node]["updates"] = (*found[node].get("updates", ()), target)
     for node, data in found.items():
         if node not in checked:
             data["operands"] = dict(edges_into(graph, node))
@@ -47,9 +61,48 @@ def described(graph: BaseGraph) -> dict[Any, Data]:
     for node, data in found.items():
         if data["op"] in LEAVES and not data["module"]:
             data["module"] = layer_of(graph, node)
-        if data["op"] == CONSTANT and not data["module"]:  # it belongs where it is used
+        is_local = data["op"] == CONSTANT or (data["op"] in LEAVES and targets is not None)
+        if is_local and not data["module"]:  # it belongs where it is used
             data["module"] = shared_module({found[user]["module"] for user in graph.succ[node]})
     return found
+
+
+def bodies_of(found: dict[Any, Data]) -> list[Body]:
+    """Those of the `described` nodes."""
+    bodies: dict[BaseGraph, Body] = {}
+    for node, data in found.items():
+        for word, graph in each_body(data):
+            settings = own_settings(data.get("attrs") or {})
+            count = settings["carries"] if type(settings.get("carries")) is int else 0
+            carries = (graph.nodes.get(x, {}).get("label") for x in graph.inputs[:count])
+            targets = [x or f"carry {n}" for n, x in enumerate(carries)]
+            targets += [
+                f"ys[{n}]" for n in range(len(graph.outputs) - count) if "length" in settings
+            ]
+            index = found.get(data["operands"].get(0, [None])[0], {})
+            if any(dtype == np.dtype(bool) for _, dtype in results_in(index)):
+                word = {"branch 0": "false branch", "branch 1": "true branch"}.get(word, word)
+            title = f"{word} of {node} {kernel_title(data)}"
+            bodies.setdefault(graph, Body(graph, [], title, targets)).nodes.append(node)
+    return [*bodies.values()]
+
+
+def kernel_title(data: Data) -> str:
+    """Under `vmap`, an operator with a gradient rule of its own is a setting."""
+    inner = getattr((data.get("attrs") or {}).get("operator"), "name", None)
+    return (
+        f"vmap of {kernel_name(inner)}" if inner and data["kernel"] == "vmapped" else data["kernel"]
+    )
+
+
+def passes(data: Data) -> str:
+    """How long a loop is."""
+    settings = own_settings(data.get("attrs") or {}) if "body" in data else {}
+    if (most := settings.get("max_steps")) is not None:
+        return f"at most {most} passes"
+    if (length := settings.get("length")) is None:
+        return ""
+    return f"{length} pass{'es' * (length != 1)}{', reversed' * bool(settings.get('reverse'))}"
 
 
 def shared_module(modules: Iterable[str]) -> str:
@@ -134,9 +187,16 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], right: Sequenc
     return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
 
 
+def size(graph: BaseGraph) -> int:
+    """The number of nodes, with those in bodies."""
+    return sum(map(len, with_bodies(graph)))
+
+
 def headline(graph: BaseGraph) -> str:
     name = f" {escaped(graph.name)}" if graph.name else ""
     sizes = [counted(len(graph), "node")]
+    if inside := size(graph) - len(graph):
+        sizes[0] += f" and {inside:,} inside them"
     sizes += [counted(len(graph.inputs), "input"), counted(len(graph.outputs), "output")]
     if "kernels" in graph.graph:
         sizes.append(counted(len(graph.graph["kernels"]), "kernel"))
@@ -145,7 +205,13 @@ def headline(graph: BaseGraph) -> str:
 
 def listing(graph: BaseGraph, /) -> str:
     """One line for each node, in running order, however many there are."""
-    found, returned = described(graph), {}  # type: ignore[var-annotated]
+    found = described(graph)
+    return f"{headline(graph)}\n{_nodes(graph, found)}\n\n{_kernels(graph, found)}".strip()
+
+
+def _nodes(graph: BaseGraph, found: dict[Any, Data]) -> str:
+    """The table of the nodes, and after it that of each body."""
+    returned: dict[Any, list[str]] = {}
     for place, (node, _) in enumerate(map(as_port, graph.outputs)):
         returned.setdefault(node, []).append(f"out{place}")
 
@@ -161,10 +227,10 @@ def listing(graph: BaseGraph, /) -> str:
             operands[key] for key in sorted(operands, key=lambda key: (len(str(key)), str(key)))
         ]
         number = scalar(data)
-        notes = [data.get("label"), number and f"= {number}"]
+        notes = [data.get("label"), number and f"= {number}", passes(data)]
         notes += [f"-> {target}" for target in data.get("updates", ())]
         return (
-            *(node, data["name"], data["kernel"], abridged(types(data))),
+            *(node, data["name"], kernel_title(data), abridged(types(data))),
             abridged([*map(operand, ports)]),
             abridged([*returned.get(node, ()), *map(str, graph.succ[node])]),
             role(data),
@@ -176,8 +242,12 @@ def listing(graph: BaseGraph, /) -> str:
 
     heads = ("id", "operator", "kernel", "result", "inputs", "consumers", "role", "fused in")
     rows = [row(node, data) for node, data in found.items()]
-    text = f"{headline(graph)}\n{table((*heads, 'label', 'module', 'source'), rows, [0])}"
-    return f"{text}\n\n{_kernels(graph, found)}".strip()
+    parts = [table((*heads, "label", "module", "source"), rows, [0])]
+    for body, (_, *others), title, targets in bodies_of(found):
+        also = f", also of {abridged([*map(str, others)])}" * bool(others)
+        head = escaped(f"{title[0].upper()}{title[1:]}{also}:")
+        parts.append(indent(f"{head}\n{_nodes(body, described(body, targets))}", "    "))
+    return "\n\n".join(parts)
 
 
 def _kernels(graph: BaseGraph, found: dict[Any, Data]) -> str:
@@ -185,11 +255,13 @@ def _kernels(graph: BaseGraph, found: dict[Any, Data]) -> str:
     rows = [
         (
             *(f"k{number}", each["kind"], f"{each['flops']:,}", f"{each['bytes']:,}"),
-            ", ".join(f"{x} {found[x]['kernel']}" for x in each["nodes"] if x in found),
+            " × ".join("?" if n is None else str(n) for n in each.get("passes", ())),
+            ", ".join(f"{x} {kernel_title(found[x])}" for x in each["nodes"] if x in found)
+            + "".join(f"{',' if n else ':'} {x}" for n, x in enumerate(each.get("parts", ()))),
         )
         for number, each in enumerate(graph.graph.get("kernels", ()))
     ]
-    return table(("kernel", "kind", "FLOPs", "bytes", "fuses"), rows, [2, 3])
+    return table(("kernel", "kind", "FLOPs", "bytes", "passes", "fuses"), rows, [2, 3, 4])
 
 
 def _tally(head: str, keyed: Iterable[tuple[str, int]]) -> str:
@@ -208,7 +280,7 @@ def _tally(head: str, keyed: Iterable[tuple[str, int]]) -> str:
 
 def summary(graph: BaseGraph, /) -> str:
     """The number of nodes by operator and by module."""
-    found = described(graph).values()
+    found = [data for each in with_bodies(graph) for data in described(each).values()]
     parts = [headline(graph), _tally("operator", ((x["name"], x["order"]) for x in found))]
     if any(data["module"] for data in found):
         parts.append(_tally("module", ((x["module"] or "(none)", x["order"]) for x in found)))
@@ -216,4 +288,4 @@ def summary(graph: BaseGraph, /) -> str:
 
 
 def printed(graph: BaseGraph, /) -> str:
-    return listing(graph) if len(graph) <= MOST_LISTED else summary(graph)
+    return listing(graph) if size(graph) <= MOST_LISTED else summary(graph)

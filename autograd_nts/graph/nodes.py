@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.boundaries import InRule
 from ..core.errors import Source
 from ..core.opdef import OpDef
 from ..core.scopes import model_and_path
@@ -77,6 +78,11 @@ def layer_of(graph: BaseGraph, leaf: Any) -> str:
 
 def short_source(data: Data) -> str:
     return os.path.basename(str(data.get("source", "")))
+
+
+def source_of(data: Data) -> Source | None:
+    source = as_source(str(data.get("source", "")), str(data.get("module", "")))
+    return InRule(source) if source and data.get("in_rule") else source
 
 
 @lru_cache(4096)

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
+from math import inf
 from typing import Any, NamedTuple
 
 from . import listing
 from .base import BaseGraph, as_port
 from .listing import escaped, scalar, types
-from .nodes import CONSTANT, LEAVES, Data, short_source
+from .nodes import CONSTANT, INPUT, LEAVES, Data, short_source
 
 MOST_CHARACTERS = 48  # on a line of a box; details show the rest
+MOST_UPDATES = 4  # lines of a box
+MOST_LOOSE = 6  # constants that only one loop reads; more get a frame of their own
 MOST_LEVELS = 16  # of modules within modules
 
 # Each kind of box: its fill, its outline, and its name in a legend. They suit colour-blind eyes.
@@ -33,18 +36,19 @@ HOT = (248, 141, 98)
 
 
 class Box(NamedTuple):
-    """`beside` is the box on whose row it belongs. `lines[0]` is the title."""
+    """`frames` has the captions of the modules and bodies around it. `lines[0]` is the title."""
 
     id: str
     kind: str
     lines: list[str]
-    module: tuple[str, ...]
+    frames: tuple[str, ...]
     details: dict[str, str]
     fill: str
-    beside: str | None = None
+    beside: str | None = None  # the box on whose row it belongs
     returned: bool = False
     sums: str | None = None  # the box whose gradients it adds up
     of: str | None = None  # the box that it is a gradient of
+    gathered: bool = False  # whether its innermost frame holds a loop's operands, and starts folded
 
 
 class Arrow(NamedTuple):
@@ -52,6 +56,7 @@ class Arrow(NamedTuple):
 
     saved    brings a gradient an operand of the node that it differentiates
     link     joins a node and its derivatives, which stand in one row
+    body     joins a loop or a branch to the frame of a body, of which `head` is the first box
     implied  is not drawn: it repeats a link, or carries only a shape or the state being updated
     """
 
@@ -81,10 +86,14 @@ def _short(text: object) -> str:
     return line if len(line) <= MOST_CHARACTERS else line[: MOST_CHARACTERS - 1] + "…"
 
 
-def caption(module: tuple[str, ...]) -> str:
-    """A module's path. A bare number, which is how a `Sequential` names its layers, gets a noun."""
-    path = ".".join(module)
-    return f"layer {path}" if path.isdecimal() else path
+def _frames(module: str, outer: str) -> tuple[str, ...]:
+    """The captions of the modules that hold this one, without those that hold `outer` too.
+
+    A bare number, which is how a `Sequential` names its layers, gets a noun.
+    """
+    paths = accumulate(module.split(".", MOST_LEVELS - 1) if module else (), "{}.{}".format)
+    inner = (x for x in paths if not f"{outer}.".startswith(f"{x}."))
+    return tuple([escaped(f"layer {x}" if x.isdecimal() else x) for x in inner])
 
 
 def _kind(data: Data) -> str:
@@ -102,12 +111,15 @@ def _lines(data: Data, kind: str, module: str) -> list[str]:
     runs = ((text, len([*run])) for text, run in groupby(x for x in brief if x != "-"))
     result = " · ".join(text + f" ×{count}" * (count > 1) for text, count in runs)
     label = str(data.get("label") or "")
+    stored = [f"→ {str(x).removeprefix(f'{module}.')}" for x in data.get("updates", ())]
+    if len(stored) > MOST_UPDATES:
+        stored[MOST_UPDATES - 1 :] = [f"→ {len(stored) - MOST_UPDATES + 1} more"]
     if kind in LEAVES:
-        return [label.removeprefix(f"{module}.") or kind, scalar(data) or result]
+        return [label.removeprefix(f"{module}.") or kind, scalar(data) or result, *stored]
     kernels = listing.abridged([f"k{number}" for number in data.get("fused", ())])
-    stored = (str(x).removeprefix(f"{module}.") for x in data.get("updates", ()))
-    notes = [label and f"“{label}”", *(f"→ {x}" for x in stored)]
-    return [data["kernel"].removesuffix("_raw"), result, *filter(None, [*notes, kernels])]
+    notes = [label and f"“{label}”", *stored]
+    title, passes = listing.kernel_title(data).removesuffix("_raw"), listing.passes(data)
+    return [title, result, *filter(None, [passes, *notes, kernels])]
 
 
 def _details(node: Any, data: Data) -> dict[str, str]:
@@ -170,15 +182,19 @@ def _heated(boxes: list[Box], times: list[Time]) -> list[Box]:
     return [*map(heated, boxes)] if most else boxes
 
 
-def _folded(picture: Picture, depth: int) -> Picture:
-    """Each module that lies `depth` levels inside others becomes one box for each pass."""
+def _folded(picture: Picture, depth: float) -> Picture:
+    """Each frame that lies `depth` levels inside others becomes one box for each pass."""
     title, boxes, arrows, times = picture
     groups: dict[tuple[tuple[str, ...], str], list[Box]] = {}
-    kept = [box for box in boxes if len(box.module) <= depth]
+    kept = []
     for box in boxes:
-        if len(box.module) > depth:
+        if (levels := int(min(depth, len(box.frames) - box.gathered))) < len(box.frames):
             kind = box.kind if box.kind in ("gradient", "higher") else "forward"
-            groups.setdefault((box.module[: depth + 1], kind), []).append(box)
+            groups.setdefault((box.frames[: levels + 1], kind), []).append(box)
+        else:
+            kept.append(box)
+    if not groups:
+        return picture
     homes = {box.id: f"m{i}" for i, members in enumerate(groups.values()) for box in members}
     for (path, kind), members in groups.items():
         size, forward = (
@@ -187,8 +203,8 @@ def _folded(picture: Picture, depth: int) -> Picture:
         )
         kept.append(
             Box(
-                *(homes[members[0].id], kind, [_short(caption(path)), size], path[:-1]),
-                {"module": ".".join(path), "holds": size},
+                *(homes[members[0].id], kind, [_short(path[-1]), size], path[:-1]),
+                {"module": path[-1], "holds": size},
                 KINDS[kind][0],
                 None if forward is members else homes[forward[0].id],
                 any(box.returned for box in members),
@@ -206,16 +222,21 @@ def _folded(picture: Picture, depth: int) -> Picture:
 
 
 class _PictureBuilder:
-    """Works out the boxes and arrows of each node."""
+    """Works out the boxes and arrows of each node. For a body, `holder` is its node's box."""
 
-    def __init__(self, graph: BaseGraph) -> None:
-        self.found = found = listing.described(graph)
+    def __init__(self, body: listing.Body, holder: Box | None = None, prefix: str = "") -> None:
+        graph = body.graph
+        self.found = found = listing.described(graph, body.targets if holder else None)
+        self.returned = {as_port(output)[0] for output in graph.outputs}
+        if holder:
+            self.drop_scaffolding(graph)
+        self.frames = (*holder.frames, escaped(body.title)) if holder else ()
+        self.module = holder.details.get("module", "") if holder else ""
         self.ids = {
-            node: f"n{node}" if type(node) is int and node >= 0 else f"x{place}"
+            node: prefix + (f"n{node}" if type(node) is int and node >= 0 else f"x{place}")
             for place, node in enumerate(found)
         }
         self.heights, self.beside, self.rising = _rows(found)
-        self.returned = {as_port(output)[0] for output in graph.outputs}
         self.boxes = {self.ids[node]: self.box(node, data) for node, data in found.items()}
         # A constant that only the backward pass reads, such as its seed, goes at the bottom.
         self.low = {
@@ -223,9 +244,48 @@ class _PictureBuilder:
             for node, data in found.items()
             if data["op"] == CONSTANT and self.rising.issuperset(graph.succ[node])
         }
+        bodies = listing.bodies_of(found)
+        for each in bodies:
+            self.gather_operands(graph, each)
         self.numbers: set[str] = set()
         self.arrows = [x for node, data in found.items() for x in self.arrows_into(node, data)]
         self.place_leaves()
+        self.places = {(graph, node): name for node, name in self.ids.items()}  # in bodies too
+        for number, each in enumerate(bodies):
+            self.add_body(each, f"{prefix}b{number}")
+
+    def drop_scaffolding(self, body: BaseGraph) -> None:
+        """Leave out inputs that nothing reads, and the `stop_gradient` that new state passes."""
+        for node, data in [*self.found.items()]:
+            if body.succ[node] or data["source"]:
+                continue
+            if data["op"] == "stop_gradient" and 0 in data["operands"]:
+                self.returned.add(source := data["operands"][0][0])
+                updates = (*self.found[source].get("updates", ()), *data.get("updates", ()))
+                self.found[source]["updates"] = updates
+                del self.found[node]
+            elif data["op"] == INPUT and node not in self.returned:
+                del self.found[node]
+
+    def gather_operands(self, graph: BaseGraph, body: listing.Body) -> None:
+        """A loop that trains a model takes all its parameters, and all the optimiser's state."""
+        holder = self.boxes[self.ids[body.nodes[0]]]
+        own = [
+            self.boxes[self.ids[x]]
+            for x in graph.pred[body.nodes[0]]
+            if self.found[x]["op"] in (CONSTANT, "fill_constant")
+            and {*graph.succ[x]} <= {*body.nodes}
+        ]
+        if len(own) > MOST_LOOSE:
+            frames = (*holder.frames, f"operands of {holder.details['node']} {holder.lines[0]}")
+            self.boxes |= {box.id: box._replace(frames=frames, gathered=True) for box in own}
+
+    def add_body(self, body: listing.Body, prefix: str) -> None:
+        holder = self.boxes[self.ids[body.nodes[0]]]
+        inner = _PictureBuilder(body, holder, prefix)
+        self.boxes |= inner.boxes
+        self.arrows += [*inner.arrows, *(Arrow(holder.id, x, "body") for x in [*inner.boxes][:1])]
+        self.places |= inner.places
 
     def place_leaves(self) -> None:
         """A parameter joins from the side, on its user's row, so that modules stack straight."""
@@ -240,7 +300,8 @@ class _PictureBuilder:
             entered.add(head)
         for head, boxes in joining.items():
             if self.boxes[head].beside is None:  # a gradient's row is full
-                self.boxes.update({box.id: box._replace(beside=head) for box in boxes})
+                loose = (box for box in boxes if not box.gathered)
+                self.boxes.update({box.id: box._replace(beside=head) for box in loose})
 
     def box(self, node: Any, data: Data) -> Box:
         kind, module = _kind(data), data["module"]
@@ -250,7 +311,7 @@ class _PictureBuilder:
             id=self.ids[node],
             kind=kind,
             lines=[*map(_short, _lines(data, kind, module))],
-            module=tuple(map(escaped, module.split(".", MOST_LEVELS - 1))) if module else (),
+            frames=(*self.frames, *_frames(module, self.module)),
             details=_details(node, data),
             fill=KINDS[kind][0],
             beside=self.ids.get(self.beside.get(node)),
@@ -263,7 +324,7 @@ class _PictureBuilder:
         """A number is drawn anew beside each node that uses it, which saves long arrows."""
         name = f"{number.id}_{len(self.boxes)}" if number.id in self.numbers else number.id
         self.numbers.add(name)
-        self.boxes[name] = number._replace(id=name, module=user.module)
+        self.boxes[name] = number._replace(id=name, frames=user.frames, gathered=user.gathered)
         return name
 
     def arrows_into(self, node: Any, data: Data) -> Iterator[Arrow]:
@@ -276,6 +337,7 @@ class _PictureBuilder:
             name = tail.id
             upward = self.heights[source] + (node in self.rising) / 8 > self.heights[node]
             updated = self.found[source].get("label") in data.get("updates", ())
+            updated &= "optimizer" in head.frames
             if (key in saved and linked) or updated or (data["op"], key) == ("fill_any_like", 0):
                 yield Arrow(name, head.id, "implied", upward)
                 continue
@@ -292,7 +354,7 @@ def rows_of(boxes: list[Box]) -> list[list[Box]]:
     leaves = {box.id: box for box in boxes if box.kind in LEAF_KINDS}
     for box in sorted(boxes, key=lambda x: bool(x.sums) - bool(x.beside and x.id in leaves)):
         leaf = leaves.get(box.sums or "")  # its gradients are added up at the end of its row
-        near = leaf if leaf and leaf.module == box.module and not box.beside else box
+        near = leaf if leaf and leaf.frames == box.frames and not box.beside else box
         rows.setdefault(near.beside or near.id, []).append(box)
     return list(rows.values())
 
@@ -303,14 +365,19 @@ def _links(boxes: list[Box]) -> Iterator[Arrow]:
         yield from (Arrow(tail, head, "link") for tail, head in pairs)
 
 
-def picture_of(graph: BaseGraph, fold: int | None = None, profile: Any = None) -> Picture:
+def picture_of(
+    graph: BaseGraph, fold: int | None = None, profile: Any = None, still: bool = True
+) -> Picture:
+    """The page is not `still`: it does its own folding."""
     if fold is not None and (type(fold) is not int or fold < 0):
         raise ValueError(f"fold is how many levels of modules stay open, such as 0, not {fold!r}")
-    builder = _PictureBuilder(graph)
-    timings = [] if profile is None else profile.timings(graph)
+    builder = _PictureBuilder(listing.Body(graph, [], "", []))
+    timings = [] if profile is None else profile.timings(graph, bodies=True)
     if profile is not None and not timings:
         raise ValueError("the profile has timed none of this graph's lines: run its function in it")
-    times = [Time((*map(builder.ids.__getitem__, nodes),), *rest) for nodes, *rest in timings]
+    times = [Time((*map(builder.places.__getitem__, nodes),), *rest) for nodes, *rest in timings]
     picture = Picture(escaped(graph.name), [*builder.boxes.values()], builder.arrows, times)
-    title, boxes, arrows, times = picture if fold is None else _folded(picture, fold)
+    title, boxes, arrows, times = (
+        _folded(picture, inf if fold is None else fold) if still else picture
+    )
     return Picture(title, _heated(boxes, times), [*arrows, *_links(boxes)], times)

@@ -23,9 +23,9 @@ from ..core.trees import flatten, leaves_like
 from ..core.value import Value, value_of
 from ..ir.spec import Spec
 from ..ops.sparse import SparseTensor
-from .base import BaseGraph, as_port
-from .checking import check_graph, constant, edges_into, fault, hashable, source_of, title
-from .nodes import CONSTANT, is_data, short_source
+from .base import BaseGraph, as_port, each_body, with_bodies
+from .checking import check_graph, constant, edges_into, fault, hashable, title
+from .nodes import CONSTANT, is_data, short_source, source_of
 
 
 def _arguments(graph: BaseGraph, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
@@ -75,13 +75,20 @@ def _input(graph: BaseGraph, node: Any, spec: Spec, argument: Any) -> Value:
 def _unedited(graph: BaseGraph) -> Callable[[], bool]:
     """Tells whether the graph still computes what it does now. `jit` asks before each call."""
 
+    graphs = with_bodies(graph)
+    holders = [x for each in graphs for x in each._node.values() if any(each_body(x))]
+
     def wiring() -> list[Any]:
-        each = graph._node.items()
-        ops = [(n, x.get("op"), hashable(x.get("attrs")), edges_into(graph, n)) for n, x in each]
-        return [ops, [*graph.inputs], [*map(as_port, graph.outputs)]]
+        ops = [
+            (n, x.get("op"), hashable(x.get("attrs")), edges_into(each, n))
+            for each in graphs
+            for n, x in each._node.items()
+        ]
+        ends = [([*each.inputs], [*map(as_port, each.outputs)]) for each in graphs]
+        return [ops, ends, [[*each_body(x)] for x in holders]]
 
     def values() -> list[Any]:
-        return [data.get("value") for data in graph._node.values()]
+        return [data.get("value") for each in graphs for data in each._node.values()]
 
     wired, held = wiring(), values()
     arrays = [Elements(Path("a constant"), x) for x in held if isinstance(x, np.ndarray)]

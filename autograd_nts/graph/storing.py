@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import stat
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,15 @@ from ..ir.spec import Spec
 from ..names.opcodes import OpCode
 from ..runtime.files import FilePath, write_whole
 from . import checking, nodes
-from .base import BaseGraph, Port, as_output, as_port
+from .base import BaseGraph, Port, as_output, as_port, bodies_in, each_body, mapped
+from .builder import Builder
 from .encoding import decode, encode, expect, operator_from, spec_from, spec_parts
 from .nodes import CONSTANT, INPUT, LEAVES, Data
 
 FORMAT, VERSION = "autograd_nts.graph", 2
 MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
 MOST_BYTES = 2**34
-Arrays = Mapping[str, np.ndarray]
+Arrays = dict[str, np.ndarray]
 
 # Attributes that the file holds in another form, or that follow from the others.
 _IMPLIED = {"op", "attrs", "absent", "value", "device", "weak", "known_as"}
@@ -63,7 +63,8 @@ def _graph_notes(graph: BaseGraph) -> Data:
 
 def _checked_notes(data: Data) -> Data:
     """A node's attributes that the file holds as they are."""
-    own = ((key, value) for key, value in data.items() if key not in _IMPLIED)
+    held = bodies_in(data)
+    own = ((key, value) for key, value in data.items() if key not in _IMPLIED and key not in held)
     return {key: expect(x, f"the note {key!r}", *_NOTES.get(key, [type(x)])) for key, x in own}
 
 
@@ -72,11 +73,12 @@ def _entry(node: Any, data: Data, checked: checking.Checked, derived: Data) -> D
         operator_from(data["op"])  # what cannot be loaded is not saved
     if data.get("source"):  # the folders are the author's own business
         data = data | {"source": nodes.short_source(data)}
+    attrs = checking.hashable(dict(data.get("attrs") or {}))
     given = [dtype is not None for _, dtype in nodes.results_in(derived)]
     return {
         "id": expect(node, "a node's id", *_NODE),
         "op": data["op"],
-        "attrs": {key: encode(value) for key, value in checked.attrs.items()},
+        "attrs": {key: encode(value) for key, value in attrs.items()},
         "operands": [port and (port[0], int(port[1])) for port in checked.operands],
         "results": [
             spec_parts(spec) if spec and is_given else None
@@ -86,26 +88,41 @@ def _entry(node: Any, data: Data, checked: checking.Checked, derived: Data) -> D
     }
 
 
-def save(graph: BaseGraph, /, path: FilePath) -> None:
-    """Write the graph and its constants to one file. A failed save leaves the old file."""
+def _document(graph: BaseGraph, arrays: Arrays, prefix: str = "") -> Data:
+    """The graph as JSON. Its constants go to `arrays`, under names that start with `prefix`."""
     checked = checking.check_graph(graph)
-    derived, entries, arrays = checking.derived(graph, checked), [], {}
+    derived, entries = checking.derived(graph, checked), []
+    places: dict[BaseGraph, int] = {}
+    bodies: list[Data] = []
     for place, node in enumerate(checked):
         data = graph.nodes[node]
         try:
             entries.append(_entry(node, data, checked[node], derived[node]))
+            for _, body in each_body(data):
+                if places.setdefault(body, len(bodies)) == len(bodies):
+                    bodies.append(_document(body, arrays, f"{prefix}{len(bodies)}/"))
         except ValueError as error:
-            custom = derived[node]["code"] == OpCode.FUNC_CUSTOM or "custom_vjp" in str(error)
+            custom = derived[node]["code"] == OpCode.FUNC_CUSTOM
             hint = ". A custom_vjp is Python code: write it with operators" * custom
             raise checking.fault(graph, node, f"cannot be saved: {error}{hint}") from None
+        if held := bodies_in(data):
+            entries[-1]["bodies"] = {key: mapped(places.get, x) for key, x in held.items()}
         if data["op"] == CONSTANT:
-            arrays[str(place)] = np.asarray(checking.constant(data, "cpu").array(), order="C")
-    document = {
+            value = checking.constant(data, "cpu").array()
+            arrays[f"{prefix}{place}"] = np.asarray(value, order="C")
+    return {
         "nodes": entries,
         "inputs": graph.inputs,
         "outputs": [*map(as_port, graph.outputs)],
         "notes": _graph_notes(graph),
+        **({"bodies": bodies} if bodies else {}),
     }
+
+
+def save(graph: BaseGraph, /, path: FilePath) -> None:
+    """Write the graph and its constants to one file. A failed save leaves the old file."""
+    arrays: Arrays = {}
+    document = _document(graph, arrays)
     text = json.dumps(document, separators=(",", ":"), allow_nan=False)
     _refuse_oversized(
         len(json.dumps(text)) + 120 * len(arrays), sum(x.nbytes for x in arrays.values())
@@ -148,15 +165,31 @@ def _constant(arrays: Arrays, key: str, spec: Spec) -> Any:
     return array.item() if spec.weak else array
 
 
-def _add_node(graph: BaseGraph, entry: Any, arrays: Arrays) -> list[Spec | None]:
+def _held(entry: Any, bodies: list[BaseGraph]) -> Data:
+    def body(place: Any) -> BaseGraph:
+        if expect(place, "a body's number", int) not in range(len(bodies)):
+            raise ValueError(f"the file does not contain its body {place}")
+        return bodies[place]
+
+    held = expect(entry.get("bodies", {}), "bodies", dict)
+    if held and (entry["op"] in LEAVES or [] in held.values()):
+        raise ValueError("its bodies do not suit it")
+    return {key: mapped(body, x) for key, x in held.items()}
+
+
+def _add_node(
+    builder: Builder[Any], entry: Any, bodies: list[BaseGraph], arrays: Arrays, prefix: str
+) -> list[Spec | None]:
     """Add one node, and give the specs that the file claims for its results."""
+    graph = builder.graph
     node, op, notes = entry["id"], _field(entry, "op", str), _decoded(entry, "notes")
     if node in graph:
         raise ValueError("it is defined twice")
     specs = [None if x is None else spec_from(decode(x)) for x in _field(entry, "results", list)]
     ports = [None if x is None else _port(graph, x) for x in _field(entry, "operands", list)]
-    data = _checked_notes(notes)
-    data |= {"op": op, "attrs": _decoded(entry, "attrs"), **nodes.of_results(specs)}
+    # A program among the settings becomes a graph too, so that its shapes are worked out anew.
+    data = _held(entry, bodies) | builder.settings(_decoded(entry, "attrs"), ports)
+    data |= {**_checked_notes(notes), "op": op, **nodes.of_results(specs)}
     if op in LEAVES:
         if len(specs) != 1 or not (spec := specs[0]) or spec.hollow or (spec.weak and spec.shape):
             raise ValueError("an input or a constant has exactly one plain result")
@@ -164,7 +197,7 @@ def _add_node(graph: BaseGraph, entry: Any, arrays: Arrays) -> list[Spec | None]
         if op == INPUT:
             data["weak"] = spec.weak
         else:
-            data["value"] = _constant(arrays, str(len(graph)), spec)
+            data["value"] = _constant(arrays, f"{prefix}{len(graph)}", spec)
     else:
         operator_from(op)
         data["absent"] = tuple([key for key, port in enumerate(ports) if port is None])
@@ -193,18 +226,26 @@ def _opened(file: Any) -> tuple[Any, Arrays]:
     return json.loads(text), arrays
 
 
-def _read(graph: BaseGraph, document: Any, arrays: Arrays) -> None:
-    claimed = {}
+def _read(graph: BaseGraph, document: Any, arrays: Arrays, prefix: str = "") -> None:
+    claimed, builder, bodies = {}, Builder(graph), list[BaseGraph]()
+    for place, inner in enumerate(expect(document.get("bodies", []), "bodies", list)):
+        bodies.append(type(graph)())
+        try:
+            _read(bodies[-1], expect(inner, "a body", dict), arrays, f"{prefix}{place}/")
+        except ValueError as error:
+            raise ValueError(f"body {place}: {error}") from error
     for entry in _field(document, "nodes", list):
         node = _field(entry, "id", *_NODE)
         try:
-            claimed[node] = _add_node(graph, entry, arrays)
+            claimed[node] = _add_node(builder, entry, bodies, arrays, prefix)
         except Exception as error:
             raise ValueError(f"node {node}: {error}") from error
     graph.graph.update(_decoded(document, "notes"))
     for kernel in expect(graph.graph.get("kernels", []), "the note on kernels", list):
         for key, kind in {"kind": str, "flops": int, "bytes": int, "nodes": tuple}.items():
             _field(expect(kernel, "each of the kernels", dict), key, kind)
+        for key in ("passes", "parts"):
+            expect(kernel.get(key, ()), key, tuple)
         for node in kernel["nodes"]:
             expect(node, "a node's id", *_NODE)
     graph.inputs = [_port(graph, [node, 0])[0] for node in _field(document, "inputs", list)]

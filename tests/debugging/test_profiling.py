@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import autograd_nts as nts
 from autograd_nts import nn
 from autograd_nts.debugging import profiling
+from autograd_nts.debugging.clock import TimedPlan
 
 from ..graph.examples import line_with
 
@@ -88,12 +89,13 @@ def test_errors_keep_their_line_and_an_empty_profile_prints(run):
 def clock(monkeypatch):
     """Gives a function that makes the next steps of plans seem to take these nanoseconds."""
     lengths = []
-    run = profiling._TimedPlan.run
+    run = TimedPlan.run
 
-    def scripted(self, arrays):
-        return [(start, lengths.pop(0) if lengths else 1) for start, _ in run(self, arrays)]
+    def scripted(self, *args):
+        totals, events = run(self, *args)
+        return [x._replace(nanoseconds=lengths.pop(0) if lengths else 1) for x in totals], events
 
-    monkeypatch.setattr(profiling._TimedPlan, "run", scripted)
+    monkeypatch.setattr(TimedPlan, "run", scripted)
     return lengths.extend
 
 
@@ -131,3 +133,51 @@ def test_the_modules_of_two_models_stay_apart(run):
     with nts.profile() as p:
         run(lambda x: second(first(x)))(nts.tensor(A, "float32"))
     assert {row.name for row in p.rows("module")} == {"Sequential.0", "Sequential_2.0"}
+
+
+def test_kernels_in_a_loop_count_in_every_pass_and_a_branch_only_if_taken(run, monkeypatch):
+    def f(x, w):
+        def step(i, y):
+            return nts.cond(i % 4 == 0, lambda: np.tanh(y @ w), lambda: y + 1)
+
+        return nts.cond(x[0, 0] > 9, np.exp, lambda x: nts.fori_loop(0, 100, step, x), x)
+
+    monkeypatch.setattr(profiling, "MOST_EVENTS", 50)
+    x, w = nts.ones((40, 40)), nts.eye(40)
+    with nts.profile() as p:
+        result = run(f)(x, w)
+    assert_allclose(result.numpy(), f(x, w).numpy())
+    rows = {row.name: row for row in p.rows()}
+    assert (rows["matmul"].calls, rows["matmul"].flops) == (25, 25 * 2 * 40**3)
+    assert "exp" not in rows and sum(len(events) for events, *_ in p._events) == 50
+    g = nts.make_graph(f, x, w)
+    whole, inner = p.timings(g), p.timings(g, bodies=True)
+    assert g.nodes[whole[0].nodes[0]]["op"] == "switch"
+    assert sum(x.seconds for x in whole) == pytest.approx(sum(x.seconds for x in inner))
+    calls = {body.nodes[node]["kernel"]: x.calls for x in inner for body, node in x.nodes}
+    assert (calls["matmul"], calls["tanh"]) == (25, 25)
+
+
+def test_a_small_loop_is_timed_whole_and_its_passes_are_counted(run, tmp_path):
+    def halve(x):
+        return nts.while_loop(lambda y: y > 1, lambda y: y / 2, x)
+
+    def sines(x):
+        return nts.fori_loop(0, 10**6, lambda _, y: np.sin(y), x)
+
+    with nts.profile() as p:
+        run(sines)(1.0)
+    assert p.flops == max(row.calls for row in p.rows()) == 10**6
+    p.export_chrome_trace(tmp_path / "trace.json")
+    assert len(json.loads((tmp_path / "trace.json").read_text())["traceEvents"]) < 10
+    with nts.profile() as p:
+        assert run(nts.vmap(halve))(2.0 ** np.arange(200)).tolist() == [1] * 200
+    assert p.flops == sum(range(200))
+
+
+def test_a_compiled_graph_says_how_often_each_kernel_runs():
+    step = nts.jit(lambda x: nts.fori_loop(0, 12, lambda _, y: y @ x, x))
+    g = step.graph(np.eye(40))
+    (product,) = (x for x in g.graph["kernels"] if x["kind"] == "matmul")
+    assert (product["passes"], product["flops"]) == ((12,), 2 * 40**3)
+    assert "scan: matmul" in str(g)

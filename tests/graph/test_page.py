@@ -12,6 +12,7 @@ import autograd_nts as nts
 from autograd_nts import nn
 
 from .examples import TEXTS, X, chain, labelled_graph, only, training_graph
+from .loops import P, nested
 
 webdriver = pytest.importorskip("selenium.webdriver")
 ScrollOrigin = pytest.importorskip("selenium.webdriver.common.actions.wheel_input").ScrollOrigin
@@ -77,6 +78,10 @@ def test_every_node_has_a_place_of_its_own(browser, show, across):
     show(g := training_graph(), across=across)
     found = boxes(browser)
     assert len(found) == len(g)
+    assert_apart(found)
+
+
+def assert_apart(found):
     for a, b in combinations(found, 2):
         sides = [("right", "left"), ("bottom", "top")]
         assert any(a[end] <= b[start] or b[end] <= a[start] for end, start in sides)
@@ -260,3 +265,17 @@ def test_two_graphs_share_a_notebook_also_if_they_load_out_of_sight(browser, ste
         browser.switch_to.frame(frame)
         WebDriverWait(browser, 20).until(lambda x, text=text: text in str(in_sight(x, ".node")))
         browser.switch_to.default_content()
+
+
+def test_a_body_folds_open_beside_its_loop(browser, show):
+    find = show(g := nts.make_graph(nts.grad(nested), P), fold=0)
+    (body,) = find(".folded")
+    assert lines(body)[0] == f"+ body of {only(g, 'scan')} scan"
+    click(body)
+    assert "carry 0" in str(in_sight(browser, ".node")) and len(find(".folded")) == 2
+    find("#unfold")[0].click()
+    assert len(find(".arrow.body")) == 5 and not find(".folded")
+    assert_apart(boxes(browser))
+    find("#search")[0].send_keys("F_SWITCH", ENTER)
+    next(x for x in find("#details button") if x.text.startswith("true branch")).click()
+    assert "sin" in in_sight(browser, ".selected")[0]

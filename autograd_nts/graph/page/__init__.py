@@ -22,7 +22,7 @@ def _asset(name: str) -> str:
 def to_html(
     graph: BaseGraph, fold: int | None = None, profile: Any = None, across: bool = False
 ) -> str:
-    picture = picture_of(graph, profile=profile)
+    picture = picture_of(graph, fold, profile, still=False)
     data = {
         "boxes": [box._asdict() for box in picture.boxes],
         "arrows": picture.arrows,

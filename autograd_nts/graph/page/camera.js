@@ -55,7 +55,8 @@ function fit(least = 0) {
   const fitting = Math.min(1.4, (width - EDGE) / whole.width, (height - EDGE) / whole.height);
   centre(whole, Math.max(fitting, least, 0.005));
   if (camera.scale <= fitting) return;
-  const first = boxes.find((box) => box.kind === "forward" && !box.module.includes("optimizer")) ?? boxes[0];
+  const isModel = (box) => box.kind === "forward" && !box.frames.includes("optimizer");
+  const first = boxes.find((box) => isModel(box) && shownFor(box) === box) ?? boxes.find(isModel) ?? boxes[0];
   const start = placed.get(shownFor(first));
   centre(start);
   useRoom();

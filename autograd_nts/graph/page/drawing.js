@@ -19,10 +19,12 @@ function duration(seconds) {
 const share = (seconds) => `${((100 * seconds) / root.own).toFixed(1)}%`;
 const heat = (fraction) => `rgb(${hot.map((channel) => Math.round(255 + (channel - 255) * fraction))})`;
 
+const timeOf = ({ own, shared }) => [own && `${duration(own)} (${share(own)})`, shared && `${duration(shared)} shared`].filter(Boolean).join(" + ");
+
 function linesOf(item) {
   if (!item.children) return item.lines;
-  const parts = [item.own && `${duration(item.own)} (${share(item.own)})`, item.shared && `${duration(item.shared)} shared`];
-  return [`+ ${item.name}`, `${item.size} node${item.size > 1 ? "s" : ""}`, parts.filter(Boolean).join(" + ")].filter(Boolean);
+  if (item.open) return [`− ${item.name}${item.beside && item.own ? `: ${timeOf(item)}` : ""}`];
+  return [`+ ${item.name}`, `${item.size} node${item.size > 1 ? "s" : ""}`, timeOf(item)].filter(Boolean);
 }
 
 // The layout always runs down. To run across, sizes are turned on the way in, and places after.
@@ -30,7 +32,7 @@ const turned = (each) => (across ? { ...each, x: each.y, y: each.x, width: each.
 
 function sizeOf(item, leastWidth = 220) {
   const widths = linesOf(item).map((line, i) => {
-    ruler.font = `${i ? "10px" : "bold 12px"} Helvetica, Arial, sans-serif`;
+    ruler.font = `${i ? "10px" : item.open ? "11px" : "bold 12px"} Helvetica, Arial, sans-serif`;
     return ruler.measureText(line).width + 18;
   });
   const { width, height } = turned({ width: Math.max(...widths), height: widths.length * 13 + 9 });
@@ -61,7 +63,7 @@ function drawItem(place, slowest) {
   const shape = element(view, "g", { class: style, id: item.id, transform });
   const [fill, stroke] = item.children ? ["#ECEFF3", "#55627A"] : kinds[item.kind];
   element(shape, "rect", { width, height, rx: 6, fill: slowest ? heat((item.own + item.shared) / slowest) : fill, stroke });
-  const handle = item.open ? element(shape, "text", { x: 7, y: 13 }, `− ${item.name}`) : shape;
+  const handle = item.open ? element(shape, "text", { x: 7, y: 13 }, linesOf(item)[0]) : shape;
   if (!item.open)
     linesOf(item).forEach((line, i) => element(shape, "text", { x: width / 2, y: 15 + 13 * i, class: i ? "" : "title" }, line));
   shape.classList.toggle("returned", Boolean(item.returned));
@@ -91,7 +93,7 @@ function draw() {
   byId("slowest").textContent = duration(slowest);
 }
 
-const pens = { saved: QUIET, implied: QUIET, link: QUIET };
+const pens = { saved: QUIET, implied: QUIET, link: QUIET, body: "#55627A" };
 for (const [kind, [fill, pen, name]] of Object.entries(kinds)) {
   pens[kind] = pen;
   if (kind !== "number" && boxes.some((box) => box.kind === kind)) {

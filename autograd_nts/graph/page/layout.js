@@ -13,15 +13,17 @@ function rowsOf(group, sizeOf, arrowsIn) {
   const [siblings, members] = [new Map(group.children.map((item) => [item.id, item])), new Map()];
   for (const item of group.children) {
     const near = siblings.get(item.sums) ?? item;
-    const first = siblings.get(near.beside) ?? near;
+    const next = siblings.get(near.beside) ?? near;
+    const first = siblings.get(next.beside) ?? next; // a gradient may be the one to show a body
     members.set(first, [...(members.get(first) ?? []), item]);
   }
   return [...members].map(([first, items]) => {
-    if (first.open) return layOutGroup(first, sizeOf, arrowsIn);
-    if (first.children) return { places: [{ item: first, x: 0, y: 0, ...sizeOf(first) }], routes: [] };
+    if (first.children) return rowOfGroup(first, sizeOf, arrowsIn);
+    const bodies = items.filter((item) => item.children);
     const rank = (item) => item.sums ? 3 + 1 / (1 + items.indexOf(item)) : isGradient(item.kind) ? 2 : item === first ? 1 : 0;
     let edge = 0;
     const places = items
+      .filter((item) => !item.children)
       .sort((a, b) => rank(a) - rank(b))
       .map((item) => {
         const size = sizeOf(item, item.sums && item !== first ? 0 : LEAST_WIDTH[item.kind] ?? 0);
@@ -32,8 +34,22 @@ function rowsOf(group, sizeOf, arrowsIn) {
     let gap = (gradient ? gradient.x - gradient.width / 2 : edge) - GAP / 2;
     if (first.kind === "number" && isGradient(first.consumers[0]?.kind)) gap = places[0].x - LANE;
     places.forEach((place) => (place.x -= gap));
-    return { places, routes: [] };
+    const row = { places, routes: [] };
+    bodies.reduce((left, body) => addBody(row, left, rowOfGroup(body, sizeOf, arrowsIn)), edge - gap + GAP);
+    return row;
   });
+}
+
+const rowOfGroup = (group, sizeOf, arrowsIn) =>
+  group.open ? layOutGroup(group, sizeOf, arrowsIn) : { places: [{ item: group, x: 0, y: 0, ...sizeOf(group) }], routes: [] };
+
+// A body hangs at the end of its node's row. Gives where the next one starts.
+function addBody(row, left, body) {
+  const [frame] = body.places;
+  shift(body, left + frame.width / 2 - frame.x, (frame.height - row.places[0].height) / 2 - frame.y);
+  row.places.push(...body.places);
+  row.routes.push(...body.routes);
+  return left + frame.width + GAP;
 }
 
 function extent(points, axis, size) {
@@ -52,8 +68,10 @@ function layOutGroup(group, sizeOf, arrowsIn) {
   graph.setGraph({ nodesep: 16, ranksep: 32, edgesep: 14 });
   const [everyRow, rowOf, routes] = [rowsOf(group, sizeOf, arrowsIn), new Map(), []];
   const [rows, aside] = [false, true].map((wanted) => everyRow.filter(({ places }) => Boolean(places[0].item.aside) === wanted));
-  rows.forEach(({ places }, number) => {
+  rows.forEach((row, number) => {
+    const { places } = row;
     const [[left, right], [top, bottom]] = [extent(places, "x", "width"), extent(places, "y", "height")];
+    shift(row, 0, -(top + bottom) / 2);
     graph.setNode(number, { width: 2 * Math.max(-left, right), height: bottom - top });
     places.forEach(({ item }) => rowOf.set(item, number));
   });
@@ -90,8 +108,10 @@ function layOutGroup(group, sizeOf, arrowsIn) {
   };
   const points = [...all.places, ...all.routes.flatMap((route) => route.bends)];
   const [[left, right], [top, bottom]] = [extent(points, "x", "width"), extent(points, "y", "height")];
-  const frame = { item: group, x: (left + right) / 2, y: (top + bottom - CAPTION) / 2 };
-  Object.assign(frame, { width: right - left + 2 * MARGIN, height: bottom - top + 2 * MARGIN + CAPTION });
+  const [[dx, dy], caption] = [across ? [CAPTION, 0] : [0, CAPTION], sizeOf(group, 0)];
+  const frame = { item: group, x: (left + right - dx) / 2, y: (top + bottom - dy) / 2 };
+  frame.width = Math.max(right - left + 2 * MARGIN + dx, caption.width);
+  frame.height = Math.max(bottom - top + 2 * MARGIN + dy, caption.height);
   all.places.unshift(frame);
   shift(all, -(graph.node(0)?.x ?? 0), -frame.y);
   return all;
@@ -100,6 +120,10 @@ function layOutGroup(group, sizeOf, arrowsIn) {
 // Where an arrow leaves one box and meets the other, with the bends between.
 function pointsOf({ kind, bends, sideways }, tail, head) {
   const side = (place, towards) => ({ x: place.x + (Math.sign(towards.x - place.x) * place.width) / 2, y: place.y, sideways });
+  if (kind === "body") {
+    const [from, to] = [{ x: tail.x + 24, y: tail.y - tail.height / 2 }, { x: head.x - head.width / 2 + 24, y: head.y - head.height / 2 }];
+    return [from, { x: from.x, y: Math.min(from.y, to.y) - 16, over: true }, to];
+  }
   if (sideways) return [side(tail, head), side(head, tail)];
   const lane = (place) => place.x + (place.item.children ? (isGradient(kind) ? LANE : -(GAP + LEAST_WIDTH.forward) / 2) : 0);
   const abreast = Math.abs(tail.y - head.y) < 1;

@@ -67,6 +67,7 @@ function select(box) {
     if (name === "role" && box.of) link(row(name), boxWith.get(box.of), text);
     else row(name).textContent = text;
   const related = { "shares with": fusedWith(box), inputs: box.inputs, consumers: box.consumers, gradients: box.gradients };
+  for (const body of box.bodies) link(row("holds"), firstOperator(body), body.name);
   for (const [name, others] of Object.entries(related).filter(([, each]) => each.length)) {
     const cell = row(name);
     others.slice(0, MOST_LISTED).forEach((other) => link(cell, other));
@@ -94,9 +95,10 @@ function listTimes() {
   for (const { boxes: members, seconds, calls } of times.slice(0, MOST_LISTED)) {
     const button = link(element(byId("ranks"), "li"), members[0], "");
     const names = [...members.slice(0, 3).map(titleOf), ...(members.length > 3 ? [`${members.length - 3} more`] : [])];
+    const frames = ancestors(members[0]).filter((group) => group.beside || group === members[0].parent);
     button.title = `${calls} call${calls > 1 ? "s" : ""} of ${duration(seconds / calls)}`;
     button.style.background = `linear-gradient(to right, ${heat(0.45)} ${(100 * seconds) / times[0].seconds}%, transparent 0)`;
-    element(element(button, "span", {}, names.join(" + ")), "small", {}, members[0].details.module ?? "");
+    element(element(button, "span", {}, names.join(" + ")), "small", {}, frames.map((group) => group.name).join(", "));
     element(button, "span", {}, duration(seconds));
     element(button, "span", {}, share(seconds));
   }
@@ -134,7 +136,7 @@ function listen() {
 }
 
 function start() {
-  if (fold === null) openLevels(Infinity, COMFORTABLE, (group) => !group.aside);
+  if (fold === null) openLevels(Infinity, COMFORTABLE, (group) => !group.aside && !group.children[0].gathered);
   else openLevels(fold, MOST_SHOWN);
   if (times.length) listTimes();
   draw();

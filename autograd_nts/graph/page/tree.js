@@ -1,4 +1,4 @@
-// The graph's boxes in a tree of groups: modules, and within a crowded one, runs of nodes.
+// The graph's boxes in a tree of groups: modules and bodies, and within a crowded one, runs of nodes.
 "use strict";
 const byId = (id) => document.getElementById(id);
 const { boxes, arrows, times, kinds, hot, fold, across } = JSON.parse(byId("data").textContent);
@@ -20,37 +20,46 @@ const countShown = (item) => (item.open ? item.children.reduce((sum, child) => s
 
 for (const box of boxes) {
   let group = root;
-  box.module.forEach((name, depth) => {
+  box.frames.forEach((name) => {
     if (!group.inner.has(name)) {
-      group.inner.set(name, newGroup(box.module.slice(0, depth + 1).join(".").replace(/^\d+$/, "layer $&")));
+      group.inner.set(name, newGroup(name));
       group.children.push(group.inner.get(name));
     }
     group = group.inner.get(name);
   });
   group.children.push(box);
-  Object.assign(box, { inputs: [], consumers: [], gradients: [], times: [] });
+  Object.assign(box, { inputs: [], consumers: [], gradients: [], bodies: [], times: [] });
   box.text = [...box.lines, ...Object.values(box.details)].join("\n").toLowerCase();
 }
 for (const box of boxes) boxWith.get(box.of)?.gradients.push(box);
-for (const [tail, head] of arrows.filter(([, , kind]) => kind !== "link")) {
-  boxWith.get(tail).consumers.push(boxWith.get(head));
-  boxWith.get(head).inputs.push(boxWith.get(tail));
+for (const [from, to, kind] of arrows) {
+  const [tail, head] = [boxWith.get(from), boxWith.get(to)];
+  if (kind === "body") {
+    const body = head.frames.slice(0, tail.frames.length + 1).reduce((group, name) => group.inner.get(name), root);
+    body.beside = from;
+    tail.bodies.push(body);
+  } else if (kind !== "link") {
+    tail.consumers.push(head);
+    head.inputs.push(tail);
+  }
 }
 
 // The optimiser reads every layer's gradients. In the flow it would pull the model apart.
-const optimiser = root.inner.get("optimizer");
-if (optimiser && root.children.length > 1) optimiser.aside = true;
+for (const { inner, children } of groups) if (inner.has("optimizer") && children.length > 1) inner.get("optimizer").aside = true;
 
 function settle(group, depth) {
-  while (group.children.length > COMFORTABLE * 2) {
+  const withBodies = (items) => items.flatMap((item) => [item, ...(item.bodies ?? [])]);
+  let items = group.children.filter((item) => !(item.children && item.beside));
+  while (items.length > COMFORTABLE * 2) {
     const runs = [];
-    for (let start = 0; start < group.children.length; start += 50) {
-      const run = group.children.slice(start, start + 50);
+    for (let start = 0; start < items.length; start += 50) {
+      const run = items.slice(start, start + 50);
       const [first, last] = [firstBox(run[0]), lastBox(run.at(-1))];
-      runs.push(newGroup(`nodes ${first.details.node} to ${last.details.node}`, run));
+      runs.push(newGroup(`nodes ${first.details.node} to ${last.details.node}`, withBodies(run)));
     }
-    group.children = runs;
+    items = runs;
   }
+  group.children = withBodies(items); // a body stays with its node
   Object.assign(group, { depth, size: 0, times: [] });
   for (const child of group.children) {
     if (child.children) settle(child, depth + 1);
@@ -92,8 +101,9 @@ function shownArrows() {
   const shown = new Map(boxes.map((box) => [box.id, shownFor(box)]));
   const isAside = (item) => Boolean(item.aside || ancestors(item).some((group) => group.aside));
   for (const [from, to, kind, upward] of arrows) {
-    const [tail, head, solid] = [shown.get(from), shown.get(to), kind in kinds];
-    if (tail === head || (!solid && (tail.children || head.children))) continue;
+    const [tail, solid] = [shown.get(from), kind in kinds];
+    const head = kind === "body" ? tail.bodies?.find((body) => ancestors(boxWith.get(to)).includes(body)) : shown.get(to);
+    if (!head || tail === head || (kind !== "body" && !solid && (tail.children || head.children))) continue;
     if (seen.size === seen.add(`${tail.id} ${head.id} ${kind}`).size) continue;
     const group = ancestors(tail).findLast((each) => ancestors(head).includes(each));
     const sideways = isAside(tail) !== isAside(head);

@@ -17,8 +17,8 @@ from ...core.trees import flatten
 from ...graph import Graph, make_graph
 from ...graph.base import as_port
 from ...graph.building import leaf_paths
-from ...graph.checking import check_graph, constant, source_of
-from ...graph.nodes import INPUT
+from ...graph.checking import check_graph, constant
+from ...graph.nodes import INPUT, source_of
 from ...ir.nodes import Node
 from ...ir.spec import Spec
 from ...ir.zeros import Care
