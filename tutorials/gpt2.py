@@ -89,7 +89,7 @@ def pretrained(name):
     if not (folder := Path(name).expanduser()).is_dir():
         files = ["config.json", "model.safetensors", "tokenizer.json"]
         folder = Path(snapshot_download(name, allow_patterns=files))
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     return load(folder), lambda text: tokenizer.encode(text).ids, tokenizer.decode
 
 

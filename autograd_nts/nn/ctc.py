@@ -14,6 +14,7 @@ from ..ops.creation import known
 from ..ops.network import reduce_loss
 from ..ops.network.embedding import checked_labels
 from ..ops.network.normalisation import widened
+from ..transforms.loops import scan
 from .layer import locating
 
 __all__ = ["ctc_loss"]
@@ -60,8 +61,7 @@ def _log_likelihoods(
 
     numbers = ops.arange(states.shape[1])
     paths = ops.where(numbers == 0, ops.zeros(states.shape, logs.dtype, device=logs.device), NEVER)
-    for frame in zip(emissions, running, strict=True):
-        paths, _ = step(paths, frame)
+    paths, _ = scan(step, paths, (emissions, running))
     last = 2 * ends[:, None]
     return ops.logsumexp(ops.where((numbers == last) | (numbers == last - 1), paths, NEVER), 1)
 

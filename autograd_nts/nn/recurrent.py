@@ -1,4 +1,4 @@
-"""Recurrent layers. A compiled step unrolls them, so it traces once for each length."""
+"""Recurrent layers. In a compiled step each pass over a sequence is one loop."""
 
 from __future__ import annotations
 
@@ -10,17 +10,20 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..core.errors import located
+from ..core.mode import current
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
 from ..ops.arguments import ArrayLike
 from ..ops.declaration import declare
 from ..ops.network.dropout import probability
+from ..transforms.loops import scan
 from . import init
 from .layer import Layer, cast_input, parameter
 from .linear import linear
 from .utils.rnn import PackedSequence, within
 
 State = tuple[Tensor, ...]  # `h`, and for an LSTM `c`
+MOST_UNROLLED = 8  # steps; so few are quick to trace, and run faster without a loop
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
@@ -87,7 +90,7 @@ class _Recurrent(Layer):
         return state
 
     def _pass(
-        self, x: Tensor, state: State, suffix: str, backwards: bool = False, present: Any = None
+        self, x: Tensor, state: State, suffix: str, backwards: bool, present: Any
     ) -> tuple[Any, State]:
         """Every step's `h`, and the last state. The input's part is one product for all steps.
 
@@ -106,9 +109,12 @@ class _Recurrent(Layer):
             return new, new[0]
 
         inputs, outputs = linear(x, w_ih, b_ih), [state[0]] * len(x)
+        # Eagerly, `scan` would compile for each new length, and the Python loop does not.
+        if len(x) > MOST_UNROLLED and current().trace is not None:
+            return scan(step, state, (inputs, present), reverse=backwards)[::-1]
         for t in range(len(x))[:: -1 if backwards else 1]:
             state, outputs[t] = step(state, (inputs[t], None if present is None else present[t]))
-        return outputs, state
+        return ops.stack(outputs), state
 
     def _next(self, from_input: Tensor, from_state: Tensor, state: State) -> State:
         if self._kind == "lstm":
@@ -138,7 +144,8 @@ class RNNCellBase(_Recurrent):
     def forward(self, input: ArrayLike, hx: Any = None) -> Any:
         x = self._input(input, self.weight_ih, (1, 2))
         state = self._initial_state(hx, x, x.shape[:-1], self.hidden_size)
-        _, state = self._pass(x[None], state, "")
+        w_ih, w_hh, b_ih, b_hh = (getattr(self, name, None) for name in _WEIGHTS)
+        state = self._next(linear(x, w_ih, b_ih), linear(state[0], w_hh, b_hh), state)
         return state if len(state) == 2 else state[0]
 
 
@@ -234,7 +241,7 @@ class RNNBase(_Recurrent):
                 outputs, end = self._pass(
                     x, start, f"_l{layer}{direction}", bool(direction), present
                 )
-                passes.append(ops.stack(outputs))
+                passes.append(outputs)
                 ends.append(end)
             x = ops.concatenate(passes, -1) if self.bidirectional else passes[0]
         state = tuple(map(ops.stack, zip(*ends, strict=True)))

@@ -108,6 +108,21 @@ def test_packed_sequences_of_any_lengths_share_one_trace():
         assert_allclose(h.numpy(), np.stack([b.numpy() for _, b in alone], 1))
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_compiled_recurrent_layer_does_not_grow_with_the_length(kind):
+    layer = kind(4, 2, bidirectional=True, dtype=float)
+
+    def loss(params, x):
+        packed = rnn.pack_padded_sequence(x, [len(x), 3])
+        return rnn.pad_packed_sequence(nn.functional_call(layer, params, packed)[0])[0].sum()
+
+    params, x = layer.state_dict(), np.resize(X, (300, 2, 4))
+    assert len(nts.make_graph(loss, params, x)) == len(nts.make_graph(loss, params, x[:12]))
+    found, expected = (f(params, x[:12]) for f in (nts.jit(nts.grad(loss)), nts.grad(loss)))
+    for name in params:
+        assert_allclose(found[name], expected[name])
+
+
 def test_a_packed_sequence_is_rebuilt_from_its_parts():
     packed = rnn.pack_sequence([[1], [2, 3, 4], [5, 6]], enforce_sorted=False)
     assert [x.tolist() for x in packed] == [[2, 5, 1, 3, 6, 4], [3, 2, 1], [1, 2, 0], [2, 0, 1]]

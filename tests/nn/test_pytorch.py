@@ -235,6 +235,8 @@ CASES = [
         x(5, 3, 4), SPOKEN, np.array([5, 3, 4]), np.array([3, 2, 3])
     ),
     function(lambda f, *a: ctc(f, *a, (4, 2, 4), (2, 0, 1), 3, "none"))(x(4, 3, 4), SPOKEN[0]),
+    layer("RNN", 3, 2)(x(10, 3)),
+    packed("LSTM", [10, 9, 2])(x(11, 3, 3)),
     packed("LSTM", [4, 2, 1])(x(5, 3, 3)),
     packed("GRU", [2, 4, 3], batch_first=True, enforce_sorted=False)(x(3, 4, 3), x(4, 3, 2)),
     function(
@@ -321,12 +323,12 @@ def compare(build, args, kwargs, run=lambda f: f):
     assert_same(found, expected, tolerance)
 
 
-@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(EVERY_CASE, 2))
+@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(EVERY_CASE, 3))
 def test_a_layer_matches(build, args, kwargs):
     compare(build, args, kwargs)
 
 
-@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(EVERY_CASE, 2, 1))
+@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(EVERY_CASE, 3, 1))
 def test_a_compiled_layer_matches(build, args, kwargs):
     compare(build, args, kwargs, nts.jit)
 
@@ -342,7 +344,7 @@ def test_second_derivatives_match_finite_differences(build, args, kwargs):
     assert nts.gradcheck(call, *args, *state.values())
 
 
-@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(CASES, 15))
+@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(CASES, 20))
 def test_second_derivatives_match(build, args, kwargs):
     ours, theirs = twins(build)
     try:
