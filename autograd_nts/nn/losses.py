@@ -31,12 +31,13 @@ __all__ = [
 
 
 def _like(x: Tensor, other: ArrayLike, what: str = "target") -> Tensor:
-    """`other` in the shape and the dtype of the floats `x`."""
+    """`other` in the shape of the floats `x`. Integers and Python's numbers take its dtype too."""
     other = as_tensor(other)
     pairs = zip(other.shape[::-1], x.shape[::-1], strict=False)
     if other.ndim > x.ndim or any(n not in (1, m) for n, m in pairs):
         raise ValueError(f"the {what} has shape {other.shape}, and must fit {x.shape}: reshape it")
-    return ops.broadcast_to(other if other.spec.floating else other.astype(x.dtype), x.shape)
+    own = other.spec.floating and not other.spec.weak
+    return ops.broadcast_to(other if own else other.astype(x.dtype), x.shape)
 
 
 def _floats(x: ArrayLike) -> Tensor:

@@ -333,7 +333,7 @@ def test_a_compiled_layer_matches(build, args, kwargs):
     compare(build, args, kwargs, nts.jit)
 
 
-@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(WEIGHT_NORMS, 2))
+@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(WEIGHT_NORMS, 2, 1))
 def test_second_derivatives_match_finite_differences(build, args, kwargs):
     names = list(state := (ours := twins(build)[0]).state_dict())
 
