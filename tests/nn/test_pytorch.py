@@ -344,7 +344,7 @@ def test_second_derivatives_match_finite_differences(build, args, kwargs):
     assert nts.gradcheck(call, *args, *state.values())
 
 
-@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(CASES, 20))
+@pytest.mark.parametrize(("build", "args", "kwargs"), sampled(CASES, 20, 7))
 def test_second_derivatives_match(build, args, kwargs):
     ours, theirs = twins(build)
     try:
