@@ -245,7 +245,6 @@ def step_flops(name):
 
     from .engines import Nts
 
-    nts.set_num_threads(1)  # this only counts, so it leaves the cores alone
     step = Nts().train_step(build(name))
     with nts.profile() as profile:
         step()

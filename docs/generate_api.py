@@ -28,8 +28,14 @@ MODULES = {
     **{f"nts.{name}": getattr(nts, name) for name in ("kernels", "extern", "data", "distributed")},
     "nts.nn": nts.nn,
     **{f"nts.nn.{name}": getattr(nts.nn, name) for name in ("functional", "init", "utils")},
+    **{
+        f"nts.nn.utils.{name}": getattr(nts.nn.utils, name)
+        for name in ("rnn", "parametrize", "parametrizations")
+    },
     "nts.optim": nts.optim,
     "nts.optim.lr_scheduler": nts.optim.lr_scheduler,
+    "nts.optim.swa_utils": nts.optim.swa_utils,
+    "nts.onnx": nts.onnx,
 }
 
 

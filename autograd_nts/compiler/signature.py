@@ -13,8 +13,8 @@ from ..core.labels import Labelled, same_labels
 from ..core.lending import is_container
 from ..core.levels import REQUIRES_GRAD, Level
 from ..core.mode import current
-from ..core.numbers import Number, standing_for
-from ..core.tensor import Tensor, View, as_tensor, as_value
+from ..core.numbers import standing_for
+from ..core.tensor import Number, Tensor, View, as_tensor, as_value
 from ..core.trace import is_leaf
 from ..core.trees import LEAF, Static, Tree, flatten
 from ..core.value import Symbol, Value

@@ -20,6 +20,10 @@ IMPLIED = Attrs({})  # marks those two where this module has added them
 CARRYING = frozenset(("elementwise_add", "sum_to", "cast", "relabel", "view", "regroup"))
 
 
+class Bounded(Program):
+    """A part of a program whose boundaries have been found."""
+
+
 class InRule(tuple[Any, ...]):
     """The `Source` of an operator in a user's gradient rule, which is part of the backward pass."""
 
@@ -29,7 +33,7 @@ def bounded(program: Program, derivatives: Iterable[Variable] = (), ends: bool =
 
     `derivatives` are the inputs that are such already. With `ends`, no output is left one.
     """
-    if not any(
+    if type(program) is Bounded or not any(
         each.operator and each.operator.differentiates(each.attrs) for each in program.instructions
     ):
         return program

@@ -13,10 +13,11 @@ from ..ir.spec import Spec
 from ..ir.steps import Unsettled
 from ..ir.windows import Window
 from ..ir.zeros import Care, Operand, Role, Zeros
-from .boundaries import IMPLIED, SEED, SETTLE, bounded
+from .boundaries import IMPLIED, SEED, SETTLE, Bounded, bounded
 from .expansion import Specs, Wanted, expand, lower_native
 from .opdef import DECLARED, OpDef
 from .program import Attrs, Instruction, Program
+from .rolling import rolled
 
 Nodes = Sequence[Node | None]
 
@@ -47,6 +48,8 @@ class Outgrown(ArithmeticError):
 class Lowering:
     """An operator that a gradient computes again costs nothing: equal nodes are merged."""
 
+    rolls = False  # whether to turn repeated instructions into loops
+
     def __init__(self, builder: Builder, care: Care, tape_rows: int = 0) -> None:
         self.builder, self.care, self.zeros = builder, care, Zeros(builder, care)
         self.done: dict[tuple[Any, ...], Lowered] = {}
@@ -63,7 +66,13 @@ class Lowering:
             x for x, role in zip(program.inputs, roles, strict=True) if role is Role.DERIVATIVE
         ]
         whole = bounded(program, given, ends)
-        nodes = dict(zip(program.inputs, zip(inputs, roles, strict=True), strict=True))
+        if self.rolls and self.care is Care.PLAIN and type(whole) is not Bounded:
+            whole, arrays = rolled(whole)
+            inputs, roles = (
+                [*inputs, *map(self.builder.constant, arrays)],
+                roles + (None,) * len(arrays),
+            )
+        nodes = dict(zip(whole.inputs, zip(inputs, roles, strict=True), strict=True))
         settling = sum(
             x.attrs is IMPLIED and x.operator is DECLARED[SETTLE] for x in whole.instructions
         )

@@ -37,6 +37,8 @@ class OpDef:
     squared: Kernel | None = None  # if it takes a square root: its square, computed without one
     overflows: bool = False  # its slope has no pole, and is infinite only by overflow
     collective: bool = False  # all processes must run it equally often
+    # Its settings, with indices taken out to be its last operands, and those; or `None`.
+    lifts_indices: Callable[[Any], tuple[dict[str, Any], tuple[int, ...]] | None] | None = None
     touches_part: str = ""  # it "reads" or "writes" a part of its first input, at that part's cost
     inline: bool = False  # its rule is the user's Python, and is called as it stands
     layouts: Mapping[Layout, Kernel] = field(default_factory=dict)  # bodies for single layouts

@@ -103,7 +103,9 @@ class Plan:
         if _repeats_collective(program):
             care = Care.EXACT
         lowering = Lowering(Builder(), Care.PLAIN if hopeful else care, tape_rows)
-        inputs = program.specs_of(program.inputs)
+        inputs, self.specs = program.specs_of(program.inputs), program.specs_of(program.outputs)
+        self.device = common_device((*inputs, *self.specs))
+        lowering.rolls = self.device == "cpu"  # a GPU's loops wait for the host in every pass
         present = [spec for spec in inputs if spec]
         positions = iter(range(len(present)))
         given = [x and lowering.input(next(positions), x) for x in inputs]
@@ -113,7 +115,6 @@ class Plan:
         if hopeful:
             lowering.zeros.expect_ordinary([*filter(None, given[first:])], [*filter(None, nodes)])
         lowering.check_alarms()
-        self.specs = program.specs_of(program.outputs)
         self.fresh: list[Spec] = []  # the outputs that are written, in the order of their arrays
         self.picks: list[int | None] = []  # of each output, among the inputs and those
         outputs: list[Node] = []
@@ -140,7 +141,6 @@ class Plan:
             self.fresh.append(spec)
             outputs.append(node)
         sizes = [(prod(spec.storage), spec.dtype) for spec in present]
-        self.device = common_device((*inputs, *self.specs))
         self.backend = backend(self.device)
         self.allocators = [backend(x.device).allocator(x.storage, x.dtype) for x in self.fresh]
         has_loops = bool(lowering.builder.scopes)

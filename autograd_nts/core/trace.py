@@ -156,7 +156,10 @@ class Trace:
             return value
         known = type(value.data) is not Symbol and not value.mask & Level.live
         scalar = known and not value.spec.shape and not value.spec.hollow
-        key = (value.spec, value.array().tobytes()) if scalar else value
+        # A loop makes its `np.eye(3)` anew in each pass.
+        small = known and value.spec.size <= 256 and not (value.mask or self.compute)
+        by_content = scalar or (small and type(value.data) is np.ndarray)
+        key = (value.spec, value.array().tobytes()) if by_content else value
         if key not in self._lifted:
             # Floats may differ at each call, and a program that serves one would be compiled anew.
             passing = self.compute and self.outer.trace is None and value.spec.floating

@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from ..compiler.signature import Static
 from ..core.errors import Source, located
 from ..core.levels import Level
 from ..core.mode import entering
@@ -17,7 +16,7 @@ from ..core.plan import HERE, Plan
 from ..core.program import Program, Variable
 from ..core.staging import Staged, stage
 from ..core.tensor import Tensor, as_tensor, as_value
-from ..core.trees import Tree, flatten, map_leaves, parts
+from ..core.trees import Static, Tree, flatten, map_leaves, parts
 from ..core.value import Record, Value
 from ..ir.spec import Spec
 from ..ops.primitives import stop_gradient

@@ -93,13 +93,13 @@ class _Plan:
 
     def work_in_place(self) -> None:
         for time, step in enumerate(self.steps):
-            for new in (each.buffer for each in step.writes):
+            written = [each.buffer for each in step.writes] * isinstance(step, (Loop, Contract))
+            for new in written:
                 if self.born[new] < time or not (new.is_temporary or _is_copy(step)):
                     continue
                 for old in (self.home(each.buffer) for each in step.reads):
                     dead = old.is_temporary and self.dies[old] == time and old is not new
-                    taken = any(each.buffer is old for each in step.writes)
-                    if dead and not taken and self.can_replace(old, new, time):
+                    if dead and old not in written and self.can_replace(old, new, time):
                         self.merged[old], self.born[new] = new, self.born[old]
                         break
 

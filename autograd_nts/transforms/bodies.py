@@ -7,9 +7,8 @@ from typing import Any
 
 from ..core.errors import located
 from ..core.mode import current
-from ..core.numbers import Number
 from ..core.staging import Staged, stage
-from ..core.tensor import Tensor, as_tensor, as_value
+from ..core.tensor import Number, Tensor, as_tensor, as_value
 from ..core.trees import Tree
 from ..core.value import Record, Value
 from ..ir.spec import Spec

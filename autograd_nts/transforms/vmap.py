@@ -13,11 +13,10 @@ from ..core.dispatch import apply
 from ..core.errors import Source, located
 from ..core.expansion import Specs, Wanted, as_results, expand
 from ..core.mode import current
-from ..core.numbers import Number
 from ..core.operator import Operator
 from ..core.program import Attrs, Program, Variable
 from ..core.staging import stage
-from ..core.tensor import Tensor, as_tensor, as_value, wrap
+from ..core.tensor import Number, Tensor, as_tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like, map_leaves
 from ..core.value import Record, Value
 from ..names.layouts import Layout

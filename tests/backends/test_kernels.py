@@ -131,3 +131,8 @@ def test_results_repeat_bit_for_bit():
     x = RANDOM.normal(size=(4000, 60)).astype("float32")
     f = nts.jit(lambda x: np.tanh(x.T @ x / 100) + np.sum(x, 0) + np.sum(x))
     assert len({f(x).numpy().tobytes() for _ in range(50)}) == 1
+
+
+def test_the_threads_totals_are_added_when_they_are_long():
+    x = whole_numbers(96, 100_000)
+    np.testing.assert_array_equal(nts.tensor(x).sum(0), x.sum(0))

@@ -342,7 +342,12 @@ def calls(loop: Loop, workspace: Workspace) -> list[Call]:
         if line.name != "cast"
     )
     threads = min(workspace.threads, prod(shape) * cost // WORK_PER_THREAD)
-    even = (a for a, length in enumerate(shape) if length >= 8 * threads or length % threads == 0)
+    even = (  # but not the axis of the threads' own partial totals
+        a
+        for a, length in enumerate(shape)
+        if length >= 8 * threads
+        or (length % threads == 0 and (a not in loop.reduced or length > threads))
+    )
     axis = next(even, shape.index(max(shape))) if threads > 1 else 0
     pieces = shares(shape[axis], threads, 16 if axis == len(shape) - 1 else 1)
     steps = [access.strides[axis] for access in accesses]  # per index along the axis

@@ -8,6 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple
 
+from ...core.boundaries import Bounded
 from ...core.expansion import Specs, Wanted
 from ...core.lower import Lowered, Lowering, Nodes, Outgrown, Roles
 from ...core.program import Attrs, Program, Variable
@@ -88,6 +89,7 @@ class _Forward(NamedTuple):
     inputs: list[Node]  # of the body
     roles: Roles
     outputs: Nodes
+    output_roles: Roles
     row: Node
 
 
@@ -115,12 +117,18 @@ def _forward(lowering: Lowering, loop: Loop, nodes: Sequence[Node], roles: Roles
         Role.DERIVATIVE if n in loop.derivatives else Role.VARYING if loop.derivatives else None
         for n in range(loop.carries)
     )
-    roles = (*carried, *roles[loop.carries :])
     with lowering.inside(region, pinned=not loop.length):
-        outputs = lowering.body(loop.body, inputs, roles, loop.derivatives)
+        if type(loop.body) is Bounded:  # a Python loop, which may lie in a backward pass
+            outputs, kinds = lowering.program(loop.body, inputs, roles)
+        else:
+            plain = Role.VARYING if Role.VARYING in roles else None
+            roles = (*carried, *roles[loop.carries :])
+            outputs = lowering.body(loop.body, inputs, roles, loop.derivatives)
+            places = range(len(outputs))
+            kinds = tuple([Role.DERIVATIVE if n in loop.derivatives else plain for n in places])
     nexts = [*filter(None, outputs[: loop.carries])]
     region.close(nexts, nodes, (nodes[0], nexts[0]) if loop.length is None else None)
-    return lowering.loops.setdefault(key, _Forward(region, inputs, roles, outputs, row))
+    return lowering.loops.setdefault(key, _Forward(region, inputs, roles, outputs, kinds, row))
 
 
 def _within_limit(builder: Builder, loop: Loop, forward: _Forward, x: Node) -> Node:
@@ -142,15 +150,8 @@ def lower_loop(lowering: Lowering, loop: Loop, nodes: Sequence[Node], roles: Rol
         forward.region.stacked(x, forward.row, loop.length or 0)
         for x in filter(None, forward.outputs[loop.carries :])
     ]
-    kinds = (
-        Role.DERIVATIVE
-        if n in loop.derivatives
-        else Role.VARYING
-        if Role.VARYING in roles
-        else None
-        for n in range(len(results))
-    )
-    return [_within_limit(lowering.builder, loop, forward, x) for x in results], tuple(kinds)
+    results = [_within_limit(lowering.builder, loop, forward, x) for x in results]
+    return results, forward.output_roles
 
 
 def _is_worth_saving(node: Node, scope: int) -> bool:

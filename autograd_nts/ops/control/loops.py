@@ -22,6 +22,7 @@ from ...names.opcodes import OpCode
 from ..declaration import declare
 from ..primitives import zeros_for
 from ..shape.reshape import concatenate
+from . import indices as indices
 from .loop_nodes import Loop, lower_loop, lower_pullback
 
 
