@@ -3,6 +3,7 @@ import io
 import numpy as np
 import onnx
 import onnxruntime
+from onnx.parser import parse_model
 
 import autograd_nts as nts
 import autograd_nts.onnx
@@ -16,6 +17,14 @@ def exported(f, *args):
     nts.onnx.export(f, args, file := io.BytesIO())
     onnx.checker.check_model(model := onnx.load_from_string(file.getvalue()), full_check=True)
     return model
+
+
+def written(text, opset=18):
+    return parse_model(f'<ir_version: 8, opset_import: ["" : {opset}, "other" : 1]> {text}')
+
+
+def kinds(model):
+    return [node.op_type for node in model.graph.node]
 
 
 def in_runtime(model, *args):

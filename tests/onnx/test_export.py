@@ -11,21 +11,17 @@ from ..graph.examples import W, X, layer
 from ..ops.test_records import gradient_of, on_tensors
 from ..records import all_records
 from ..sweeps import EVERYTHING, sampled
-from .helpers import assert_same, exported, in_runtime
+from .helpers import assert_same, exported, in_runtime, kinds
 
 RECORDS = sampled([x for x in all_records() if x.traceable], 12)
 # The routines are LAPACK's, SciPy's special functions and users' own.
 INEXPRESSIBLE = r"export \w+: (it calls a routine|ONNX has no (lgamma|nextafter))|random numbers"
 
 
-def kinds(model):
-    return [node.op_type for node in model.graph.node]
-
-
 def always_careful(model):
     """The model, made to take the branch that it would take after a NaN."""
     for node in model.graph.node:
-        if node.attribute and node.attribute[-1].g.name == "careful":
+        if node.op_type == "If" and node.attribute[0].g.node[0].op_type == "Identity":
             model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(True), "always"))
             node.input[0] = "always"
     return model

@@ -6,20 +6,14 @@ from contextlib import suppress
 import numpy as np
 import onnx
 import pytest
-from onnx.parser import parse_model
 
 import autograd_nts as nts
 from autograd_nts import nn
 
 from ..graph.examples import X
 from ..sweeps import EVERYTHING
-from .helpers import assert_same, exported, in_runtime
+from .helpers import assert_same, exported, in_runtime, written
 from .test_export import Network
-
-
-def written(text, opset=18):
-    return parse_model(f'<ir_version: 8, opset_import: ["" : {opset}, "other" : 1]> {text}')
-
 
 AFFINE = """affine (float[batch, 2] x, float[batch] shift) => (float[batch] y, int64[1] rows)
     <float[2] weight = {1, -1}, int64[1] last = {-1}> {
@@ -109,26 +103,6 @@ def test_pytorchs_models_give_its_outputs_and_gradients(name):
     assert params.keys() == expected.keys()
     assert_same([found, slope], [y.detach(), x.grad])
     assert_same(slopes, {key: expected[key].grad for key in params})
-
-
-POWERS = """powers (double x, int64 most) => (double last, double[n] all) {
-    one = Constant<value = double {1}>()
-    ten = Constant<value = double {10}>()
-    start = Less(one, ten)
-    last, all = Loop(most, start, one) <body = pass (int64 i, bool go, double y)
-        => (bool again, double next, double seen) {
-        next = Mul(y, x)
-        again = Less(next, ten)
-        seen = Identity(y)
-    }>
-}"""
-
-
-def test_a_loop_ends_by_its_count_or_its_condition_and_has_a_gradient():
-    model = nts.onnx.load(written(POWERS))
-    for most, passes in ((0, 0), (2, 2), (9, 4)):
-        assert_same(model(2.0, most), (2.0**passes, 2.0 ** np.arange(passes)))
-    assert nts.grad(lambda x: model(x, 9)[0])(2.0).item() == 4 * 2**3
 
 
 def test_all_that_is_not_supported_is_named_at_once():

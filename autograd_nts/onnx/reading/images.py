@@ -1,8 +1,9 @@
-"""Convolutions, pooling and resizing, on any number of axes."""
+"""Convolutions and pooling."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ... import ops
 from ...nn import functional
+from ...ops.network.pooling import AVERAGE_POOLS, MAX_POOL_INDICES, MAX_POOLS
 from .rules import RULES, Array, ints, per_channel, rule
 from .shapes import pad, scatter_elements
 
@@ -71,20 +73,31 @@ def _windows(
     return _Windows(size, steps, gaps, before, after, extra * (room + extra < lengths + before))
 
 
-_GEOMETRY = ("kernel_shape", "strides", "dilations", "pads", "auto_pad", "ceil_mode")
+_takes_geometry = partial(
+    rule, attributes=("kernel_shape", "strides", "dilations", "pads", "auto_pad", "ceil_mode")
+)
 
 
-def _takes_geometry(f: Callable[..., Any]) -> Callable[..., Any]:
-    """Tells the loader which attributes the `**geometry` of a rule stands for."""
-    f.attributes = _GEOMETRY  # type: ignore[attr-defined]
-    return rule(f)
+def _rank(x: Array) -> int:
+    if x.ndim not in (3, 4, 5):
+        raise NotImplementedError(f"images of shape {x.shape}: they may have 1 to 3 axes of pixels")
+    return x.ndim - 2
+
+
+def _pooled(pools: Mapping[int, Any], x: Array, at: _Windows, fill: float) -> Array:
+    """The engine pads by at most half a window."""
+    pool = {"size": ints(at.size), "stride": ints(at.strides), "dilation": ints(at.dilations)}
+    padding = tuple(zip(ints(at.before), ints(at.after + at.extra), strict=True))
+    if (2 * at.before > at.spans).any():
+        x, padding = at.padded(x, fill), ((0, 0),) * len(padding)
+    return pools[_rank(x)](x, **pool, padding=padding)
 
 
 @_takes_geometry
 def conv(x: Array, w: Array, b: Array = None, *, group: int = 1, **geometry: Any) -> Array:
     at = _windows(x.shape[2:], **{"kernel_shape": w.shape[2:], **geometry})
     even = np.array_equal(at.before, at.after)
-    convolve = getattr(functional, f"conv{x.ndim - 2}d")
+    convolve = getattr(functional, f"conv{_rank(x)}d")
     x, padding = (x, ints(at.before)) if even else (at.padded(x), 0)
     return convolve(x, w, b, ints(at.strides), padding, ints(at.dilations), group)
 
@@ -115,7 +128,6 @@ def conv_transpose(
     output_shape: Ints = (),
     **geometry: Any,
 ) -> Array:
-    """The whole result is computed, and then cut to size."""
     mode, pixels = geometry.pop("auto_pad", "NOTSET"), np.array(x.shape[2:])
     at = _windows(x.shape[2:], **{"kernel_shape": w.shape[2:], **geometry})
     before, after, more = at.before, at.after, np.array(output_padding or 0)
@@ -124,47 +136,45 @@ def conv_transpose(
         total = (pixels - 1) * at.strides + at.spans + more - wanted
         before = np.maximum(total // 2 if mode == "SAME_UPPER" else total - total // 2, 0)
         after = total - before
-    convolve = getattr(functional, f"conv_transpose{len(pixels)}d")
-    y = convolve(x, w, stride=ints(at.strides), groups=group, dilation=ints(at.dilations))
-    y = pad(y, [0, 0, *-before, 0, 0, *(more - after)])
+    convolve = getattr(functional, f"conv_transpose{_rank(x)}d")
+    how = {"stride": ints(at.strides), "groups": group, "dilation": ints(at.dilations)}
+    if (((spare := before - after + more) >= 0) & (spare < at.strides)).all():
+        return convolve(x, w, b, padding=ints(before), output_padding=ints(spare), **how)
+    y = pad(convolve(x, w, **how), [0, 0, *-before, 0, 0, *(more - after)])
     return y if b is None else y + per_channel(b, y)
 
 
 @_takes_geometry
 def max_pool(x: Array, *, outputs: int, storage_order: int = 0, **geometry: Any) -> Any:
-    at, rank = _windows(x.shape[2:], **geometry), x.ndim - 2
-    padded = at.padded(x, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
-    if rank == 2 and outputs == 1 and at.dilations.max() == 1:
-        return ops.max_pool2d(padded, ints(at.size), ints(at.strides))
+    at, pixels = _windows(x.shape[2:], **geometry), x.shape[2:]
+    y = _pooled(MAX_POOLS, x, at, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
     if outputs == 1:
-        return np.max(at.of(padded), tuple(range(-rank, 0)))
-    places = np.arange(x.size).reshape(x.shape)
+        return y
+    if (2 * at.before > at.spans).any():
+        raise NotImplementedError("indices, with more padding than half a window")
+    places = _pooled(MAX_POOL_INDICES, x, at, 0)
     if storage_order:
-        places = places.reshape(*x.shape[:2], *x.shape[:1:-1]).transpose(
-            0, 1, *range(rank + 1, 1, -1)
-        )
-    values, places = (
-        z.reshape(*z.shape[:-rank], -1) for z in map(at.of, (padded, at.padded(places, -1)))
-    )
-    best = np.argmax(
-        (values == np.max(values, -1, keepdims=True)) & (places >= 0), -1, keepdims=True
-    )
-    return [ops.take_along_axis(z, best, -1)[..., 0] for z in (values, places)]
+        places = ops.asarray(np.arange(prod(pixels)).reshape(pixels, order="F").ravel())[places]
+    return y, places + np.arange(0, x.size, prod(pixels)).reshape(*x.shape[:2], *[1] * len(pixels))
+
+
+@_takes_geometry
+def max_unpool(x: Array, places: Array, shape: Array = None, **geometry: Any) -> Array:
+    at = _windows(x.shape[2:], **geometry)
+    pixels = (np.array(x.shape[2:]) - 1) * at.strides + at.size - at.before - at.after
+    shape = ints(shape) or (*x.shape[:2], *ints(pixels))
+    y = scatter_elements(np.zeros(prod(shape), x.dtype), places.reshape(-1), x.reshape(-1))
+    return y.reshape(shape)
 
 
 @_takes_geometry
 def average_pool(x: Array, *, count_include_pad: int = 0, **geometry: Any) -> Array:
-    at, axes = _windows(x.shape[2:], **geometry), tuple(range(2 - x.ndim, 0))
+    at = _windows(x.shape[2:], **geometry)
     if count_include_pad and at.extra.any() and at.dilations.max() > 1:
-        raise NotImplementedError(
-            "runtimes differ on count_include_pad with ceil_mode and dilations"
-        )
-    counts = at.of(at.padded(np.ones((1, 1, *x.shape[2:]), x.dtype), count_include_pad, 0)).sum(
-        axes
-    )
-    if x.ndim == 4 and at.dilations.max() == 1 and (counts == at.size.prod()).all():
-        return ops.avg_pool2d(at.padded(x), ints(at.size), ints(at.strides))
-    return np.sum(at.of(at.padded(x)), axes) / counts
+        raise NotImplementedError("count_include_pad with ceil_mode and dilations: runtimes differ")
+    counted = at.of(at.padded(np.ones((1, 1, *x.shape[2:])), count_include_pad, 0))
+    y, shares = _pooled(AVERAGE_POOLS, x, at, 0), counted.mean(tuple(range(2 - x.ndim, 0)))
+    return y if shares.min() == 1 else y / shares.astype(x.dtype)
 
 
 @_takes_geometry

@@ -13,7 +13,7 @@ from ... import ops
 from ...core.errors import located
 from ...core.tensor import Tensor
 from ...nn import Module, Parameter
-from ..marks import NOT_TRAINED
+from ..conventions import NOT_TRAINED
 from .parsing import Body, Step, Weight
 from .running import run
 
@@ -55,6 +55,17 @@ def _steps(body: Body) -> Iterator[Step]:
         yield from (
             x for inner in step.attrs.values() if isinstance(inner, Body) for x in _steps(inner)
         )
+
+
+def _listed(body: Body, inputs: Sequence[object]) -> Iterator[str]:
+    yield from (f"input {x}" for x in inputs)
+    for step in body.steps:
+        if step.kind != "Constant":
+            yield f"{', '.join(step.outputs)} = {step.kind}({', '.join(step.inputs)})"
+        for name, inner in step.attrs.items():
+            if isinstance(inner, Body):
+                yield from (f"  {name}:", *(f"    {x}" for x in _listed(inner, inner.inputs)))
+    yield f"output {', '.join(body.outputs)}"
 
 
 def _is_trained(weight: Weight, settings: set[str]) -> bool:
@@ -111,13 +122,7 @@ class OnnxModel(Module):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def extra_repr(self) -> str:
-        lines = [f"input {x}" for x in self._inputs]
-        lines += [
-            f"{', '.join(x.outputs)} = {x.kind}({', '.join(x.inputs)})"
-            for x in self._body.steps
-            if x.kind != "Constant"
-        ]
-        return "\n".join([*lines, f"output {', '.join(self._body.outputs)}"])
+        return "\n".join(_listed(self._body, self._inputs))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(\n  " + self.extra_repr().replace("\n", "\n  ") + "\n)"

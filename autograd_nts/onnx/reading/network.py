@@ -1,28 +1,30 @@
-"""Activations, norms and recurrent layers."""
+"""Activations and norms."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ... import ops, random
 from ...nn import functional
-from ...ops.network.normalisation import widened
-from ...ops.primitives import surrogate
-from .control import scanned
-from .rules import RULES, Array, known, per_channel, rule
-from .shapes import reverse_sequence
+from .rules import RULES, Array, known, rule
 
 RULES |= {
     "Gelu": lambda x, *, approximate="none": ops.gelu(x, approximate),
     "Elu": lambda x, *, alpha=1.0: functional.elu(x, alpha),
     "LeakyRelu": lambda x, *, alpha=0.01: functional.leaky_relu(x, alpha),
     "PRelu": lambda x, slope: np.where(x > 0, x, x * slope),
+    "LogSoftmax": lambda x, *, axis=-1: ops.log_softmax(x, axis),
+    "HardSwish": lambda x: functional.hardswish(x),
     "Mish": lambda x: functional.mish(x),
 }
+
+
+@rule
+def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
+    is_ours = (alpha, beta) == (np.float32(1 / 6), 0.5)
+    return functional.hardsigmoid(x) if is_ours else functional.hardtanh(x * alpha + beta, 0, 1)
 
 
 @rule
@@ -34,25 +36,11 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
 
 
 @rule
-def log_softmax(x: Array, *, axis: int = -1) -> Array:
-    """A chance near 1 keeps its digits if it is worked out from the others."""
-    y = ops.log_softmax(x, axis)
-    others = np.sum(np.where(y > -0.5, 0, np.exp(y)), axis, keepdims=True)
-    return surrogate(np.where(y > -0.5, np.log1p(-others), y), y)
-
-
-@rule
 def dropout(
     x: Array, ratio: Array = None, training: Array = None, *, seed: int | None = None
 ) -> Any:
-    share = (
-        0.0
-        if training is None or not known(training)
-        else 0.5
-        if ratio is None
-        else known(ratio).item()
-    )
-    if not share:
+    share = 0.5 if ratio is None else known(ratio).item()
+    if training is None or not known(training) or not share:
         return x, np.broadcast_to(True, x.shape)
     if seed is not None:
         raise NotImplementedError("its own seed cannot be followed: draws come from nts.random")
@@ -79,9 +67,7 @@ def batch_normalization(
 
 @rule
 def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
-    return functional.layer_norm(x, x.shape[2:], eps=epsilon) * per_channel(scale, x) + per_channel(
-        bias, x
-    )
+    return functional.group_norm(x, x.shape[1], scale, bias, epsilon)
 
 
 @rule
@@ -120,137 +106,6 @@ def lp_normalization(x: Array, *, axis: int = -1, p: int = 2) -> Array:
 def l_r_n(
     x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Array:
-    squares = np.pad(
-        np.square(widened(x)), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
-    )
-    totals = np.lib.stride_tricks.sliding_window_view(squares, size, 1).sum(-1)
-    return (x / (bias + alpha / size * totals) ** beta).astype(x.dtype)
-
-
-# A cell takes its activations, the input's part of the gates, R, R's bias, and the states.
-
-
-def _plain_cell(fs: Sequence[Any], gates: Array, r: Array, bias: Array, h: Array) -> Any:
-    return (fs[0](gates + h @ r.T + bias),)
-
-
-def _gru_cell(fs: Sequence[Any], gates: Array, r: Array, bias: Array, h: Array, late: int) -> Any:
-    cut = 2 * h.shape[-1]
-    keep, reset = np.split(fs[0](gates[:, :cut] + h @ r[:cut].T + bias[:cut]), 2, -1)
-    own = reset * (h @ r[cut:].T + bias[cut:]) if late else (reset * h) @ r[cut:].T + bias[cut:]
-    return ((1 - keep) * fs[1](gates[:, cut:] + own) + keep * h,)
-
-
-def _lstm_cell(
-    fs: Sequence[Any], gates: Array, r: Array, bias: Array, h: Array, c: Array, peep: Array
-) -> Any:
-    enter, out, stay, new = np.split(gates + h @ r.T + bias, 4, -1)
-    peeps = None if peep is None else np.split(peep, 3)
-    if peeps:
-        enter, stay = enter + peeps[0] * c, stay + peeps[2] * c
-    c = fs[0](stay) * c + fs[0](enter) * fs[1](new)
-    return fs[0](out + peeps[1] * c if peeps else out) * fs[2](c), c
-
-
-def _one_way(
-    cell: Callable[..., Any], gates: Array, states: Sequence[Array], lengths: Array
-) -> Any:
-    """Past its length a sequence keeps its states, and gives zeros."""
-
-    def step(old: Sequence[Array], inputs: Sequence[Array]) -> Any:
-        new = cell(inputs[0], *old)
-        if lengths is None:
-            return new, new[:1]
-        kept = [np.where(inputs[1], a, b) for a, b in zip(new, old, strict=True)]
-        return kept, [np.where(inputs[1], new[0], 0)]
-
-    running = [] if lengths is None else [np.arange(len(gates))[:, None, None] < lengths[:, None]]
-    states, (y,) = scanned(step, states, [gates, *running])
-    return y, *states
-
-
-def _recurrent(
-    cells: Sequence[Callable[..., Any]],
-    usual: Sequence[str],
-    inputs: Sequence[Array],
-    direction: str,
-    layout: int,
-    activations: Sequence[str] | None,
-) -> Any:
-    """`cells` has one for each direction, and `usual` are the activations of one."""
-    x, w, r, b, lengths, *firsts = inputs
-    names = activations or [*usual] * 2
-    if unknown := set(names) - {"Sigmoid", "Tanh", "Relu"}:
-        raise NotImplementedError(f"the activations {sorted(unknown)} are not supported")
-    x, *firsts = (np.swapaxes(z, 0, 1) if layout and z is not None else z for z in (x, *firsts))
-
-    def turned(z: Array, wanted: bool) -> Array:
-        return z if not wanted else z[::-1] if lengths is None else reverse_sequence(z, lengths)
-
-    ways = []
-    for n in range(len(w)):
-        backwards = direction == "reverse" or n == 1
-        biases = (0, np.zeros(r.shape[1], x.dtype)) if b is None else np.split(b[n], 2)
-        fs = [RULES[name] for name in names[n * len(usual) :]]
-        states = [
-            np.zeros((x.shape[1], r.shape[2]), x.dtype) if z is None else z[n] for z in firsts
-        ]
-
-        def cell(
-            gates: Array, *old: Array, n: int = n, fs: Any = fs, own: Any = (r[n], biases[1])
-        ) -> Any:
-            return cells[n](fs, gates, *own, *old)
-
-        y, *lasts = _one_way(cell, turned(x @ w[n].T + biases[0], backwards), states, lengths)
-        ways.append((turned(y, backwards), *lasts))
-    ys, *ends = zip(*ways, strict=True)
-    y = np.stack(ys, 1)
-    return np.transpose(y, (2, 0, 1, 3)) if layout else y, *(np.stack(z, layout) for z in ends)
-
-
-def _filled(inputs: Sequence[Array], count: int) -> list[Array]:
-    return [*inputs, *[None] * (count - len(inputs))]
-
-
-@rule
-def r_n_n(
-    *inputs: Array,
-    hidden_size: int = 0,
-    direction: str = "",
-    layout: int = 0,
-    activations: Any = None,
-) -> Any:
-    return _recurrent(
-        [_plain_cell] * 2, ["Tanh"], _filled(inputs, 6), direction, layout, activations
-    )
-
-
-@rule
-def g_r_u(
-    *inputs: Array,
-    hidden_size: int = 0,
-    direction: str = "",
-    layout: int = 0,
-    activations: Any = None,
-    linear_before_reset: int = 0,
-) -> Any:
-    cells = [partial(_gru_cell, late=linear_before_reset)] * 2
-    return _recurrent(
-        cells, ["Sigmoid", "Tanh"], _filled(inputs, 6), direction, layout, activations
-    )
-
-
-@rule
-def l_s_t_m(
-    *inputs: Array,
-    hidden_size: int = 0,
-    direction: str = "",
-    layout: int = 0,
-    activations: Any = None,
-    input_forget: int = 0,
-) -> Any:
-    if input_forget:
-        raise NotImplementedError("input_forget is not supported")
-    *given, peeps = _filled(inputs, 8)
-    cells = [partial(_lstm_cell, peep=x) for x in ([None] * 2 if peeps is None else peeps)]
-    return _recurrent(cells, ["Sigmoid", "Tanh", "Tanh"], given, direction, layout, activations)
+    """A window of even size leans the other way than in PyTorch."""
+    order = slice(None, None, 1 if size % 2 else -1)
+    return functional.local_response_norm(x[:, order], size, alpha, beta, bias)[:, order]

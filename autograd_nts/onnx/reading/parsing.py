@@ -14,7 +14,9 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from ...interop.tensor_files import with_plain_bools
 from ...runtime.files import FilePath, beside
-from . import control, images, maths, network, resizing, shapes  # noqa: F401  they fill the table
+
+# Importing these fills the table of rules.
+from . import control, images, maths, network, recurrent, resizing, shapes  # noqa: F401
 from .rules import RULES, dtype_of
 
 NEWEST = 29  # the opset whose operators the rules follow

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .rules import Array, known, rule
+from ...ops.network.resampling import RESIZES
+from ..conventions import RESIZING, resizes_alike
+from .rules import Array, ints, known, rule
 
 _ROUNDINGS = {
     **{"floor": np.floor, "ceil": np.ceil},
@@ -50,6 +52,31 @@ def _targets(old: np.ndarray, scales: Array, sizes: Array, policy: str) -> tuple
     return (old * scale + 0.5).astype(int), np.full(len(old), scale)
 
 
+def _by_the_engine(x: Array, axes: Any, new: Any, scales: Any, attrs: dict[str, Any]) -> Array:
+    """`interpolate`'s operator is faster, but has only PyTorch's ways. For others, `None`."""
+    shape, how = np.array(x.shape), attrs["coordinate_transformation_mode"]
+    fills = (shape[axes] * scales == new).all()
+    shape[axes] = new
+    if not (
+        fills and x.ndim in (3, 4, 5) and ints(shape[:2]) == x.shape[:2] and x.size and shape.all()
+    ):
+        return None
+    corners = how == "align_corners" and attrs["mode"] != "nearest" and not attrs["antialias"]
+    if corners or how == "pytorch_half_pixel":
+        attrs = attrs | {"coordinate_transformation_mode": "half_pixel"}
+    usual = {
+        "mode": "nearest",
+        "coordinate_transformation_mode": "half_pixel",
+        "cubic_coeff_a": -0.75,
+    }
+    for mode, own in RESIZING.items():
+        same = all((usual | own).get(key, 0) == value for key, value in attrs.items())
+        if same and resizes_alike(mode, x.shape[2:], size := ints(shape[2:])):
+            steps = (None,) * len(size)
+            return RESIZES[len(size)](x, size=size, steps=steps, mode=mode, corners=corners)
+    return None
+
+
 @rule
 def resize(
     x: Array,
@@ -73,6 +100,15 @@ def resize(
     targets = _targets(np.take(x.shape, axes), scales, sizes, keep_aspect_ratio_policy)
     if mode != "nearest" and dtype.kind != "f":
         raise NotImplementedError(f"the mode {mode} needs floats, not {dtype}")
+    attrs: dict[str, Any] = {
+        "mode": mode,
+        "coordinate_transformation_mode": coordinate_transformation_mode,
+    }
+    attrs |= {"nearest_mode": nearest_mode} if mode == "nearest" else {}
+    attrs |= {"cubic_coeff_a": cubic_coeff_a} if mode == "cubic" else {}
+    attrs |= {"antialias": antialias, "exclude_outside": exclude_outside}
+    if (y := _by_the_engine(x, axes, *targets, attrs)) is not None:
+        return y
     for axis, new, scale, region in zip(axes, *targets, regions, strict=True):
         old, after = x.shape[axis], [1] * (x.ndim - axis - 1)
         at = _sources(coordinate_transformation_mode, old, new, scale, *region)

@@ -6,7 +6,7 @@ NumPy code, so they serve both, and arithmetic on shapes leaves no trace in a co
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,12 @@ Array = Any  # a tensor or a NumPy array
 RULES: dict[str, Callable[..., Any]] = {}
 
 
-def rule(f: Callable[..., Any]) -> Callable[..., Any]:
-    """Enter `reduce_max` as ReduceMax. A keyword `outputs` gets the node's number of them."""
+def rule(f: Callable[..., Any], attributes: Sequence[str] = ()) -> Callable[..., Any]:
+    """Enter `reduce_max` as ReduceMax. A keyword `outputs` gets the node's number of them.
+
+    `attributes` are those that a `**` parameter stands for.
+    """
+    vars(f)["attributes"] = attributes
     return RULES.setdefault(f.__name__.title().replace("_", ""), f)
 
 

@@ -11,8 +11,14 @@ import numpy as np
 
 from ...core.errors import scope
 from ...core.tensor import Tensor
+from .control import Subgraph
 from .parsing import Body, Step, expansion
 from .rules import RULES, Array
+
+
+def _subgraph(body: Body, weights: Sequence[Array], values: Mapping[str, Array]) -> Subgraph:
+    read = (*map(values.get, body.outer), *map(weights.__getitem__, body.weights.values()))
+    return Subgraph(partial(run, body, weights, values), any(isinstance(x, Tensor) for x in read))
 
 
 def _results(step: Step, weights: Sequence[Array], values: Mapping[str, Array]) -> Sequence[Array]:
@@ -26,7 +32,7 @@ def _results(step: Step, weights: Sequence[Array], values: Mapping[str, Array]) 
         )
         return run(body._replace(outputs=tuple(wanted)), (), {}, *inputs)
     attrs = {
-        name: partial(run, x, weights, values) if isinstance(x, Body) else x
+        name: _subgraph(x, weights, values) if isinstance(x, Body) else x
         for name, x in step.attrs.items()
     }
     found = RULES[step.kind](*inputs, **attrs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -12,22 +12,20 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...core.errors import located
-from ...core.program import Attrs, Instruction, Program
 from ...core.trees import flatten
 from ...graph import Graph, make_graph
 from ...graph.base import as_port
 from ...graph.building import leaf_paths
 from ...graph.checking import check_graph, constant
-from ...graph.nodes import INPUT, source_of
-from ...ir.nodes import Node
-from ...ir.spec import Spec
+from ...graph.nodes import INPUT
+from ...graph.programs import as_program
 from ...ir.zeros import Care
 from ...nn import Module
 from ...ops.random_state import STATE
 from ...runtime.files import FilePath, write_whole
-from ..marks import NOT_TRAINED
-from .arrays import write
+from ..conventions import NOT_TRAINED
 from .expanding import Expander
+from .walking import write
 from .wires import Sheet, Wire
 
 OPSET, IR_VERSION = 20, 9
@@ -35,39 +33,24 @@ MOST_BYTES = 2**31 - 2**24  # of weights; a protocol buffer holds under 2 GiB
 
 
 class _Export:
-    """The graph as a program whose variables are its ports, and the names of what is in it."""
+    """The graph as a program, and the names of what is in it."""
 
     def __init__(self, graph: Graph, buffers: set[str]) -> None:
         self.graph, self.buffers, self.sheet = graph, buffers, Sheet()
-        self.leaves: list[Any] = []  # the nodes that are the program's inputs
-        self.wires: dict[Any, Wire] = {}  # of those, once they are used
+        checked = check_graph(graph, pruned=True)
+        self.leaves = [  # the program's inputs: all but the numbers that have no name
+            node
+            for node, (operator, _, _, (spec, *_), _) in checked.items()
+            if not operator and spec
+            if graph.nodes[node]["op"] == INPUT or self.label(node) or spec.shape
+        ]
+        self.program, self.variables = as_program(graph, checked, self.leaves)
+        self.wires: dict[Any, Wire] = {}  # of the leaves, once they are used
         self.weights: list[onnx.TensorProto] = []
-        self.owners: list[Any] = []  # the node of each variable
-        numbers: dict[Any, int] = {}
-        specs: list[Spec] = []
-        instructions = []
-        for node, (operator, attrs, operands, results, _) in check_graph(graph, True).items():
-            data, first = graph.nodes[node], len(specs)
-            for n, spec in enumerate(results):
-                if spec:
-                    numbers[node, n] = len(specs)
-                    specs.append(spec)
-                    self.owners.append(node)
-            if operator:
-                outputs = tuple(numbers.get((node, n)) for n in range(len(results)))
-                inputs = tuple(map(numbers.get, operands))
-                instructions.append(Instruction(operator, attrs, inputs, outputs, source_of(data)))
-            elif data["op"] == INPUT or data.get("label") or specs[first].shape:
-                self.leaves.append(node)
-            else:
-                value = Attrs({"value": constant(data, "cpu").array().tobytes()})
-                instructions.append(Instruction(None, value, (), (first,)))
-        inputs = tuple(numbers[node, 0] for node in self.leaves)
-        outputs = tuple(numbers[as_port(x)] for x in graph.outputs)
-        self.program = Program(tuple(specs), inputs, tuple(instructions), outputs).pruned()
         for node in graph.inputs:
-            spec = specs[numbers[node, 0]]
-            self.wires[node] = self.sheet.input(self.label(node) or "input", spec.dtype, spec.shape)
+            spec = self.program.specs[self.variables[node, 0]]
+            name = re.sub(r"^(args\[\d+\])?$", "input", self.label(node))
+            self.wires[node] = self.sheet.input(name, spec.dtype, spec.shape)
 
     def label(self, node: Any) -> str:
         return str(self.graph.nodes[node].get("label") or "")
@@ -82,50 +65,29 @@ class _Export:
             raise located(
                 NotImplementedError(f"cannot export dropout or random numbers: {message}")
             )
-        self.weights.append(
-            numpy_helper.from_array(array, self.sheet.names.new(label or "constant"))
-        )
+        name = self.sheet.names.new(label or "constant")
+        self.weights.append(numpy_helper.from_array(array, name))
         if not label or label in self.buffers:
             self.weights[-1].doc_string = NOT_TRAINED
-        return self.wires.setdefault(node, Wire(self.sheet, self.weights[-1].name, array.dtype))
+        return self.wires.setdefault(node, Wire(self.sheet, name, array.dtype))
 
     def results(self) -> list[Wire]:
-        program, sheet, expander = self.program, self.sheet, Expander(Care.PLAIN)
-        made = (x for each in program.instructions for x in each.outputs[:1] if x is not None)
-        named = [x for x in made if self.label(self.owners[x]) and x not in program.outputs]
-        nodes = expander.expanded(
-            Program(program.specs, program.inputs, program.instructions, (*program.outputs, *named))
-        )
-        ends, rest = nodes[: len(program.outputs)], nodes[len(program.outputs) :]
-        labels = {node: self.label(self.owners[x]) for node, x in zip(rest, named, strict=True)}
+        """As in the engine, after a NaN in a derivative they follow the rule for zeros."""
+        program, expander, count = self.program, Expander(Care.PLAIN), len(self.program.outputs)
+        inner = {each.outputs[0] for each in program.instructions} - {*program.outputs}
+        pairs = ((x, self.label(node)) for (node, _), x in self.variables.items() if x in inner)
+        named = {x: label for x, label in pairs if label}
+        nodes = expander.expanded(replace(program, outputs=(*program.outputs, *named)))
+        labels = dict(zip(nodes[count:], named.values(), strict=True))
+        if (alarm := expander.alarm()) is None:
+            return write(self.sheet, nodes[:count], self.leaf, labels)
+        raised, *plain = write(self.sheet, [alarm, *nodes[:count]], self.leaf, labels)
 
-        def before(node: Node) -> None:
-            outputs = (
-                [x for x in node.origin.outermost.outputs if x is not None] if node.origin else []
-            )
-            module = outputs and self.graph.nodes[self.owners[outputs[0]]].get("module")
-            sheet.path = f"/{module.replace('.', '/')}" if module else ""
+        def careful(sheet: Sheet) -> list[Wire]:
+            sheet.signed = True
+            return write(sheet, Expander(Care.EXACT).expanded(program), self.leaf)
 
-        def after(node: Node, wire: Any) -> Any:
-            return sheet.rename(wire, sheet.names.new(labels[node])) if node in labels else wire
-
-        wires = write(sheet, ends, self.leaf, before, after)
-        sheet.path = ""
-        floats = [x for x in wires if x.dtype.kind == "f"]
-        return self.with_care(wires, ends) if expander.differentiates and floats else wires
-
-    def with_care(self, wires: list[Wire], ends: Sequence[Node]) -> list[Wire]:
-        """As in the engine, results with a NaN are computed again, by the rule for zeros."""
-        totals = (x.op("ReduceSum", keepdims=0) for x in wires if x.dtype.kind == "f")
-        spoiled = reduce(or_, (x.op("IsNaN") for x in totals))
-        careful, shapes = Sheet(self.sheet), [x.shape for x in ends]
-        careful.signed, careful.path = True, "/careful"
-        again = write(careful, Expander(Care.EXACT).expanded(self.program), self.leaf)
-        return self.sheet.node(
-            *("If", [spoiled], [x.dtype for x in wires]),
-            then_branch=careful.graph("careful", [*zip(again, shapes, strict=True)]),
-            else_branch=Sheet(self.sheet).graph("plain", [*zip(wires, shapes, strict=True)]),
-        )
+        return raised.branch(careful, lambda _: plain, [x.shape for x in nodes[:count]])
 
     def output_names(self) -> list[str]:
         """An output's label, or else its key in the function's result, or its place."""
@@ -143,16 +105,12 @@ class _Export:
 
     def model(self) -> onnx.ModelProto:
         sheet, specs = self.sheet, filter(None, self.program.specs_of(self.program.outputs))
-        names = [*map(sheet.names.new, self.output_names())]
-        ends = [
-            sheet.rename(wire if n == len(names) - 1 == 0 else wire.op("Identity"), name).described(
-                spec.shape
-            )
-            for n, (wire, name, spec) in enumerate(zip(self.results(), names, specs, strict=True))
-        ]
-        title = self.sheet.names.new(str(self.graph.name or "graph"))
+        names, title = [*map(sheet.names.new, self.output_names())], str(self.graph.name or "graph")
+        shapes = [x.shape for x in specs]
+        graph = sheet.graph(sheet.names.new(title), self.results(), shapes, names)
+        graph.initializer.extend(self.weights)
         return helper.make_model(
-            helper.make_graph(sheet.nodes, title, sheet.inputs, ends, self.weights),
+            graph,
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="autograd_nts",
@@ -174,16 +132,12 @@ def export(f: Any, args: Any, path: FilePath | IO[bytes]) -> None:
     """
     graph = _graph(f, () if args is None else args if isinstance(args, tuple) else (args,))
     if not graph.outputs:
-        raise located(
-            ValueError("the function must return a tensor: a file holds no state"), "export"
-        )
-    if (
-        size := sum(np.asarray(x).nbytes for _, x in graph.nodes(data="value", default=0))
-    ) > MOST_BYTES:
-        message = (
-            f"the weights have {size:,} bytes, and one file holds {MOST_BYTES:,}: try model.half()"
-        )
+        message = "the function must return a tensor: a file holds no state"
         raise located(ValueError(message), "export")
+    size = sum(np.asarray(x).nbytes for _, x in graph.nodes(data="value", default=0))
+    if size > MOST_BYTES:
+        message = f"the weights have {size:,} bytes, and one file holds {MOST_BYTES:,}"
+        raise located(ValueError(f"{message}: try model.half()"), "export")
     buffers = {str(x.name) for x in f.buffers()} if isinstance(f, Module) else set()
     content = _Export(graph, buffers).model().SerializeToString()
     if hasattr(path, "write"):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import numpy_helper
 
-from ...core.errors import located
+from ...core.lower import Outgrown
 from ...ir.nodes import Node
-from ...ir.steps import SCIPY, Shape
+from ...ir.steps import Shape
 from ...ir.windows import Window
 from .scalars import computed, widened
 from .wires import Sheet, Wire
@@ -179,6 +179,8 @@ def _rows(sheet: Sheet, node: Node, x: Wire) -> Wire | None:
 
 def _check(sheet: Sheet, node: Node, x: Wire, failed: Wire, _: Wire) -> Wire:
     """ONNX has no assertion, but an index out of range is an error. It shows the node's name."""
+    if node.detail[0] is Outgrown:
+        return x
     result = x.op("Unsqueeze", [0]).op("Gather", failed.to(np.int64))
     sheet.nodes[-1].name += f": {node.detail[1].replace('{}', '?')}"
     return result
@@ -189,7 +191,7 @@ def _constant(sheet: Sheet, node: Node) -> Wire:
     return sheet.constant(array)
 
 
-_KINDS: dict[str, Callable[..., Any]] = {
+KINDS: dict[str, Callable[..., Any]] = {
     **{f.__name__[1:]: f for f in (_view, _update, _scatter, _map, _reduce, _contract, _rows)},
     **{"check": _check, "constant": _constant},
     "empty": lambda sheet, node: _filled(sheet, node.shape, node.dtype),
@@ -202,41 +204,3 @@ _KINDS: dict[str, Callable[..., Any]] = {
         node.detail[0].write(sheet, *args) if isinstance(node.detail[0], Form) else None
     ),
 }
-
-
-def _needed(ends: Sequence[Node]) -> list[Node]:
-    found, pending = set(ends), list(ends)
-    while pending:
-        pending += (new := {*pending.pop().args} - found)
-        found |= new
-    return sorted(found, key=lambda node: node.number)
-
-
-def _refusal(node: Node) -> Exception:
-    """The error that names the user's operator behind a node."""
-    _, (operator, _, _, _, source, _), _ = node.origin
-    line = node.detail[0] if node.kind == "map" else "user"
-    foreign = line == "user" or line.startswith(SCIPY)
-    cause = "it calls a routine that ONNX lacks" if foreign else f"ONNX has no {line}"
-    return located(NotImplementedError(f"cannot export {operator.name}: {cause}"), source=source)
-
-
-def write(
-    sheet: Sheet,
-    ends: Sequence[Node],
-    given: Callable[[int], Wire],
-    before: Callable[[Node], object] = id,
-    after: Callable[[Node, Any], Any] = lambda _, wire: wire,
-) -> list[Wire]:
-    """Write what the `ends` need. `given` has the inputs; `before` and `after` see each node."""
-    wires: dict[Node, Any] = {}
-    kinds = _KINDS | {"input": lambda _, node: given(node.detail).on(sheet)}
-    for node in _needed(ends):
-        before(node)
-        if (
-            node.kind not in kinds
-            or (wire := kinds[node.kind](sheet, node, *map(wires.get, node.args))) is None
-        ):
-            raise _refusal(node)
-        wires[node] = after(node, wire)
-    return [wires[node] for node in ends]

@@ -19,19 +19,15 @@ from ...ir.spec import Spec
 from ...ir.steps import Shape
 from ...names.layouts import Layout
 from ...ops.arguments import Axes, axes_of
+from ..conventions import RESIZING, resizes_alike
 from .arrays import Form
 from .wires import Sheet, Wire
 
 # ONNX Runtime has these for float32 alone.
 _NO_DOUBLES = {
-    "Conv",
-    "ConvTranspose",
-    "AveragePool",
-    "Gelu",
-    "Elu",
-    "LeakyRelu",
-    "Softplus",
-    "Det",
+    *("Conv", "ConvTranspose", "AveragePool", "GlobalAveragePool", "InstanceNormalization"),
+    *("Resize", "GridSample", "Det", "Gelu", "Elu", "LeakyRelu", "Softplus"),
+    *("HardSigmoid", "HardSwish"),
 }
 Padding = tuple[tuple[int, int], ...]
 
@@ -122,6 +118,9 @@ def _pool(
 ) -> Node | None:
     if any(max(pair) >= n for pair, n in zip(padding, size, strict=True)):  # runtimes refuse that
         return None
+    whole = size == (x.shape[1:-1] if call.channels_last else x.shape[2:])
+    if kind == "AveragePool" and whole and not np.any(padding):
+        return call.on_images("GlobalAveragePool", x)
     counts = {"count_include_pad": 1} if kind == "AveragePool" else {}
     return call.on_images(
         kind, x, kernel_shape=size, **_windows(stride, padding, dilation), **counts
@@ -159,6 +158,46 @@ def _batch_norm(
     return [y, mean, variance]
 
 
+def _group_norm(call: Call, x: Node, weight: Any, bias: Any, groups: int, eps: float) -> Any:
+    """ONNX's own is deprecated in this opset, so each group is one channel of an instance norm."""
+    builder, channels = call.builder, x.shape[1]
+    if call.channels_last or len(x.shape) < 3 or x.dtype == np.float64:
+        return None
+    ones, zeros = (builder.full((groups,), n, x.dtype) for n in (1, 0))
+    if groups == channels:
+        own = (builder.broadcast(y, (groups,)) for y in (weight or ones, bias or zeros))
+        return call("InstanceNormalization", x, *own, epsilon=eps)
+    grouped = builder.reshape(x, shape := (x.shape[0], groups, x.size // x.shape[0] // groups))
+    y = call("InstanceNormalization", grouped, ones, zeros, shape=shape, epsilon=eps)
+    y = builder.reshape(y, x.shape)
+    for name, z in (("mul", weight), ("add", bias)):
+        y = (
+            builder.map(name, y, builder.reshape(z, (z.size, *[1] * (len(x.shape) - 2))))
+            if z
+            else y
+        )
+    return y
+
+
+def _resize(call: Call, x: Node, size: Shape, steps: Any, mode: str, corners: bool) -> Any:
+    pixels = x.shape[1:-1] if call.channels_last else x.shape[2:]
+    fills = all(by is None or by * m == n for by, m, n in zip(steps, size, pixels, strict=True))
+    if not resizes_alike(mode, pixels, size) or (mode.startswith("anti") if corners else not fills):
+        return None
+    settings = RESIZING[mode] | (
+        {"coordinate_transformation_mode": "align_corners"} if corners else {}
+    )
+    channels = x.shape[-1 if call.channels_last else 1]
+    return call.on_images("Resize", x, None, None, (x.shape[0], channels, *size), **settings)
+
+
+def _grid_sample(call: Call, x: Node, grid: Node, mode: str, padding: str, corners: bool) -> Any:
+    if len(x.shape) not in ((4,) if mode == "bicubic" else (4, 5)):
+        return None
+    settings = {"mode": mode.removeprefix("bi"), "padding_mode": padding}
+    return call.on_images("GridSample", x, grid, align_corners=int(corners), **settings)
+
+
 def _mean(call: Call, x: Node, axis: Axes = None, keepdims: bool = False) -> Node | None:
     axes = axes_of(axis, len(x.shape))
     return call("ReduceMean", x, axes, keepdims=int(keepdims)) if axes else None
@@ -186,6 +225,9 @@ FORMS: dict[str, Callable[..., Any]] = {
     **{f"conv{rank}d_transpose": _conv_transpose for rank in (1, 2, 3)},
     **{f"max_pool{rank}d": partial(_pool, "MaxPool") for rank in (1, 2, 3)},
     **{f"avg_pool{rank}d": partial(_pool, "AveragePool") for rank in (1, 2, 3)},
+    **{f"resize{rank}d": _resize for rank in (1, 2, 3)},
+    "grid_sampler": _grid_sample,
+    "group_norm": _group_norm,
     "softmax": partial(_softmax, "Softmax"),
     "log_softmax": partial(_softmax, "LogSoftmax"),
     "layer_norm": _layer_norm,
@@ -198,6 +240,9 @@ FORMS: dict[str, Callable[..., Any]] = {
     "stack": _stack,
     "relu": lambda call, x: call("Relu", x),
     "sigmoid": _sigmoid,
+    "silu": lambda call, x: (y := _sigmoid(call, x)) and call("Mul", x, y),
+    "hard_sigmoid": lambda call, x: call("HardSigmoid", x, alpha=1 / 6),
+    "hard_swish": lambda call, x: call("HardSwish", x),
     "softplus": lambda call, x: call("Softplus", x),
     "gelu": lambda call, x, approximate: call("Gelu", x, approximate=approximate),
     "elu": lambda call, x, alpha: call("Elu", x, alpha=float(alpha)),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from onnx import helper, numpy_helper
 
 from ...ir.steps import Shape
 
+Branch = Callable[["Sheet"], Sequence["Wire"]]  # writes an inner graph, and gives its results
 _TESTS = ("Equal", "Less", "LessOrEqual", "IsNaN", "IsInf")
 
 
@@ -38,7 +40,7 @@ class Sheet:
 
     def __init__(self, outer: Sheet | None = None) -> None:
         self.names: Names = outer.names if outer else Names()
-        self.path: str = outer.path if outer else ""  # what the names of new nodes start with
+        self.path = ""  # what the names of new nodes start with
         self.signed: bool = bool(outer and outer.signed)  # whether zeros must keep their signs
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
@@ -70,19 +72,38 @@ class Sheet:
 
     def rename(self, wire: Wire, name: str) -> Wire:
         """The value under a name that the caller has taken. The latest node gets that name too."""
-        if (
-            not self.nodes
-            or self.nodes[-1].op_type == "Constant"
-            or [*self.nodes[-1].output] != [wire.name]
-        ):
+        latest = self.nodes[-1] if self.nodes else None
+        if not latest or latest.op_type == "Constant" or [*latest.output] != [wire.name]:
             (wire,) = self.node("Identity", [wire], [wire.dtype])
-        self.nodes[-1].name = self.nodes[-1].output[0] = wire.name = name
+        self.nodes[-1].name = name + "".join(self.nodes[-1].name.partition(": ")[1:])  # a message
+        self.nodes[-1].output[0] = wire.name = name
         return wire
 
-    def graph(self, name: str, outputs: Sequence[tuple[Wire, Shape | None]]) -> onnx.GraphProto:
-        """As a body or a branch, whose outputs must be values of its own."""
-        ends = [self.node("Identity", [x], [x.dtype])[0].described(shape) for x, shape in outputs]
-        return helper.make_graph(self.nodes, name, self.inputs, ends)
+    def graph(
+        self,
+        title: str,
+        outputs: Sequence[Wire],
+        shapes: Sequence[Shape],
+        names: Sequence[str] = (),
+    ) -> onnx.GraphProto:
+        """With the nodes that the outputs need. Each must be a value of its own, made here."""
+        ends = []
+        for wire, name in zip_longest(outputs, names):
+            own = wire if len(names) == 1 else wire.on(self).op("Identity")
+            ends.append(self.rename(own, name) if name else own)
+        needed, kept = {x.name for x in ends}, []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.output):
+                kept.append(node)
+                needed.update(_reads(node))
+        return helper.make_graph(
+            kept[::-1], title, self.inputs, [*map(Wire.described, ends, shapes)]
+        )
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    yield from (name for x in node.attribute for each in x.g.node for name in _reads(each))
 
 
 def _binary(kind: str, swapped: bool = False) -> Any:
@@ -131,6 +152,14 @@ class Wire:
         """`x` where this condition holds, and elsewhere `y`. One of them may be a number."""
         known = x if isinstance(x, Wire) else y
         return self.sheet.node("Where", [self, known.like(x), known.like(y)], [known.dtype])[0]
+
+    def branch(self, then: Branch, otherwise: Branch, shapes: Sequence[Shape]) -> list[Wire]:
+        """The results of one function if this condition holds, and else of the other."""
+        graphs = {}
+        for name, branch in (("then_branch", then), ("else_branch", otherwise)):
+            ends = branch(inner := Sheet(self.sheet))
+            graphs[name] = inner.graph(name, ends, shapes)
+        return self.sheet.node("If", [self], [x.dtype for x in ends], **graphs)
 
     equals, __lt__, __le__ = map(_binary, ("Equal", "Less", "LessOrEqual"))
     __gt__, __ge__ = _binary("Less", True), _binary("LessOrEqual", True)
