@@ -1,43 +1,60 @@
 """Decides whether a call that no trace fits is worth a new one.
 
-A trace costs as much as some hundred plain calls. After the first few, a signature is traced only
-once its plain calls have cost that much, so `jit` never takes much more than twice the plain time.
-Calls are counted, not timed, so that a program takes the same way in every run.
+After the first few, a signature is traced only once its plain calls have taken as long as a trace
+does. So `jit` never takes much more than twice the time of the plain program.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from time import perf_counter
 
 FREE = 2000  # operators; a trace counts as at least a tenth of that, and at most as a fifth
-CALLS_PER_TRACE = 100  # plain calls that cost what tracing and compiling the same operators does
-OVERHEAD = 10  # operators that cost as much to trace as a function without any does
 MOST_WAITING = 8192
+
+
+@dataclass
+class Waiting:
+    since: int
+    calls: int = 0
+    seconds: float = 0.0
 
 
 class Budget:
     def __init__(self) -> None:
-        self.free, self.price = FREE, CALLS_PER_TRACE
-        # For each signature: how many plain calls it has had, and when the first was.
-        self.waiting: dict[Hashable, tuple[int, int]] = {}
+        self.free = FREE
+        self.price = 0.0  # the seconds that the latest trace took
+        self.credit = 0.0  # those of all plain calls, less those of the traces that were not free
+        self.waiting: dict[Hashable, Waiting] = {}
 
-    def charge(self, operators: int) -> None:
-        """Count a trace."""
+    def charge(self, operators: int, start: float) -> None:
+        """Count a trace that began at that time."""
+        self.price = perf_counter() - start
+        self.credit -= self.price if self.free <= 0 else 0
         self.free -= min(max(operators, FREE // 10), FREE // 5)
-        self.price = CALLS_PER_TRACE + CALLS_PER_TRACE * OVERHEAD // max(operators, 1)
 
-    def allows(self, key: Hashable, now: int, oldest: Callable[[], int]) -> bool:
-        """Whether to trace now. If not, the call counts towards a later trace.
+    def pay(self, waiting: Waiting, start: float) -> None:
+        """Count a plain call. The first compiles its kernels, which says nothing of the others."""
+        seconds = perf_counter() - start if waiting.calls else 0
+        waiting.calls += 1
+        waiting.seconds += seconds
+        self.credit += seconds
+
+    def wait(self, key: Hashable, now: int, oldest: Callable[[], int]) -> Waiting | None:
+        """The account that a plain call is to pay into, or `None` if it is time for a trace.
 
         `oldest()` is when the trace that would have to make room was last used. If that was while
         this signature waited, it stays: a long cycle of shapes would push out each before its turn.
         """
         if self.free > 0:
-            return True
-        calls, since = self.waiting.pop(key, (0, now))
-        if calls >= self.price:
-            return oldest() < since
+            return None
+        waiting = self.waiting.pop(key, None) or Waiting(now)
+        if waiting.seconds >= self.price and self.credit >= 0:
+            if oldest() < waiting.since:
+                return None
+            waiting = Waiting(now, waiting.calls)
         if len(self.waiting) >= MOST_WAITING:
-            del self.waiting[next(iter(self.waiting))]
-        self.waiting[key] = calls + 1, since
-        return False
+            self.waiting.clear()
+        self.waiting[key] = waiting
+        return waiting

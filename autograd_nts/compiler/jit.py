@@ -9,18 +9,16 @@ from contextlib import suppress
 from functools import partial, update_wrapper
 from itertools import count
 from operator import attrgetter
+from time import perf_counter
 from types import MethodType
 from typing import Any
 from weakref import WeakSet
 
-import numpy as np
-
 from ..core.errors import located
 from ..core.hooks import hooks
-from ..core.lending import Lent
 from ..core.locks import exclusively
 from ..core.mode import current
-from ..core.tensor import Number, Tensor, View
+from ..core.tensor import Tensor
 from ..core.trees import Static
 from ..core.value import value_of
 from ..kernels import registry
@@ -28,19 +26,20 @@ from ..ops.arguments import integers
 from ..runtime import threads
 from .advice import Advice, refusal
 from .budget import Budget
-from .entry import Entry, check_writable, run_once
+from .entry import Entry, run_once
 from .generated import MISS, Code, Shortcut, generate, missing
 from .observer import Obstacle
+from .plain_call import call_plainly
 from .recording import Recording, Unfaithful
 from .rules import instructions_in
-from .signature import AsGiven, Call, as_argument
+from .signature import Call
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+Entries = dict[Hashable, list[tuple[Entry, Code]]]  # replaced whole, so threads need no lock
 MOST_TRACES = 256
 MOST_ALIKE = 8  # with one signature: a call tests them in turn
 MOST_FIRST_USES = 4  # calls in a row that may each set up something else
-_READY = frozenset((Tensor, Number, View, int, bool, str, type(None)))
 _clock = count()
 _compiled: WeakSet[Compiled] = WeakSet()
 
@@ -92,12 +91,13 @@ class Compiled:
         _compiled.add(self)
 
     def _forget(self) -> None:
-        self._entries: dict[Hashable, list[tuple[Entry, Code]]] = {}
+        self._entries: Entries = {}
         self._shortcut: Shortcut = missing  # of the trace that ran last
         self._budget = Budget()
         self._obstacles: dict[Hashable, list[set[str]]] = {}  # of each signature's latest traces
         self._plain: set[Hashable] = set()  # the signatures that no trace can stand for
         self._as_given: set[int | str] = set()  # the arguments whose contents it changes
+        self._plainly = partial(call_plainly, self._f, self._as_given)
         self._apart: set[int] = set()  # see `Recording`
         self._always_traced = self._strict
 
@@ -123,96 +123,63 @@ class Compiled:
             args, kwargs = self._marked(args, kwargs)
         if (result := self._shortcut(args, kwargs)) is not MISS:
             return result
+        return self._dispatch(args, kwargs)
+
+    def _dispatch(self, args: Arguments, kwargs: Keywords) -> Any:
         if current().trace is not None:  # the enclosing trace takes the function in
             return self._plainly(args, kwargs)
-        call = Call(args, kwargs)
-        while True:
-            for entry, code in (entries := self._entries).get(call.key, ()):
-                if (result := code.run(args, kwargs, *call.leaves)) is not MISS:
-                    entry.used, self._shortcut = next(_clock), code.shortcut
-                    if self._obstacles:
-                        self._obstacles.pop(call.key, None)
-                    return result
-            then = exclusively([self._token], self._on_miss, call, entries)
-            if then and (result := then()) is not MISS:
+        call, entries = Call(args, kwargs), self._entries
+        for entry, code in entries.get(call.key, ()):
+            if (result := code.run(args, kwargs, *call.leaves)) is not MISS:
+                entry.used, self._shortcut = next(_clock), code.shortcut
+                self._obstacles.pop(call.key, None)
                 return result
-            if then:  # another thread has changed something that the new trace assumes
-                return self._plainly(args, kwargs)
+        if call.key in self._plain:
+            return self._plainly(args, kwargs)
+        return self._on_miss(call, entries)
 
-    def _plainly(self, args: Arguments, kwargs: Keywords) -> Any:
-        """`f` itself, on tensors."""
-        for n, x in enumerate(args):
-            if type(x) not in _READY and not (n in self._as_given and type(x) in (list, dict)):
-                break
-        else:
-            if not kwargs:
-                return self._f(*args)
-        arrays: list[tuple[np.ndarray, Tensor, Any]] = []
-
-        def convert(leaf: Any) -> Any:
-            given = as_argument(leaf)
-            if type(leaf) is np.ndarray:
-                arrays.append((leaf, given, given._value))
-            return given
-
-        if self._as_given:
-            args, kwargs = self._left_as_given(args, kwargs)
-        lent = Lent((args, kwargs), convert)
-        try:
-            return self._f(*lent.copy[0], **lent.copy[1])
-        finally:
-            lent.give_back()
-            for array, tensor, value in arrays if current().trace is None else ():
-                if tensor._value.data is not value.data:
-                    check_writable(array, [each for each, *_ in arrays])
-                    array[...] = tensor._value.array()
-
-    def _left_as_given(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-        """A container that `f` changes may keep growing, so it is not searched for arrays."""
-
-        def marked(key: int | str, x: Any) -> Any:
-            return AsGiven(x) if key in self._as_given and isinstance(x, (list, dict)) else x
-
-        return tuple(map(marked, count(), args)), {key: marked(key, x) for key, x in kwargs.items()}
-
-    def _on_miss(self, call: Call, tried: Any) -> Callable[[], Any] | None:
-        """Trace the call if that is worth it, and give what then makes the call."""
-        if tried is not self._entries:  # another thread has made a trace
-            return None
-        plainly = partial(self._plainly, call.args, call.kwargs)
-        if call.key in self._plain or None in self._plain:
-            return plainly
-        alike = [entry for entry, _ in self._entries.get(call.key, ())]
-        is_new = call.key not in self._budget.waiting
-        may_trace = self._always_traced or self._budget.allows(call.key, next(_clock), self._oldest)
-        if is_new or may_trace:
-            self._advice.count_miss(call, alike)
-        if not may_trace:
-            return plainly
-        recording = Recording(self._f, call, self._assumed, self._apart)
-        self._shortcut = missing
-        try:
-            return self._trace(recording)
-        except Unfaithful as unfaithful:
-            recording.undo()
-            if effects := recording.effects:
-                raise refusal(self._f, unfaithful.obstacle, also=effects[0]) from None
-            self._budget.charge(0)
-            self._judge(recording, [unfaithful.obstacle])
-            return plainly
-        except BaseException:
-            recording.undo()
-            raise
+    def _on_miss(self, call: Call, tried: Entries) -> Any:
+        budget = self._budget
+        waiting = None if self._always_traced else budget.wait(call.key, next(_clock), self._oldest)
+        if not (waiting and waiting.calls):
+            self._advice.count_miss(call, [entry for entry, _ in tried.get(call.key, ())])
+        if waiting:
+            start, result = perf_counter(), self._plainly(call.args, call.kwargs)
+            budget.pay(waiting, start)
+            return result
+        # The call itself comes after the claim has ended, and makes its own.
+        result = exclusively([self._token], self._trace, call, tried)()
+        return self._plainly(call.args, call.kwargs) if result is MISS else result
 
     def _oldest(self) -> int:
         """When the trace that a new one would push out was last used."""
         used = [entry.used for each in self._entries.values() for entry, _ in each]
         return min(used) if len(used) >= MOST_TRACES else -1
 
-    def _trace(self, recording: Recording) -> Callable[[], Any]:
+    def _trace(self, call: Call, tried: Entries) -> Callable[[], Any]:
+        """Gives what then makes the call. That misses if another thread has changed the state."""
+        if tried is not self._entries:  # another thread has made a trace
+            return partial(self._dispatch, call.args, call.kwargs)
+        recording = Recording(self._f, call, self._assumed, self._apart)
+        self._shortcut, start = missing, perf_counter()
+        try:
+            recording.run()
+            then = self._use(recording)
+        except Unfaithful as unfaithful:
+            recording.undo()
+            if recording.effects:
+                raise refusal(self._f, unfaithful.obstacle, also=recording.effects[0]) from None
+            self._budget.charge(0, start)
+            self._judge(recording, [unfaithful.obstacle])
+            return partial(self._plainly, call.args, call.kwargs)
+        except BaseException:
+            recording.undo()
+            raise
+        self._budget.charge(len(recording.staged.program.instructions), start)
+        return then
+
+    def _use(self, recording: Recording) -> Callable[[], Any]:
         call = recording.call
-        recording.run()
-        self._budget.charge(len(recording.staged.program.instructions))
         self._advice.look_for_long_loop(recording.staged)
         operators = (x.operator for _, x in instructions_in(recording.staged.program))
         self._always_traced |= any(x and x.collective for x in operators)  # all ranks must agree

@@ -66,6 +66,21 @@ def _with_flag(program: Program) -> Program:
     return replace(program, specs=specs, instructions=(*program.instructions, one), outputs=outputs)
 
 
+def _positions_first(program: Program) -> Program:
+    """The program with its arithmetic on single integers at the start, where that can be.
+
+    State is written in place only after the last check, and the checks of windows are among those.
+    """
+    early, first, rest = {None, *program.inputs}, list[Instruction](), list[Instruction]()
+    for each in program.instructions:
+        specs = filter(None, program.specs_of(each.outputs))
+        is_position = all(spec.dtype.kind in "iub" and not spec.shape for spec in specs)
+        if is_position and early.issuperset(each.inputs):
+            early.update(each.outputs)
+        (first if early.issuperset(each.outputs) else rest).append(each)
+    return replace(program, instructions=(*first, *rest))
+
+
 def _is_on_host(staged: Staged) -> bool:
     return all(spec.device == "cpu" for spec in staged.program.specs)
 
@@ -97,8 +112,9 @@ class NativeCall:
         self.commits = bool(binds or staged.afterwards or self.splits)  # at every call
         may_commit = self.commits or staged.graded or staged.cleared
         self.flagged = bool(staged.changes and may_commit and not self.splits)
-        program = _with_flag(staged.program) if self.flagged else staged.program
+        program = _positions_first(staged.program) if staged.written else staged.program
         if self.flagged:
+            program = _with_flag(program)
             overwrites[len(program.outputs) - 1] = None
         self.plan = Plan(program, overwrites)
         results = slice(staged.changes, len(staged.program.outputs))

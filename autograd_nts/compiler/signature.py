@@ -38,16 +38,9 @@ def _as_leaf(leaf: Any) -> Any:
     return standing_for(leaf, as_value(leaf)) if is_array else Static(leaf)
 
 
-class AsGiven(Static):
-    """An argument that is passed on without a look."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
 def as_argument(leaf: Any) -> Any:
     """What the function gets for a leaf, when it is not traced on its own."""
-    if isinstance(leaf, Static) or isinstance(leaf := _as_leaf(leaf), Static):
+    if isinstance(leaf := _as_leaf(leaf), Static):
         return leaf.value
     is_data = isinstance(leaf, RUN_TIME) and not isinstance(leaf, Tensor)
     return standing_for(leaf, as_value(as_tensor(leaf))) if is_data else leaf

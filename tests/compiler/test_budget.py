@@ -13,14 +13,18 @@ pytestmark = pytest.mark.filterwarnings("ignore:jit has traced")
 
 @pytest.fixture
 def counted(monkeypatch):
-    """A compiled function, and how each of the calls that reached its Python came there."""
-    monkeypatch.setattr(budget, "CALLS_PER_TRACE", 2)
-    monkeypatch.setattr(budget, "OVERHEAD", 0)
-    ways = []
+    """A compiled function, and how each of the calls that reached its Python came there.
 
-    @nts.jit(assume_constant=[ways])
+    On its clock, a trace takes as long as two plain calls.
+    """
+    ways, clock = [], [0]
+    for module in (budget, jit):
+        monkeypatch.setattr(module, "perf_counter", lambda: clock[0])
+
+    @nts.jit(assume_constant=[ways, clock])
     def f(x, n):
         ways.append("traced" if "traced" in repr(x) else "plain")
+        clock[0] += 2 if ways[0] == "traced" else 1
         return x * n
 
     def call(n):
@@ -33,15 +37,15 @@ def counted(monkeypatch):
 
 def test_after_the_first_few_a_signature_is_traced_when_it_keeps_returning(counted):
     assert [counted(n) for n in range(20)] == ["traced"] * 10 + ["plain"] * 10
-    assert [counted(15) for _ in range(4)] == ["plain", "traced", "compiled", "compiled"]
+    assert [counted(15) for _ in range(4)] == ["plain", "plain", "traced", "compiled"]
     assert counted(0) == "compiled"
 
 
 def test_a_cycle_that_is_too_long_to_keep_pushes_nothing_out(counted, monkeypatch):
     monkeypatch.setattr(jit, "MOST_TRACES", 12)
     rounds = [[counted(n) for n in range(16)] for _ in range(9)]
-    assert all(each == ["compiled"] * 12 + ["plain"] * 4 for each in rounds[3:])
-    assert [counted(99) for _ in range(4)] == ["plain", "plain", "traced", "compiled"]
+    assert all(each == ["compiled"] * 12 + ["plain"] * 4 for each in rounds[4:])
+    assert [counted(99) for _ in range(5)] == [*["plain"] * 3, "traced", "compiled"]
 
 
 def test_strict_always_traces():

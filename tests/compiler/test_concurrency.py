@@ -259,6 +259,24 @@ def test_ctrl_c_leaves_no_mode_switched_on(ctrl_c, work, unit):
         other.submit(Level.lock.release)
 
 
+def test_ctrl_c_ends_a_long_loop_and_the_step_changes_nothing(ctrl_c):
+    w = nts.ones(2).requires_grad_()
+    optimizer = nts.optim.SGD([w], lr=1.0)
+    schedule = nts.optim.lr_scheduler.StepLR(optimizer, 1, gamma=1.0)
+
+    @nts.jit(strict=True)
+    def step(limit):
+        w.sum().backward()
+        optimizer.step(), optimizer.zero_grad(), schedule.step()
+        return nts.while_loop(lambda x: x < limit, lambda x: x + np.sin(x) + 2, limit * 0)
+
+    step(9.0)
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c(0.05)
+        step(1e11)
+    assert (w.tolist(), w.grad, schedule.last_epoch) == ([0, 0], None, 1)
+
+
 def test_ctrl_c_is_not_held_back_while_a_plan_runs():
     w, seen = nts.ones(2).requires_grad_(), []
     schedule = nts.optim.lr_scheduler.StepLR(nts.optim.SGD([w], lr=1.0), 1)
