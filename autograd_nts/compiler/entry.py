@@ -63,7 +63,11 @@ class Entry:
 
     used = 0  # when it was last looked up
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, is_first: bool = False) -> None:
+        """What the function changes in place is seldom replaced, and pinning it saves time.
+
+        So the first trace of a signature does that, and any later one does not.
+        """
         call, staged = recording.call, recording.staged
         self.structure, self.guards = call.structure, recording.guards
         self.statics = [x for x in call.leaves if isinstance(x, Static)]  # the key has their ids
@@ -73,7 +77,13 @@ class Entry:
         flagged = (tensor for tensor, _ in staged.flagged)
         changed = {*map(id, (*staged.written, *staged.graded, *staged.cleared, *flagged))}
         self.stateful = bool(changed or staged.afterwards or recording.bindings)
-        self._sort_tensors(recording, held, changed)
+        bound = {id(x.variable) for x in recording.bindings}
+        stay = (
+            x.leaves for x in recording.places.found if is_first and id(x.variable) not in bound
+        )
+        self._sort_tensors(
+            recording, held, changed, changed & {id(x) for each in stay for x in each}
+        )
 
         stand_ins = {id(held[n]): x for n, x in self.free.items()}
         self.staged = staged = _with_stand_ins(staged, lambda x: stand_ins.get(id(x), x))
@@ -104,7 +114,9 @@ class Entry:
         is_native = NativeCall.serves(staged) and not through
         self.native = NativeCall(staged, bool(self.bindings)) if is_native else None
 
-    def _sort_tensors(self, recording: Recording, held: Held, changed: set[int]) -> None:
+    def _sort_tensors(
+        self, recording: Recording, held: Held, changed: set[int], staying: set[int]
+    ) -> None:
         self.expected = {n: Expected.of(x) for n, x in enumerate(held) if isinstance(x, Tensor)}
         self.pinned: dict[int, Tensor] = {}
         self.repeats: dict[int, int] = {}  # positions that hold the same tensor as an earlier one
@@ -112,7 +124,7 @@ class Entry:
         first: dict[int, int] = {}
         names = {id(x.variable.before): x.variable.path.text for x in recording.places.found}
         for n in self.expected:
-            if recording.places.holds_elsewhere(held[n]):
+            if id(held[n]) in staying or recording.places.holds_elsewhere(held[n]):
                 self.pinned[n] = held[n]
             elif first.setdefault(id(held[n]), n) != n:
                 self.repeats[n] = first[id(held[n])]

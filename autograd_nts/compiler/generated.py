@@ -1,6 +1,6 @@
 """An entry's call as straight-line Python: a small step is over before loops could check its state.
 
-`run` tests all that the trace assumes, and then makes the call. `shortcut` comes before it for
+`run` tests all that the trace assumes, and then makes the call. `shortcut` does the same for
 arguments just like those of the traced call, and saves taking them apart. Where a test fails,
 nothing has changed, and the result is `MISS`.
 
@@ -23,7 +23,7 @@ from ..core.lending import is_container
 from ..core.levels import REQUIRES_GRAD
 from ..core.locks import await_writers, claims, exclusively
 from ..core.mode import current
-from ..core.tensor import Tensor, View
+from ..core.tensor import Number, Tensor, View
 from ..core.trace import is_leaf
 from ..core.trees import LEAF, Static, Tree, flatten
 from ..core.value import Symbol, Value
@@ -96,7 +96,8 @@ class _Source:
             self.tests.append(f"[{', '.join(items)}] = v[0]")
             yield from items
             return
-        self.require(f"type({x}) is {self.name(tree.kind)}")
+        if x not in ("args", "kwargs"):
+            self.require(f"type({x}) is {self.name(tree.kind)}")
         if issubclass(tree.kind, dict):
             self.require(f"tuple({x}) == {self.name(tree.keys)}" if items else f"not {x}")
             self.tests += [f"{listed} = {x}.values()"] if items else []
@@ -105,13 +106,13 @@ class _Source:
         for item, child in zip(items, tree.children, strict=True):
             yield from self.unpack(item, child)
 
-    def function(self, name: str, parameters: Sequence[str], action: Sequence[str]) -> Any:
-        """Make a function of the tests so far, and of lines that follow them."""
-        tests, self.tests = self.tests or ["pass"], []
+    def function(
+        self, name: str, parameters: Sequence[str], tests: Sequence[str], action: Sequence[str]
+    ) -> Any:
         text = _FUNCTION.format(
             name=name,
             parameters=", ".join(parameters),
-            tests="\n        ".join(tests),
+            tests="\n        ".join(tests or ["pass"]),
             action="\n    ".join(action),
         )
         exec(compile(text, __file__ + " (generated)", "exec"), self.namespace)
@@ -124,7 +125,7 @@ class Code(NamedTuple):
 
 
 class _Run(_Source):
-    """Writes `run`."""
+    """Writes what `run` and `shortcut` share."""
 
     def __init__(self, entry: Entry, call: Call) -> None:
         super().__init__()
@@ -262,18 +263,27 @@ class _Run(_Source):
         build = staged.structure.build if len(tensors) == len(staged.leaves) else staged.result
         return f"{name(build)}([{', '.join(tensors)}])"
 
+    def returning(self, native: NativeCall, result: str) -> list[str]:
+        """For one tensor, spelling out its constructor saves a tenth of the smallest call."""
+        staged, name = self.entry.staged, self.name
+        if staged.structure is not LEAF or staged.makers not in ([Tensor], [Number]):
+            return [f"return {result}"]
+        return [
+            f"v = {name(object.__new__)}({name(staged.makers[0])})",
+            f"v._value = Value(r0, {name(native.result_specs[0])})",
+            "v._grad = v._name = None; v._hooks = (); return v",
+        ]
+
     def native_action(self, native: NativeCall) -> list[str]:
         entry, name = self.entry, self.name
         plan, held = name(native.plan), f"[{', '.join(self.held)}]"
         lines, state = self.prepare_state(native) if entry.stateful else ([], [])
         arrays = [*(self.array_of(*capture) for capture in entry.staged.captures), *state]
         arrays += [f"(r{n} := {name(new)}())" for n, new in enumerate(native.allocators)]
+        arrays += [name(np.zeros((), np.int64))] * native.flagged  # one that nobody reads
         lines.append(f"arrays = ({''.join(x + ', ' for x in arrays)})")
-        lines.append(
-            "if len(claims) > 1: await_writers(arrays)"
-            if entry.stateful
-            else "if claims: await_writers(arrays)"
-        )
+        others = "len(claims) > 1" if entry.stateful else "claims"
+        lines.append(f"if {others}: await_writers(arrays)")
         result = self.result(native)
         finish = f"{name(partial)}({name(entry.bind)}, {result}, (args, kwargs), {held})"
         commit = f"return {name(native.run)}(arrays, new, {finish})"
@@ -281,25 +291,37 @@ class _Run(_Source):
             lines.append(commit)
         else:
             lines += [f"if new: {commit}"] if entry.staged.graded or entry.staged.cleared else []
-            flag = f", {name(np.zeros((), np.int64))}" * native.flagged
-            lines += [f"{plan}.execute(*arrays{flag})", f"return {result}"]
+            lines += [f"{plan}.execute(*arrays)", *self.returning(native, result)]
         return [
             "try:",
             *(f"    {line}" for line in lines),
             f"except (Failed, MemoryError) as failure: raise {plan}.explain(failure) from None",
         ]
 
-    def write(self) -> Callable[..., Any]:
-        entry, parameters = self.entry, ["args", "kwargs", *self.held]
+    def body(self) -> tuple[list[str], list[str]]:
+        """The tests of the state, and the lines that make the call."""
+        entry = self.entry
         for guard in entry.guards:
             self.require(guard.test(self.name))
         self.test_places()
         self.test_tensors()
         self.test_aliases()
+        tests, self.tests = self.tests, []
         if entry.native:
-            return self.function("run", parameters, self.native_action(entry.native))
-        call = f"return {self.name(entry.apply)}((args, kwargs), [{', '.join(self.held)}])"
-        return self.function("run", parameters, [call])
+            return tests, self.native_action(entry.native)
+        return tests, [f"return {self.name(entry.apply)}((args, kwargs), [{', '.join(self.held)}])"]
+
+    def claimed(self, token: Tensor) -> str:
+        """An expression for the tensors that the call changes."""
+        entry, staged, count = self.entry, self.entry.staged, len(self.leaves)
+        changed = [
+            x for x in (*staged.written, *staged.graded, *staged.cleared) if not self.is_array(x)
+        ]
+        outer = self.name([token, *(x for x in changed if id(x) not in entry.positions)])
+        own = {entry.positions[id(x)] for x in changed if id(x) in entry.positions}
+        found = [f"memory_of({self.held[n]})" for n in own if n < count]
+        found += [f"*{self.name(entry.found)}()"] if any(n >= count for n in own) else []
+        return f"[*{outer}, {', '.join(found)}]" if found else outer
 
 
 def _owns(tensor: str) -> str:
@@ -335,23 +357,13 @@ def _test_leaf(source: _Source, x: str, leaf: Any) -> None:
 def generate(entry: Entry, call: Call, token: Tensor) -> Code:
     """For calls with the same key as this one. Those that change state claim `token` too."""
     source = _Run(entry, call)
-    leaves, staged = source.held[:], entry.staged
-    run = source.write()
-    arguments = ", ".join(["args", "kwargs", *leaves])
-    invocation = f"{source.name(run)}({arguments})"
+    parameters = ["args", "kwargs", *source.held]
+    tests, action = source.body()
+    run = source.function("run", parameters, tests, action)
     if entry.stateful:
-        changed = (*staged.written, *staged.graded, *staged.cleared)
-        outer = source.name([token, *(x for x in changed if id(x) not in entry.positions)])
-        own = {
-            entry.positions[id(x)]
-            for x in changed
-            if id(x) in entry.positions and not source.is_array(x)
-        }
-        found = [f"memory_of({leaves[n]})" for n in own if n < len(leaves)]
-        found += [f"*{source.name(entry.found)}()"] if any(n >= len(leaves) for n in own) else []
-        claimed = f"[*{outer}, {', '.join(found)}]" if found else outer
-        invocation = f"exclusively({claimed}, {source.name(run)}, {arguments})"
-        run = source.function("claiming", ["args", "kwargs", *leaves], [f"return {invocation}"])
+        arguments = ", ".join([source.claimed(token), source.name(run), *parameters])
+        tests, action = [], [f"return exclusively({arguments})"]
+        run = source.function("claiming", parameters, tests, action)
     # What a transform's bit means changes, and labels are compared anew.
     tensors = [x for x in call.leaves if isinstance(x, Tensor)]
     if source.nested or any(x._value.mask > REQUIRES_GRAD or type(x) is Labelled for x in tensors):
@@ -359,7 +371,7 @@ def generate(entry: Entry, call: Call, token: Tensor) -> Code:
     source.require(f"current() == {source.name(current())}")
     pairs = zip(("args", "kwargs"), call.structure.children, strict=True)
     given = [x for name, tree in pairs for x in source.unpack(name, tree)]
-    for x, leaf, own_name in zip(given, call.leaves, leaves, strict=True):
+    for x, leaf, parameter in zip(given, call.leaves, parameters[2:], strict=True):
         _test_leaf(source, x, leaf)
-        source.tests.append(f"{own_name} = {x}")
-    return Code(run, source.function("shortcut", ["args", "kwargs"], [f"return {invocation}"]))
+        source.tests.append(f"{parameter} = {x}")
+    return Code(run, source.function("shortcut", parameters[:2], source.tests + tests, action))

@@ -85,7 +85,7 @@ class Compiled:
         update_wrapper(self, f, updated=())
         self._f, self._strict, self._assumed = f, strict, assumed
         self._numbers, self._names = _static_arguments(f, numbers, names)
-        self._advice = Advice(f)
+        self._has_statics, self._advice = bool(numbers or names), Advice(f)
         self._token = Tensor(value_of(0))  # claimed while tracing, and by calls that change state
         self._forget()
         _compiled.add(self)
@@ -119,7 +119,7 @@ class Compiled:
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._numbers or self._names:
+        if self._has_statics:
             args, kwargs = self._marked(args, kwargs)
         if (result := self._shortcut(args, kwargs)) is not MISS:
             return result
@@ -193,7 +193,7 @@ class Compiled:
             self._judge(recording, growth)
         else:
             self._obstacles.pop(call.key, None)
-        entry = Entry(recording)
+        entry = Entry(recording, is_first=call.key not in self._entries)
         self._apart |= entry.only_read
         self._keep(call.key, entry, code := generate(entry, call, self._token))
         return partial(code.run, call.args, call.kwargs, *call.leaves)

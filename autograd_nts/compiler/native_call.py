@@ -156,7 +156,7 @@ class NativeCall:
 
         try:
             with uninterrupted() if self.splits else nullcontext():
-                self.plan.execute(*arrays, *[flag] * self.flagged)
+                self.plan.execute(*((*arrays[:-1], flag) if self.flagged else arrays))
                 flag[()] = 1
             return commit()
         except (Failed, MemoryError) as failure:

@@ -33,7 +33,7 @@ def call_plainly(
     """The lists and dicts at `as_given` may keep growing, so they are not searched for arrays."""
     if not kwargs and _READY.issuperset(map(type, args)):
         return f(*args)
-    given = []
+    given: list[Any] = []
     for x in () if kwargs else args:
         if type(x) is float and current().trace is None:
             x = Number(value_of(x))

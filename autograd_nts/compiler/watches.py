@@ -85,8 +85,9 @@ class Reading(Watch):
     def test(self, name: Namer) -> str:
         function = getattr(self.owner, "func", self.owner)
         args: Any = getattr(self.owner, "args", ())
-        mapping = getattr(function, "__self__", None)
-        is_item = type(mapping) is dict and function == mapping.get and args[0] in mapping
+        mapping: Any = getattr(function, "__self__", None)
+        is_dict = isinstance(mapping, dict) and not hasattr(mapping, "__missing__")
+        is_item = is_dict and function == mapping.get and args[0] in mapping
         now = f"{name(mapping)}[{name(args[0])}]" if is_item else f"{name(self.owner)}()"
         return f"({now} is {name(self.before)} or {super().test(name)})"
 

@@ -7,7 +7,7 @@ side by side.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from threading import Lock, get_ident
 from typing import Any, TypeVar
 
@@ -26,13 +26,14 @@ def _drop_other_threads() -> None:
 os.register_at_fork(after_in_child=_drop_other_threads)
 
 
-def _ahead() -> Iterator[tuple[Any, Tensors]]:
+def _ahead() -> list[tuple[Any, Tensors]]:
     """The claims that come before this thread's first. Later ones may be waiting for it."""
-    own = get_ident()
+    own, found = get_ident(), []
     for lock, (tensors, thread) in claims.copy().items():
         if thread == own:
-            return
-        yield lock, tensors
+            break
+        found.append((lock, tensors))
+    return found
 
 
 def exclusively(tensors: Tensors, function: Callable[..., R], *args: Any) -> R:

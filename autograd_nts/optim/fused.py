@@ -11,7 +11,7 @@ import numpy as np
 from ..core.dispatch import apply
 from ..core.errors import scope
 from ..core.locks import exclusively
-from ..core.mode import current, no_grad
+from ..core.mode import current, entering
 from ..core.operator import Operator
 from ..core.program import Attrs
 from ..core.staging import only_this_call
@@ -51,7 +51,7 @@ class FusedOptimizer(Optimizer):
         """Update each parameter that has a gradient. Gives what `closure` gives, called first."""
         loss = None if closure is None else closure()
         self._guard()
-        with no_grad(), scope("optimizer"):
+        with entering(paused=-1, stopped=True), scope("optimizer"):  # `no_grad`, but quicker
             exclusively(self._parameters(), self._step_groups)
         return loss
 

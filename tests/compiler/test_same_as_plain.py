@@ -231,6 +231,15 @@ def test_a_variable_that_is_rebound_is_followed_without_a_new_trace(capsys):
     assert capsys.readouterr().out.count("traced") == 2
 
 
+def test_a_buffer_may_be_replaced_again_and_again(capsys):
+    s = state()
+    f = nts.jit(lambda x: print("traced") or s.h.__iadd__(x).sum(), strict=True)
+    for n in range(5):
+        s.h = nts.full(2, float(n))
+        assert (f(X).item(), s.h.tolist()) == (2 * n + 3, [n + 1, n + 2])
+    assert capsys.readouterr().out.count("traced") == 2
+
+
 def test_a_layer_keeps_its_state_and_its_gradient(capsys):
     class Cell(nts.nn.Module):
         def __init__(self):
