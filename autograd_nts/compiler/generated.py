@@ -14,7 +14,6 @@ from functools import partial
 from itertools import count
 from sys import getrefcount
 from typing import Any, NamedTuple
-from weakref import getweakrefcount
 
 import numpy as np
 
@@ -48,7 +47,7 @@ def {name}({parameters}):
     {action}
 """
 _SHARED = (
-    *(await_writers, exclusively, flatten, getrefcount, getweakrefcount, is_leaf, role, same),
+    *(await_writers, exclusively, flatten, getrefcount, is_leaf, role, same),
     *(memory_of, take_ownership, Failed, Static, Symbol, Tensor, Value),
 )
 
@@ -327,7 +326,7 @@ class _Run(_Source):
 def _owns(tensor: str) -> str:
     """A quick form of `own_memory([tensor])`."""
     counts = f"getrefcount({tensor}._value) + getrefcount({tensor}._value.data)"
-    return f"{counts} == {2 * ALONE} and not getweakrefcount({tensor}._value)"
+    return f"{counts} == {2 * ALONE} and {tensor}._value.__weakref__ is None"
 
 
 def _test_leaf(source: _Source, x: str, leaf: Any) -> None:

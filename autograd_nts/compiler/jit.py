@@ -278,6 +278,9 @@ class CompiledObject:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._compiled._f, name, value)
 
+    def __getitem__(self, key: Any) -> Any:
+        return self._compiled._f[key]  # type: ignore[index]
+
     def __repr__(self) -> str:
         return f"jit({self._compiled._f!r})"
 

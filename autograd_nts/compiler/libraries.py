@@ -91,7 +91,7 @@ def is_pure(function: Any, by_library: bool = False) -> bool:
     module = getattr(function, "__module__", None)
     if isinstance(owner, ModuleType):
         module = owner.__name__
-    elif owner is not None:
+    elif owner is not None and module is None:  # a method
         kinds = (owner if isinstance(owner, type) else type(owner)).__mro__
         kind = next((x for x in kinds if name in vars(x) and is_written_in_c(x)), type(owner))
         module = "builtins" if kind.__name__ in _HARMLESS_METHODS else kind.__module__

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import Source
+from ..core.errors import Source, user_call
 from ..core.mode import current
 from .bytecode import names_in
 from .libraries import Trust, is_pure, trust_in
@@ -158,12 +158,8 @@ class Observer(Listener):
 
     def _fresh_numbers(self) -> Obstacle:
         return Obstacle(
-            "makes a random generator with no seed", _CURES["random"], self._users_line()
+            "makes a random generator with no seed", _CURES["random"], user_call()[0]
         )
-
-    def _users_line(self) -> Source | None:
-        users = [frame for frame, trust in self._frames.items() if trust is Trust.USER]
-        return (users[-1].f_code.co_filename, users[-1].f_lineno, ()) if users else None
 
     def _call_in_c(self, frame: FrameType, function: Any) -> None:
         owner, name = getattr(function, "__self__", None), function.__name__
@@ -182,7 +178,7 @@ class Observer(Listener):
             else:
                 module = getattr(function, "__module__", None)
                 full = f"{module}.{name}" if module else function.__qualname__
-                self._calls.append(Obstacle.outside(f"calls {full}", self._users_line()))
+                self._calls.append(Obstacle.outside(f"calls {full}", user_call()[0]))
 
     # Afterwards
 

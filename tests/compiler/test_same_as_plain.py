@@ -29,6 +29,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.fft
 import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
@@ -595,6 +596,7 @@ ORDINARY = {
     ),
     "linalg": lambda: scipy.linalg.expm(np.eye(2))[0, 0] + scipy.linalg.solve(np.eye(2), X)[0],
     "stats": lambda: scipy.stats.t.ppf(0.9, 3) + LAW.cdf(0.5),
+    "fft": lambda: scipy.fft.dct(X)[0],
     "quad": lambda: scipy.integrate.quad(lambda t: t, 0, 1)[0],
     "brentq": lambda: scipy.optimize.brentq(lambda t: t - 0.5, 0, 1),
     "spline": lambda: SPLINE(1.5) + SPLINE.derivative()(1.0) + LINE(0.5),
@@ -695,6 +697,7 @@ def test_a_compiled_model_is_still_the_model():
     assert compiled.eval() is compiled and not model.training and not compiled.training
     assert compiled(x).tolist() == model(x).tolist()
     assert [*map(id, compiled.parameters())] == [*map(id, model.parameters())]
+    assert compiled[0] is model[0]
     assert compiled.state_dict().keys() == model.state_dict().keys()
     assert copy.deepcopy(compiled)(x).tolist() == model(x).tolist()
     outer = nts.nn.Sequential(compiled)
