@@ -157,9 +157,7 @@ class Observer(Listener):
             self.reach.use_any_attribute([value], names_in(caller.f_code).attributes)  # type: ignore[union-attr]
 
     def _fresh_numbers(self) -> Obstacle:
-        return Obstacle(
-            "makes a random generator with no seed", _CURES["random"], user_call()[0]
-        )
+        return Obstacle("makes a random generator with no seed", _CURES["random"], user_call()[0])
 
     def _call_in_c(self, frame: FrameType, function: Any) -> None:
         owner, name = getattr(function, "__self__", None), function.__name__
