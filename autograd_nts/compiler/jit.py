@@ -279,7 +279,7 @@ class CompiledObject:
         setattr(self._compiled._f, name, value)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._compiled._f[key]  # type: ignore[index]
+        return self._compiled._f[key]
 
     def __repr__(self) -> str:
         return f"jit({self._compiled._f!r})"

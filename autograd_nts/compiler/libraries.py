@@ -30,7 +30,7 @@ _PURE = {
     *("functools", "collections", "heapq", "bisect", "struct", "json", "re", "sre", "string"),
     *("statistics", "datetime", "zoneinfo", "decimal", "random", "hashlib", "sha2", "sha512"),
     *("blake2", "zlib", "binascii", "codecs", "unicodedata", "array", "abc", "typing", "weakref"),
-    *("contextvars", "warnings", "copyreg"),
+    *("contextvars", "warnings", "copyreg", "uarray"),
 }
 _IMPURE = {
     *("open", "input", "breakpoint", "globals", "__import__", "fromfile", "tofile"),
