@@ -1,0 +1,111 @@
+"""The operator that runs one of SciPy's solvers. It has no derivatives: `as_root` adds those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from ...core.program import Program
+from ...core.tensor import Tensor
+from ...ir.nodes import Builder, Node
+from ...names.opcodes import OpCode
+from ...ops.declaration import declare
+from ...transforms.callback import one_by_one
+from ...transforms.jacobians import jacobian
+from ..closures import Closure, closure, is_traced, on_arrays
+
+COUNTS = ("success", "status", "nit", "nfev", "njev")
+MESSAGE = 200  # bytes
+Outputs = Callable[..., Callable[[Any], Any]]  # gives the function for 0, and its Jacobian for 1
+
+
+def _root(f: Outputs, x: Any, tol: Any, method: str, **options: Any) -> Any:
+    return scipy.optimize.root(f(0), x, (), method, f(1), tol, options=options)
+
+
+def _brentq(f: Outputs, a: Any, b: Any, **options: Any) -> Any:
+    value = f(0)
+    x, found = scipy.optimize.brentq(lambda x: value(x)[0], a[0], b[0], full_output=True, **options)
+    counts = {"nit": found.iterations, "nfev": found.function_calls}
+    return {"x": x, "success": found.converged, "message": found.flag, **counts}
+
+
+def _minimize(
+    f: Outputs, x: Any, low: Any, high: Any, tol: Any, method: str, **options: Any
+) -> Any:
+    bounds = scipy.optimize.Bounds(low, high) if method == "L-BFGS-B" else None
+    found = scipy.optimize.minimize(
+        f(0, 1), x, (), method, True, bounds=bounds, tol=tol, options=options
+    )
+    slope = f(0, 1)(found.x)[1]
+    below, above = (found.x <= low) & (slope >= 0), (found.x >= high) & (slope < 0)
+    return {**found, "active": above * 1 - below, "more": found.hess_inv if method == "BFGS" else 0}
+
+
+def _least_squares(f: Outputs, x: Any, low: Any, high: Any, scale: Any, **options: Any) -> Any:
+    found = scipy.optimize.least_squares(
+        f(0), x, f(1), (low, high), f_scale=float(scale), **options
+    )
+    # The solver stops just short of a bound. It is active if Newton's step would cross it.
+    goal = found.x - found.grad / (found.jac**2).sum(0)
+    return {**found, "active": (goal > high) * 1 - (goal < low), "more": found.optimality}
+
+
+_SOLVERS: dict[str, Any] = {f.__name__[1:]: f for f in (_root, _brentq, _minimize, _least_squares)}
+
+
+@dataclass(frozen=True)
+class _OnHost:
+    solver: str
+    program: Program
+    options: tuple[tuple[str, Any], ...]
+
+    def __call__(self, *arrays: np.ndarray) -> list[Any]:
+        own = len(arrays) - len(self.program.inputs) + 1
+        f = partial(on_arrays, self.program, arrays[own:])
+        found = _SOLVERS[self.solver](f, *map(np.copy, arrays[:own]), **dict(self.options))
+        message = np.frombuffer(found["message"].encode()[:MESSAGE].ljust(MESSAGE), np.uint8)
+        counts = [found.get(name) or 0 for name in COUNTS]
+        return [found["x"], found.get("active", 0), found.get("more", 0), counts, message]
+
+
+@declare(
+    "scipy_solver",
+    OpCode.MATH_SOLVE,
+    primitive=True,
+    batch=one_by_one(lambda *args, **settings: _search(*args, **settings)),
+    results=5,
+    differentiable=False,
+)
+def _search(builder: Builder, x: Node, *nodes: Node, **settings: Any) -> list[Node]:
+    more = x.shape * 2 if ("method", "BFGS") in settings["options"] else ()
+    results = (x.shape, float), (x.shape, int), (more, float), ((len(COUNTS),), int)
+    return builder.host(_OnHost(**settings), (x, *nodes), *results, ((MESSAGE,), np.uint8))
+
+
+def _setting(value: Any) -> Any:
+    if value is None or isinstance(value, str):
+        return value
+    array = np.asarray(value)
+    return tuple(array.tolist()) if array.ndim else array.item()
+
+
+def search(
+    solver: str, f: Closure, operands: Sequence[Tensor], options: Mapping[str, Any]
+) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
+    """The solution; −1, 0 or 1 for each element, by the bound that holds it; one more result of the
+    solver's; and its counts and message. The first operand is where it starts.
+    """
+    both = closure(solver, lambda x: (f(x), jacobian(f)(x)), operands[0])
+    settings = tuple((name, _setting(value)) for name, value in options.items())
+    x, active, more, counts, message = _search(
+        *operands, *both.captured, solver=solver, program=both.program, options=settings
+    )
+    report = dict(zip(COUNTS, counts if is_traced() else counts.tolist(), strict=True))
+    text = None if is_traced() else message.numpy().tobytes().decode(errors="ignore").rstrip()
+    return x, active, more, {**report, "success": report["success"] != 0, "message": text}
