@@ -1,0 +1,5 @@
+"""`scipy.spatial.distance`, on tensors."""
+
+from . import distance
+
+__all__ = ["distance"]
