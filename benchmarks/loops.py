@@ -58,14 +58,14 @@ def in_c(name):
 ENGINES = {"ours": ours, "jax": in_jax, "c": in_c}
 
 
-def work(engine, name):
+def work(engines, engine, name):
     """One engine on one program, in a process of its own. Each line of input starts a turn."""
-    if engine == "jax":
+    if engine.startswith("jax"):
         import jax  # noqa: F401  (importing is not part of the first call)
     else:
         import autograd_nts  # noqa: F401
 
-    call = ENGINES[engine](name)
+    call = engines[engine](name)
     start = time.perf_counter()
     value, gradient = call()
     first = time.perf_counter() - start
@@ -74,13 +74,13 @@ def work(engine, name):
         print(seconds_per_call(call, 0.15), flush=True)
 
 
-def measure(name):
+def measure(module, engines, name, rtol=1e-6):
     """For each engine, the seconds of its first call from an empty cache, and of a later one."""
     workers, firsts, expected = {}, {}, None
     with tempfile.TemporaryDirectory() as cache:
-        for engine in [*ENGINES][: 2 + (name in IN_C)]:
+        for engine in engines:
             workers[engine] = subprocess.Popen(
-                [sys.executable, "-m", __spec__.name, "--worker", engine, name],
+                [sys.executable, "-m", module, "--worker", engine, name],
                 env={**os.environ, "NTS_CACHE_DIR": cache},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -88,7 +88,7 @@ def measure(name):
             )
             firsts[engine], numbers = json.loads(workers[engine].stdout.readline())
             expected = expected or numbers
-            np.testing.assert_allclose(numbers, expected, 1e-6, 1e-9, err_msg=f"{engine}, {name}")
+            np.testing.assert_allclose(numbers, expected, rtol, 1e-9, err_msg=f"{engine}, {name}")
         turns = {engine: [] for engine in workers}
         for engine, worker in [*workers.items()] * ROUNDS:
             print(file=worker.stdin, flush=True)
@@ -103,7 +103,7 @@ def main(names):
     print("|---|--:|--:|--:|--:|---|")
     ratios = []
     for name in names or PROGRAMS:
-        firsts, seconds = measure(name)
+        firsts, seconds = measure(__spec__.name, [*ENGINES][: 2 + (name in IN_C)], name)
         ratios.append(seconds["jax"] / seconds["ours"])
         times = (f"{seconds[each] * 1e6:,.1f}" if each in seconds else "" for each in ENGINES)
         first = f"{firsts['ours']:.2f}, {firsts['jax']:.2f}"
@@ -112,4 +112,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    work(*sys.argv[2:]) if sys.argv[1:2] == ["--worker"] else main(sys.argv[1:])
+    work(ENGINES, *sys.argv[2:]) if sys.argv[1:2] == ["--worker"] else main(sys.argv[1:])
