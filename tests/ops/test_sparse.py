@@ -10,6 +10,7 @@ from scipy import sparse
 
 import autograd_nts as nts
 from autograd_nts import Layout
+from autograd_nts.ops.sparse.kernels import sparse_matmul
 
 A = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [0, 3, 4, 5]])
 B = np.array([[0.0, 6, 7, 0], [8, 0, 0, 0], [0, 0, 0, 9]])
@@ -81,6 +82,10 @@ def test_entries_in_any_order_are_summed_as_scipy_does(entries):
         lambda a, b: np.transpose(a).copy(),
         lambda a, b: np.swapaxes(a, 0, 1),
         lambda a, b: a.dot(X),
+        lambda a, b: a @ b.T,
+        lambda a, b: a.T.dot(b) @ a.T,
+        lambda a, b: a.diagonal(1),
+        lambda a, b: a.diagonal(-2),
     ],
 )
 @pytest.mark.parametrize("first", [A, 0 * A], ids=["some", "none"])
@@ -151,13 +156,13 @@ def test_a_graph_shows_the_layout_and_runs_after_loading(tmp_path):
     "f",
     [
         *(np.exp, np.asarray, np.linalg.det, nts.softmax, abs, bool),
-        *(lambda s: s + 1, lambda s: 1 / s, lambda s: s @ s.T, lambda s: s**2, lambda s: s[0]),
+        *(lambda s: s + 1, lambda s: 1 / s, lambda s: s**2, lambda s: s[None]),
         *(lambda s: s.max(), lambda s: s.reshape(-1), lambda s: s == s, lambda s: np.stack([s])),
         nts.vmap(lambda row: row.sum()),
     ],
 )
 def test_other_operators_name_to_dense(f):
-    with pytest.raises((TypeError, ValueError), match="to_dense"):
+    with pytest.raises((IndexError, TypeError, ValueError), match="to_dense"):
         f(csr())
 
 
@@ -202,3 +207,80 @@ def test_memory_follows_the_stored_values():
     y, (rows, columns) = matrix @ x, matrix.tocoo().coords
     assert_allclose(by_x.numpy(), matrix.T @ y, atol=1e-12)
     assert_allclose(by_values.values.numpy(), np.sum(y[rows] * x[columns], 1), atol=1e-12)
+
+
+ROWS = [
+    1,
+    -1,
+    np.s_[:],
+    np.s_[::-2],
+    np.s_[1:9],
+    np.s_[:0],
+    [2, 0, 2],
+    np.array([True, False, True]),
+]
+COLUMNS = [2, np.s_[:], np.s_[3:0:-1], [1, -1, 2], nts.tensor([0, 2, 3])]
+
+
+def test_indexing_is_numpys():
+    pairs = [(i, j) for i in ROWS[:-1] for j in COLUMNS]
+    others = [np.ix_([2, 0], [1, 2, 2]), (..., 1), ..., (), np.array([[0, 2], [2, 2]]), []]
+    for key in [*ROWS, *pairs, *others, (np.array([[0, 2]]), np.array([[2], [1]]))]:
+        assert_array_equal(elements(csr()[key]), A[key], strict=True)
+
+
+def test_rows_and_columns_stay_sparse():
+    for key, stored in [(np.s_[1:], 3), (np.s_[:, [2, 2]], 4), (np.ix_([0, 2], [0, 1]), 2)]:
+        assert csr()[key].nnz == stored
+    huge = nts.sparse_coo([[10**12, 5], [7, 10**12]], [1.0, 2], (10**13, 10**13))
+    assert (huge[6:, :8].nnz, huge[5, 10**12].item(), (huge @ huge.T).nnz) == (1, 2, 2)
+
+
+def test_a_row_of_one_of_scipys_matrices_is_a_matrix():
+    matrix = sparse.csr_matrix(A)
+    found = nts.jit(lambda s: s[2] * s.T[:, 0])(matrix)
+    assert_array_equal(elements(found), (matrix[2] * matrix.T[:, 0]).toarray(), strict=True)
+
+
+@pytest.mark.parametrize("key", [3, (0, -5), [0.5], np.array([True]), (0, 0, 0), "a"])
+def test_bad_keys_are_refused(key):
+    with pytest.raises(IndexError, match="indexing a sparse"):
+        csr()[key]
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Enough values for the host's loops."""
+    return sparse.random_array((300, 200), density=0.15, format="csr", rng=0)
+
+
+@pytest.mark.parametrize("shape", [(200,), (200, 3)])
+def test_large_products_and_their_gradients(large, shape, run):
+    s, x = nts.tensor(large), np.random.default_rng(0).normal(size=shape)
+    by_values, by_x = run(nts.grad(lambda s, x: np.sum((s @ x) ** 2) / 2, (0, 1)))(s, x)
+    y = large @ x
+    assert_allclose(by_x.numpy(), large.T @ y)
+    outer = y.reshape(300, -1) @ x.reshape(200, -1).T
+    assert_allclose(by_values.values.numpy(), outer[large.tocoo().coords])
+
+
+def test_large_products_in_a_batch(large):
+    s, xs = nts.tensor(large), np.random.default_rng(0).normal(size=(2, 200))
+    assert_allclose(nts.vmap(lambda x: s @ x)(xs).numpy(), xs @ large.T)
+    scaled = nts.vmap(lambda k: (s * k) @ xs[0])(np.array([1.0, 3]))
+    assert_allclose(scaled.numpy(), np.outer([1, 3], large @ xs[0]))
+
+
+def test_an_unused_row_of_a_large_product_hides_an_infinite_slope(large, run):
+    s, row = nts.tensor(large), large.toarray()[0]
+    gradient = run(nts.grad(lambda x: (s @ np.sqrt(x))[0]))(1.0 * (row != 0))
+    assert_allclose(gradient.numpy(), row / 2)
+
+
+@pytest.mark.parametrize("bad", [-1, 200])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_large_product_checks_its_indices(bad, transposed):
+    indices = np.zeros((2, 10_000), np.int32)
+    indices[1, -1] = bad
+    with pytest.raises(ValueError, match="not in the matrix"):
+        sparse_matmul(indices, np.ones(10_000), np.ones(200), rows=200, transposed=transposed)

@@ -26,5 +26,7 @@ RECORDS = [
     on_matrix("sparse @ dense", np.matmul, normal(4, 2)),
     on_matrix("dense @ sparse", lambda s, x: x @ s, normal(3)),
     on_matrix("sparse scaling", lambda s, x: (s * x).T, normal(3, 1)),
+    on_matrix("sparse @ sparse", lambda s: s[::-1] @ s[[2, 0]].T),
+    on_matrix("sparse elements", lambda s: s[[0, 2, 1], [1, 3, 3]]),
     on_matrix("sparse sum", lambda s: s.sum(0)),
 ]

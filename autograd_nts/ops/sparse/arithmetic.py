@@ -11,13 +11,13 @@ import numpy as np
 from ...core.errors import located
 from ...core.hooks import hooks
 from ...core.operator import Operator
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor, as_tensor, wrap
 from ...ir.nodes import broadcast_shapes
 from ..arguments import Axes, axes_of
 from ..shape.reshape import concatenate, moveaxis
 from .kernels import segment_sum, sparse_matmul
 from .matrix import SparseTensor, as_sparse, assembled, sampled
-from .pattern import Pattern
+from .pattern import Pattern, matches
 
 Operand = SparseTensor | Tensor
 
@@ -26,26 +26,34 @@ def _refusal(what: str) -> TypeError:
     return TypeError(f"{what} is not supported on sparse tensors: convert with to_dense()")
 
 
-def _matmul(_: Operator, x: Any, y: Any, trans_x: bool = False, trans_y: bool = False) -> Tensor:
-    if isinstance(x, SparseTensor) and isinstance(y, SparseTensor):
-        raise _refusal("a product of two")
-    x, y = (z.mT if flag and z.ndim > 1 else z for z, flag in ((x, trans_x), (y, trans_y)))
-    transposed = isinstance(y, SparseTensor)  # x @ s is the transpose of s.T @ x.T
+def _product_of_two(x: SparseTensor, y: SparseTensor) -> SparseTensor:
+    """It has one term for each two entries that meet."""
+    (rows, inner), (middle, columns) = x._pattern.coordinates, y._pattern.coordinates
+    ours, theirs = matches(middle, inner)
+    places, terms = np.stack([rows[ours], columns[theirs]]), x.values[ours] * y.values[theirs]
+    return assembled(places, terms, (x.shape[0], y.shape[1]), x.layout)
+
+
+def _matmul(_: Operator, x: Any, y: Any, trans_x: bool = False, trans_y: bool = False) -> Operand:
+    x, y = x.mT if trans_x and x.ndim > 1 else x, y.mT if trans_y and y.ndim > 1 else y
+    transposed = not isinstance(x, SparseTensor)  # x @ s is the transpose of s.T @ x.T
     matrix, dense = (y, x) if transposed else (x, y)
     rows, depth = matrix.shape[:: -1 if transposed else 1]
     axis = -1 if transposed or dense.ndim == 1 else -2
     if not dense.ndim or dense.shape[axis] != depth:
         raise ValueError(f"cannot multiply {x.shape} by {y.shape}")
+    if isinstance(dense, SparseTensor):
+        return _product_of_two(x, y)
     others = (dense := moveaxis(dense, axis, 0) if dense.ndim > -axis else dense).shape[1:]
-    columns = dense if dense.ndim == 2 else dense.reshape(depth, prod(others))
+    columns = dense if dense.ndim <= 2 else dense.reshape(depth, prod(others))
     product = sparse_matmul(
-        matrix._pattern.indices, matrix.values, columns, rows=rows, transposed=transposed
+        wrap(matrix._pattern.compact), matrix.values, columns, rows=rows, transposed=transposed
     )
-    product = product if dense.ndim == 2 else product.reshape(rows, *others)
+    product = product if dense.ndim <= 2 else product.reshape(rows, *others)
     return moveaxis(product, 0, axis).copy() if dense.ndim > -axis else product
 
 
-def _dot(operator: Operator, x: Any, y: Any) -> Tensor:
+def _dot(operator: Operator, x: Any, y: Any) -> Operand:
     if not {x.ndim, y.ndim} <= {1, 2}:
         raise _refusal(f"dot of {x.shape} and {y.shape}")
     return _matmul(operator, x, y)
@@ -55,11 +63,9 @@ def _stored_pair(x: SparseTensor, y: SparseTensor) -> tuple[Pattern, Tensor, Ten
     """The places that both matrices store, and their values there."""
     if x._pattern.same_places(y._pattern):
         return x._pattern, x.values, y.values
-    both = np.hstack([x._pattern.coordinates, y._pattern.coordinates])
-    places = Pattern.of(both, x.shape, x.layout)[1]
-    places = np.arange(both.shape[1]) if places is None else places
-    _, ours, theirs = np.intersect1d(places[: x.nnz], places[x.nnz :], return_indices=True)
-    return Pattern(both[:, ours], x.shape, x.layout), x.values[ours], y.values[theirs]
+    theirs, ours = x._pattern.find(y._pattern.coordinates)
+    pattern = Pattern(x._pattern.coordinates[:, ours], x.shape, x.layout)
+    return pattern, x.values[ours], y.values[theirs]
 
 
 def _same_shapes(x: Operand, y: Operand) -> None:
@@ -120,8 +126,10 @@ def _transpose(_: Operator, x: SparseTensor, axes: Axes) -> SparseTensor:
     order = (1, 0) if axes is None else axes_of(axes, 2)
     if len(order) != 2:
         raise ValueError(f"the axes {axes} are not an order of both axes")
-    pattern, places = (x._pattern, slice(None)) if order == (0, 1) else x._pattern.transposed
-    return SparseTensor(pattern, x.values[places])
+    if order == (0, 1):
+        return x.with_values(x.values[:])
+    pattern, places = x._pattern.transposed
+    return SparseTensor(pattern, x.values[wrap(places)])
 
 
 def _on_values(operator: Operator, x: SparseTensor, **settings: Any) -> SparseTensor:

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from ...core.expansion import Specs, Wanted, traced
+from ...core.lower import Lowered, Lowering, Roles
+from ...core.program import NO_ATTRS, Attrs, Program
 from ...core.tensor import Tensor
+from ...ir.nodes import Builder, Node
+from ...ir.zeros import Care, Role
 from ...names.opcodes import OpCode
 from ..checks import in_range
 from ..creation import astype, zeros
 from ..declaration import declare
-from ..primitives import Shape, gather, reduce, regroup, scatter
+from ..primitives import Shape, broadcast, gather, iota, mixed, reduce, regroup, scatter
 from ..shape.reshape import concatenate
+from . import native
 
 # A product goes through the stored values in parts, so that it holds few of their rows at a time.
 SMALLEST_PART, MOST_PARTS = 2**18, 32
+LEAST_FOR_LOOP = 2**13  # multiplications; fewer do not pay for a step that goes through Python
 
 
 def _checked(index: Tensor, length: int) -> Tensor:
@@ -33,6 +42,52 @@ def _parts(indices: Tensor, shape: Shape, width: int) -> Iterator[tuple[slice, T
         yield part, _checked(indices[0, part], shape[0]), _checked(indices[1, part], shape[1])
 
 
+def as_program(specs: Specs, composed: Any, of: Any, **_: Any) -> Program:
+    """What `sparse_loop` computes, in other operators."""
+    return traced(partial(composed, **of), specs)[0]
+
+
+def _lower_either(
+    lowering: Lowering, specs: Specs, nodes: Any, roles: Roles, _: Wanted, **settings: Any
+) -> Lowered:
+    if lowering.rolls and lowering.care is Care.PLAIN:  # which holds only for a plan on the CPU
+        role = Role.DERIVATIVE if Role.DERIVATIVE in roles else None
+        return [_call(lowering.builder, *nodes, **settings)], (role,)
+    return lowering.program(as_program(specs, **settings), nodes, roles)
+
+
+def _call(builder: Builder, *nodes: Node, loop: Any, of: Attrs, shape: Shape, **_: Any) -> Node:
+    return builder.host(_bound(loop, **of), nodes, (shape, nodes[-1].dtype))[0]
+
+
+_bound = lru_cache(256)(partial)  # equal calls are merged if their function is one object
+_on_host = declare(
+    "sparse_loop",
+    OpCode.MATH_SPARSEMUL,
+    lower=_call,
+    control=_lower_either,
+    doc="The host's `loop`. Where zeros need care, and in an exported file, `composed` stands in.",
+)
+
+
+def _suits_a_loop(indices: Tensor, a: Tensor, b: Tensor) -> bool:
+    work = indices.shape[-1] * prod(b.shape[1:])
+    fits = indices.dtype == np.int32 and indices.ndim == len(indices) == 2
+    on_cpu = all(x.device == "cpu" and x.size for x in (indices, a, b))
+    return fits and on_cpu and work >= LEAST_FOR_LOOP and a.dtype == b.dtype in ("f4", "f8")
+
+
+def _block_diagonal(
+    batched: Sequence[bool], operands: Sequence[Tensor], shape: Shape
+) -> tuple[int, list[Tensor]]:
+    """The size of a batch of matrices, and the operands for one matrix that has them as blocks."""
+    size, pairs = len(operands[batched.index(True)]), zip(operands, batched, strict=True)
+    indices, *rest = (x if flag else broadcast(x, (size, *x.shape)) for x, flag in pairs)
+    blocks = iota(length=size)[:, None]
+    moved = [(_checked(indices[:, i], n) + n * blocks).reshape(1, -1) for i, n in enumerate(shape)]
+    return size, [concatenate(moved), *(x.reshape(size * x.shape[1], *x.shape[2:]) for x in rest)]
+
+
 def _matmul_rule(
     indices: Tensor, values: Tensor, x: Tensor, dy: Tensor, rows: int, transposed: bool
 ) -> Any:
@@ -40,18 +95,44 @@ def _matmul_rule(
     return None, dvalues, sparse_matmul(indices, values, dy, rows=len(x), transposed=not transposed)
 
 
-@declare("sparse_matmul", OpCode.MATH_SPARSEMUL, rule=_matmul_rule)
+@mixed
+def _matmul_batch(
+    batched: Sequence[bool], *operands: Tensor, rows: int, transposed: bool
+) -> Tensor:
+    depth, *others = operands[2].shape[batched[2] :]
+    if any(batched[:2]):
+        size, blocks = _block_diagonal(batched, operands, (rows, depth)[:: 1 - 2 * transposed])
+        y = sparse_matmul(*blocks, rows=size * rows, transposed=transposed)
+        return y.reshape(size, rows, *others)
+    size = len(operands[2])
+    columns = operands[2].swapaxes(0, 1).reshape(depth, size * prod(others))
+    y = sparse_matmul(*operands[:2], columns, rows=rows, transposed=transposed)
+    return y.reshape(rows, size, *others).swapaxes(0, 1)
+
+
+def _composed_matmul(
+    indices: Tensor, values: Tensor, x: Tensor, rows: int, transposed: bool
+) -> Tensor:
+    dtype, others = np.promote_types(values.dtype, x.dtype), x.shape[1:]
+    total = zeros((rows, *others), "f4" if dtype == np.float16 else dtype)
+    x, shape = astype(x, total.dtype), (len(x), rows) if transposed else (rows, len(x))
+    for part, first, second in _parts(indices, shape, prod(others)):
+        target, source = (second, first) if transposed else (first, second)
+        terms = values[part, *[None] * len(others)] * gather(x, source)
+        total = scatter(total, target, terms, add=True)
+    return astype(total, dtype)
+
+
+@declare("sparse_matmul", OpCode.MATH_SPARSEMUL, rule=_matmul_rule, batch=_matmul_batch)
 def sparse_matmul(
     indices: Tensor, values: Tensor, x: Tensor, rows: int, transposed: bool
 ) -> Tensor:
-    """A sparse matrix, or its transpose, times the matrix `x`. The result has `rows` rows."""
-    dtype = np.promote_types(values.dtype, x.dtype)
-    total = zeros((rows, x.shape[1]), "f4" if dtype == np.float16 else dtype)
-    x, shape = astype(x, total.dtype), (len(x), rows) if transposed else (rows, len(x))
-    for part, first, second in _parts(indices, shape, x.shape[1]):
-        target, source = (second, first) if transposed else (first, second)
-        total = scatter(total, target, values[part, None] * gather(x, source), add=True)
-    return astype(total, dtype)
+    """A sparse matrix, or its transpose, times the vector or matrix `x`. It gives `rows` rows."""
+    of, shape = Attrs({"rows": rows, "transposed": bool(transposed)}), (rows, *x.shape[1:])
+    if rows > 0 and values.shape == indices.shape[1:] and _suits_a_loop(indices, values, x):
+        ways = {"loop": native.product, "composed": _composed_matmul}
+        return _on_host(indices, values, x, **ways, of=of, shape=shape)
+    return _composed_matmul(indices, values, x, **of)
 
 
 def _sampled_rule(indices: Tensor, a: Tensor, b: Tensor, dy: Tensor) -> Any:
@@ -59,14 +140,28 @@ def _sampled_rule(indices: Tensor, a: Tensor, b: Tensor, dy: Tensor) -> Any:
     return None, da, sparse_matmul(indices, dy, a, rows=len(b), transposed=True)
 
 
-@declare("sampled_matmul", OpCode.MATH_SPARSEMUL, rule=_sampled_rule)
-def sampled_matmul(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """The elements of `a @ b.T` at `indices`."""
+@mixed
+def _sampled_batch(batched: Sequence[bool], *operands: Tensor) -> Tensor:
+    shape = tuple(x.shape[flag] for x, flag in zip(operands[1:], batched[1:], strict=True))
+    size, blocks = _block_diagonal(batched, operands, shape)
+    return sampled_matmul(*blocks).reshape(size, operands[0].shape[-1])
+
+
+def _composed_samples(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
     sums = [
-        reduce(gather(a, rows) * gather(b, columns), combine="add", axes=(1,))
-        for _, rows, columns in _parts(indices, (len(a), len(b)), a.shape[1])
+        reduce(gather(a, rows) * gather(b, columns), combine="add", axes=(1,)[: a.ndim - 1])
+        for _, rows, columns in _parts(indices, (len(a), len(b)), prod(a.shape[1:]))
     ]
-    return concatenate(sums)[:, 0]
+    return concatenate(sums).reshape(indices.shape[1])
+
+
+@declare("sampled_matmul", OpCode.MATH_SPARSEMUL, rule=_sampled_rule, batch=_sampled_batch)
+def sampled_matmul(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """The elements of `a @ b.T` at `indices`. Vectors count as single columns."""
+    if a.size == len(a) and b.size == len(b) and _suits_a_loop(indices, a, b):
+        ways = {"loop": native.samples, "composed": _composed_samples}
+        return _on_host(indices, a, b, **ways, of=NO_ATTRS, shape=indices.shape[1:])
+    return _composed_samples(indices, a, b)
 
 
 @declare("segment_sum", OpCode.REDUCE_REDUCESUM, linear=True)

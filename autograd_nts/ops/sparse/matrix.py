@@ -19,6 +19,7 @@ from ..primitives import Shape, broadcast
 from ..publishing import public
 from .kernels import sample, segment_sum, sparse_to_dense
 from .pattern import SPARSE, Pattern
+from .selection import selected
 
 
 def _of_values(name: str) -> Any:
@@ -120,6 +121,20 @@ class SparseTensor:
             raise located(ValueError(f"values of shape {values.shape} do not fit {self._pattern}"))
         return SparseTensor(self._pattern, values)
 
+    def __getitem__(self, key: Any) -> Any:
+        """NumPy's indexing. A choice of rows and of columns stays sparse, and all else is dense."""
+        try:
+            shape, coordinates, places = selected(self._pattern, key)
+        except (IndexError, TypeError, ValueError) as error:
+            raise located(error, f"indexing a sparse {self.shape}") from None
+        if coordinates.ndim == 2:
+            return assembled(coordinates, self.values[places], shape, self.layout)
+        return segment_sum(coordinates, self.values[places], length=prod(shape)).reshape(shape)[()]
+
+    def diagonal(self, offset: int = 0) -> Tensor:
+        rows = np.arange(max(0, -offset), min(self.shape[0], self.shape[1] - offset))
+        return self[rows, rows + offset]
+
     def to_dense(self) -> Tensor:
         return sparse_to_dense(self._pattern.indices, self.values, shape=self.shape)
 
@@ -168,7 +183,7 @@ _OPERATORS = "add sub mul truediv floordiv mod pow matmul"
 for _name in (
     *(f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r")),
     *(f"__{name}__" for name in ("neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne")),
-    *("__getitem__", "__setitem__", "__array_ufunc__", "__array_function__"),
+    *("__setitem__", "__array_ufunc__", "__array_function__"),
     *(name for name, member in vars(Tensor).items() if callable(member) and name[0] != "_"),
 ):
     if _name not in vars(SparseTensor):
@@ -183,12 +198,19 @@ class SparseMatrix(SparseTensor):
         """`result`, as one of these if it is sparse."""
         return cls(result._pattern, result.values) if isinstance(result, SparseTensor) else result
 
+    def __getitem__(self, key: Any) -> Any:
+        """As in SciPy, a single row or column stays a matrix."""
+        items = key if isinstance(key, tuple) else (key, slice(None))
+        if any(type(x) is slice for x in items):
+            key = tuple([x] if isinstance(x, (int, np.integer)) else x for x in items)
+        return self.of(super().__getitem__(key))
+
 
 def _staying_a_matrix(method: Any) -> Any:
     return lambda *args, **kwargs: SparseMatrix.of(method(*args, **kwargs))
 
 
-for _name in ("__neg__", "__pos__", "astype", "copy", "transpose"):
+for _name in ("__neg__", "__pos__", "astype", "copy", "transpose", "dot"):
     setattr(SparseMatrix, _name, _staying_a_matrix(getattr(SparseTensor, _name)))
 SparseMatrix.T = property(lambda self: self.transpose())  # type: ignore[assignment, method-assign]
 
