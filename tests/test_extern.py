@@ -1,4 +1,5 @@
 import math
+import signal
 
 import numba
 import numpy as np
@@ -220,3 +221,27 @@ def test_misuse_of_register():
         extern.register(lambda x: x)
     with pytest.raises(TypeError, match="fixed number"):
         extern.register("many")(lambda *xs: 1.0)
+
+
+def test_a_helper_keeps_its_declared_types():
+    whole = numba.njit("int64(float64)")(lambda x: x)
+    assert extern.register("truncated")(lambda x: whole(x))(X).tolist() == [-1, 0, 2]
+
+
+def test_a_helper_that_cannot_raise_leaves_the_loop_fused():
+    square = numba.njit(lambda x: x * x)
+    helped = extern.register("helped")(lambda x: square(x))
+    assert ", 1 kernel\n" in str(nts.jit(lambda x: 3 * helped(x)).graph(X))
+
+
+def test_ctrl_c_waits_until_numba_has_compiled(monkeypatch):
+    def interrupted(*args, cfunc=numba.cfunc, **options):
+        signal.raise_signal(signal.SIGINT)
+        went_on.append(True)
+        return cfunc(*args, **options)
+
+    went_on = []
+    monkeypatch.setattr(numba, "cfunc", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        extern.register("stopped")(lambda x: x)
+    assert went_on and "stopped" not in extern.names()

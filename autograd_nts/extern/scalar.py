@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from math import inf
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..ir.nodes import Builder, Node
+from ..runtime.interrupts import numba_at_work
 
 Function = Callable[..., float]
 _LIBRARIES = ("math", "cmath", "numpy", "scipy", "numba")  # whose variables do not change
@@ -35,6 +37,14 @@ def _calling(function: Any, arity: int, body: str) -> Function:
     scope = {"function": function}
     exec(f"def scalar({args}):\n" + body.format(f"function({args})"), scope)
     return scope["scalar"]
+
+
+def _guarded(function: Any, arity: int, tells_failure: bool) -> Function:
+    """Gives the function's value, or else whether it raised. A GPU goes by `guards` instead."""
+    attempt = "{}; return 0" if tells_failure else "return {}"
+    guarded = _calling(function, arity, f" try: {attempt}\n except Exception: return 1")
+    vars(guarded)["guards"] = function.py_func, tells_failure
+    return guarded
 
 
 def _frozen(value: Any, names: Collection[str], done: dict[int, Any]) -> Any:
@@ -67,6 +77,10 @@ def _frozen(value: Any, names: Collection[str], done: dict[int, Any]) -> Any:
     for cell, own in zip(cells, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # it is not bound yet
             cell.cell_contents = _frozen(own.cell_contents, names, done)
+    if function is not value and not value._can_compile:  # its declared types convert numbers
+        for signature in value.nopython_signatures:
+            twin.compile(signature)
+        twin.disable_compile()
     return twin
 
 
@@ -85,6 +99,7 @@ def _fresh(function: Any, arity: int) -> Function:
 class Scalar:
     """Compiles the function at once, so that its faults show where it is registered."""
 
+    @numba_at_work()
     def __init__(self, function: Function, arity: int) -> None:
         import numba
 
@@ -99,10 +114,10 @@ class Scalar:
                 f"belong in the derivative. numba says:\n{error}"
             ) from None
         # numba would print an exception and go on with 0. Where one is possible, catch it instead.
-        if "PyErr_WriteUnraisable" in compiled.inspect_llvm():
+        code = compiled.inspect_llvm()
+        if "PyErr_WriteUnraisable" in code and re.search(r"ret i32 (?!0\b)", code):
             inner = numba.njit(numba.float64(*types), error_model="numpy")(self.value)
-            self.value = _calling(inner, arity, " try: return {}\n except Exception: return 0")
-            self.fails = _calling(inner, arity, " try: {}; return 0\n except Exception: return 1")
+            self.value, self.fails = _guarded(inner, arity, False), _guarded(inner, arity, True)
 
     def lower(self, builder: Builder, args: Sequence[Node], name: str) -> Node:
         result = builder.map("user", *args, detail=self.value)

@@ -18,7 +18,9 @@ CUDA = 2  # DLPack's number for that kind of device
 @public
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor with the elements of another library's array, by default on the same device."""
-    if not isinstance(x, Tensor):
+    if hasattr(x, "copy_to_host"):  # Numba's device arrays do not speak DLPack
+        x, device = x.copy_to_host(), device or "cuda"
+    elif not isinstance(x, Tensor):
         if not hasattr(x, "__dlpack__"):
             raise TypeError(f"a {type(x).__name__} does not speak DLPack: pass the array itself")
         on_gpu = x.__dlpack_device__()[0] == CUDA

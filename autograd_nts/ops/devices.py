@@ -5,9 +5,6 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-import numpy as np
-
-from ..backends import backend
 from ..core.devices import pin
 from ..core.errors import located
 from ..core.hooks import hooks
@@ -66,24 +63,27 @@ def to_device(x: ArrayLike, device: object) -> Tensor:
 
 
 def cuda_array_interface(x: Tensor) -> dict[str, Any]:
-    """Lends the memory to CuPy, Numba and their like, for reading."""
+    """Lends a copy on the device to CuPy, Numba and their like."""
     if x.device != "cuda":
         raise AttributeError(f"a tensor on {x.device} has no __cuda_array_interface__")
+    from ..backends import cuda
+
     value = as_value(x)
     if value.mask & Level.live or type(value.data) is Symbol or x.spec.storage != x.shape:
         value = as_value(x._detached("__cuda_array_interface__"))
-    if isinstance(data := value.data, np.ndarray):
-        data = backend("cuda").upload(data)
-    # The borrower holds only the tensor, whose value may change: the memory must last as long.
-    if (key := (id(x), id(data))) not in _lent:
-        _lent[key] = data
+    # A borrower holds only the tensor, and never says when it is done. So each tensor has one
+    # block to lend, which lasts as long as it does.
+    if (key := (id(x), x.size * x.dtype.itemsize)) not in _lent:
+        _lent[key] = cuda.allocator(x.shape, x.dtype)()
         weakref.finalize(x, _lent.pop, key)
+    if x.size:
+        cuda.transfer(value.data, _lent[key])
     return {
         "version": 3,
         "shape": x.shape,
         "typestr": x.dtype.str,
         "strides": None,
-        "data": (data.address if x.size else 0, True),
+        "data": (_lent[key].address if x.size else 0, True),
         "stream": 1,  # the default one
     }
 

@@ -2,6 +2,6 @@
 
 from .executable import prepare
 from .machines import machine as connect
-from .memory import allocator, download, upload
+from .memory import allocator, download, transfer, upload
 
-__all__ = ["allocator", "connect", "download", "prepare", "upload"]
+__all__ = ["allocator", "connect", "download", "prepare", "transfer", "upload"]

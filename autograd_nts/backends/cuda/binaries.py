@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...runtime.code_cache import cached
 from ...runtime.interrupts import uninterrupted
-from .launches import Kernel
+from .launches import Kernel, NeedsHost
 
 
 @cache
@@ -24,8 +24,13 @@ def _toolchain() -> str:
 def _compile(kernel: Kernel, architecture: int) -> bytes:
     from .compiler import assemble, entry_of, to_ptx
 
-    ptx = to_ptx(kernel, architecture)
-    return entry_of(ptx).encode() + b"\0" + assemble(ptx, architecture)[0]
+    try:
+        ptx = to_ptx(kernel, architecture)
+        return entry_of(ptx).encode() + b"\0" + assemble(ptx, architecture)[0]
+    except Exception as error:  # numba-cuda lacks much that numba has, and says so in many ways
+        if kernel.functions:
+            raise NeedsHost from error
+        raise
 
 
 def binary(kernel: Kernel, architecture: int) -> tuple[str, bytes]:

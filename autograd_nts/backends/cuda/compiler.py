@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
@@ -18,6 +21,7 @@ from .launches import Kernel
 # numba-cuda replaces these modules on import, so a type checker would read the wrong ones.
 cuda, libdevice, types = (import_module(f"numba.cuda{x}") for x in ("", ".libdevice", ".types"))
 intrinsic = import_module("numba.cuda.extending").intrinsic
+compile_cuda = import_module("numba.cuda.compiler").compile_cuda
 
 _GLOBAL_MEMORY = 1
 _inlined = cuda.jit(device=True, inline="always")  # compiling one alone would ask for a GPU
@@ -108,14 +112,38 @@ _NAMES = {
 }
 
 
+def _users(capability: tuple[int, int], function: Any) -> Any:
+    """A user's function, of a tuple of floats. A GPU has no `try`, so the status is read here."""
+    plain, tells_failure = getattr(function, "guards", (function, False))
+
+    @intrinsic
+    def call(_: Any, floats: Any) -> _Typed:
+        kind = floats.dtype
+        compiled = compile_cuda(plain, kind, tuple(floats), cc=capability)
+
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            values = [builder.extract_value(args[0], i) for i in range(len(floats))]
+            status, result = context.call_internal_no_propagate(
+                builder, compiled.fndesc, compiled.signature, values
+            )
+            return builder.uitofp(status.is_error, result.type) if tells_failure else result
+
+        return kind(floats), emit
+
+    return call
+
+
 def to_ptx(kernel: Kernel, architecture: int) -> str:
     """The kernel as PTX for `sm_<architecture>` and later."""
-    function = kernel.define(_NAMES, _inlined)
-    table = types.CPointer(types.int64)
-    ptx, _ = cuda.compile_ptx(
-        function, (table, table), cc=divmod(architecture, 10), launch_bounds=kernel.threads
-    )
-    return ptx
+    capability, table = divmod(architecture, 10), types.CPointer(types.int64)
+    function = kernel.define(_NAMES, partial(_users, capability))
+    # numba-cuda compiles a user's `njit` helpers for whichever GPU it finds.
+    gpu = SimpleNamespace(compute_capability=capability)
+    with patch("numba.cuda.dispatcher.get_current_device", lambda: gpu):
+        return cuda.compile_ptx(
+            function, (table, table), cc=capability, launch_bounds=kernel.threads
+        )[0]
 
 
 def entry_of(ptx: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
+from ...ir.steps import aligned
 from .binaries import binary
 from .launches import Call, Geometry, Kernel
 
 THREADS = 256
 BLOCKS_PER_PROCESSOR = 8
+STAGE = 2**22  # bytes
 _DEFAULT_STREAM = 0
 _TWO_POINTERS = (ctypes.c_void_p, ctypes.c_void_p)
 
@@ -28,6 +31,32 @@ def _checked(result: tuple[Any, ...]) -> Any:
     if status != driver.CUresult.CUDA_SUCCESS:
         raise RuntimeError(f"the CUDA driver reports {status.name}")
     return result[-1]
+
+
+class _Stages:
+    """Two buffers of pinned memory, filled in turn, through which all copies to the GPU go.
+
+    The GPU reads pinned memory only when it gets to the copy, and a user's array may be pinned and
+    refilled by then. From pageable memory, the driver may wait for the whole queue.
+    """
+
+    def __init__(self) -> None:
+        self.buffers = [int(_checked(driver.cuMemAllocHost(STAGE))) for _ in range(2)]
+        untimed = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
+        self.emptied = [_checked(driver.cuEventCreate(untimed)) for _ in range(2)]
+        self.turn = self.used = 0
+        self.lock = threading.RLock()
+
+    def send(self, target: int, source: int, size: int) -> None:
+        with self.lock:
+            if self.used + size > STAGE:
+                _checked(driver.cuEventRecord(self.emptied[self.turn], _DEFAULT_STREAM))
+                _checked(driver.cuEventSynchronize(self.emptied[1 - self.turn]))
+                self.turn, self.used = 1 - self.turn, 0
+            place = self.buffers[self.turn] + self.used
+            self.used += aligned(size)
+            ctypes.memmove(place, source, size)
+            _checked(driver.cuMemcpyHtoDAsync(target, place, size, _DEFAULT_STREAM))
 
 
 class Gpu:
@@ -54,6 +83,8 @@ class Gpu:
         self.architecture = 10 * major + minor
         self.geometry = Geometry(THREADS, BLOCKS_PER_PROCESSOR * processors)
         self._functions: dict[Kernel, Any] = {}
+        self._enter()
+        self._stages = _Stages()
 
     def _enter(self) -> None:
         """The current context belongs to the thread, and other libraries may change it."""
@@ -68,10 +99,10 @@ class Gpu:
         _checked(driver.cuMemFree(address))
 
     def write(self, address: int, array: np.ndarray) -> None:
-        # From pageable memory, the driver takes its own copy before it returns.
         self._enter()
         source = array.ctypes.data
-        _checked(driver.cuMemcpyHtoDAsync(address, source, array.nbytes, _DEFAULT_STREAM))
+        for at in range(0, array.nbytes, STAGE):
+            self._stages.send(address + at, source + at, min(STAGE, array.nbytes - at))
 
     def read(self, address: int, array: np.ndarray) -> None:
         self._enter()

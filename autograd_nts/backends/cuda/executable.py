@@ -29,17 +29,30 @@ from ...ir.steps import (
 )
 from .. import backend
 from . import contract, loops, routines
-from .launches import ARENA, ARGUMENTS, CONSTANTS, FAILED, WITNESS, Call, Launch, Workspace
+from .launches import (
+    ARENA,
+    ARGUMENTS,
+    CONSTANTS,
+    FAILED,
+    WITNESS,
+    Call,
+    Launch,
+    NeedsHost,
+    Workspace,
+)
 from .machines import Machine, lock, machine
-from .memory import Array, pool_of, upload
+from .memory import Array, pool_of, transfer, upload
 
 BYTE = np.dtype(np.uint8)
 SMALL = 64  # bytes; a host array up to this size travels in the same copy as the frame
+FEW_CONSTANTS = 2**14  # bytes; and so do up to this many tables and constants
 Operand = Array | np.ndarray
 
 
 def _launches(step: Step, number: int, workspace: Workspace) -> list[Launch]:
     workspace.next_step()
+    if isinstance(step, Lapack) or (isinstance(step, Loop) and step.calls_scipy):
+        raise NeedsHost
     if isinstance(step, Loop):
         return loops.launches(step, workspace)
     if isinstance(step, Contract):
@@ -50,10 +63,8 @@ def _launches(step: Step, number: int, workspace: Workspace) -> list[Launch]:
     return routines.check(step, number, workspace)
 
 
-def _hosted(step: Step) -> Step:
-    """If the step calls SciPy, one that has the CPU's back end run it on copies of its buffers."""
-    if not (isinstance(step, Lapack) or (isinstance(step, Loop) and step.calls_scipy)):
-        return step
+def _hosted(step: Loop | Lapack) -> Host:
+    """A step that has the CPU's back end run this one on copies of its buffers."""
     copies: dict[Buffer, Buffer] = {}
 
     def copied(access: Access) -> Access:
@@ -75,7 +86,10 @@ def _hosted(step: Step) -> Step:
 
 @cache
 def _warn_once() -> None:
-    message = "some operators, such as LAPACK's, run on the CPU: their CUDA operands are copied"
+    message = (
+        "some operators run on the CPU, and their CUDA operands are copied: LAPACK's, SciPy's, "
+        "callbacks, and extern functions that numba-cuda cannot compile"
+    )
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
@@ -83,15 +97,19 @@ class _Queued:
     """A run of kernels. From its second time on it is a CUDA graph."""
 
     def __init__(self, device: Machine, calls: list[Call], checks: bool) -> None:
+        """The calls' tables count from the start of the constants, and they have no frame yet."""
         self.device, self.calls, self.checks = device, calls, checks
-        self.runs = 0
-        self.queue: Callable[[], object] = partial(device.launch, calls)
+        self.frame = 0
+        self.graph: Callable[[], object] | None = None
 
-    def __call__(self) -> None:
-        self.runs += 1
-        if self.runs == 2 and len(self.calls) > 1:
-            self.queue = self.device.record(self.calls)
-        self.queue()
+    def __call__(self, frame: int, constants: int) -> None:
+        if frame == self.frame and self.graph:
+            self.graph()
+            return
+        calls = [Call(x.function, x.blocks, constants + x.table, frame) for x in self.calls]
+        repeats = frame == self.frame and len(calls) > 1
+        self.frame, self.graph = frame, self.device.record(calls) if repeats else None
+        (self.graph or partial(self.device.launch, calls))()
 
 
 class Executable:
@@ -99,68 +117,71 @@ class Executable:
 
     def __init__(self, schedule: Schedule) -> None:
         self.device = device = machine()
-        self.steps, self.arguments = [*map(_hosted, schedule.steps)], schedule.arguments
+        self.steps, self.arguments = list(schedule.steps), schedule.arguments
         self.workspace = workspace = Workspace(schedule.arena, device.geometry)
+        planned: dict[Step, list[Call]] = {}
+        for n, step in enumerate(schedule.steps):
+            if not isinstance(step, (Host, Jump)):
+                try:
+                    planned[step] = [*map(self._call, _launches(step, n + 1, workspace))]
+                except NeedsHost:
+                    assert isinstance(step, (Loop, Lapack))
+                    self.steps[n] = _hosted(step)
+            workspace.pointers(
+                *self.steps[n].reads
+            )  # all constants are uploaded, a host step's too
         self.written = {x.buffer.argument for step in self.steps for x in step.writes}
         self.used = self.written | {x.buffer.argument for step in self.steps for x in step.reads}
         self.header = aligned(8 * (ARGUMENTS + self.arguments))
-        self.frame = Array(device, self.header + SMALL * self.arguments, BYTE)
-        numbered = list(enumerate(self.steps, 1))
-        planned = {
-            step: [
-                (x, workspace.keep(np.array(x.table, np.int64)))
-                for x in _launches(step, n, workspace)
-            ]
-            for n, step in numbered
-            if not isinstance(step, (Host, Jump))
-        }
-        for step in self.steps:
-            if isinstance(step, Host):
-                workspace.pointers(*step.reads)  # so that its constants are uploaded too
-        self.constants = upload(np.frombuffer(bytes(workspace.constants), BYTE))
+        self.carried, self.resident = bytes(workspace.constants), None
+        if len(self.carried) > FEW_CONSTANTS:
+            self.carried, self.resident = b"", upload(np.frombuffer(self.carried, BYTE))
+        size = self.header + FEW_CONSTANTS + SMALL * self.arguments
+        self.frame_size = 1 << size.bit_length()
         self.parts: list[_Queued | Step] = []
         for queued, group in groupby(self.steps, planned.__contains__):
             steps = list(group)
-            if not queued:
-                self.parts += steps
-                continue
-            calls = [
-                Call(
-                    device.load(x.kernel), x.blocks, self.constants.address + at, self.frame.address
-                )
-                for step in steps
-                for x, at in planned[step]
-            ]
-            self.parts.append(_Queued(device, calls, any(isinstance(x, Check) for x in steps)))
+            calls = [call for step in steps for call in planned.get(step, ())]
+            checks = any(isinstance(x, Check) for x in steps)
+            self.parts += [_Queued(device, calls, checks)] if queued else steps
         self.jumps = partners(self.parts)
+
+    def _call(self, launch: Launch) -> Call:
+        table = self.workspace.keep(np.array(launch.table, np.int64))
+        return Call(self.device.load(launch.kernel), launch.blocks, table, 0)
 
     def __call__(self, *arrays: Operand) -> None:
         if len(arrays) != self.arguments:
             raise TypeError("a compiled program was given the wrong number of arrays")
         with lock:
+            # A host step may run a program of its own, which must get other memory.
             pool = pool_of(self.device)
-            arena, pool.arena = pool.arena, None  # a host step may run a program of its own
-            if arena is None or arena.size < self.workspace.arena:
-                arena = None
-                arena = Array(self.device, self.workspace.arena, BYTE)
+            frames = pool.frames[self.frame_size]
+            frame = frames.pop() if frames else Array(self.device, self.frame_size, BYTE)
+            arena, pool.arena = pool.arena, None
             try:
-                self._run(arena, arrays)
+                if arena is None or arena.size < self.workspace.arena:
+                    arena = None
+                    arena = Array(self.device, self.workspace.arena, BYTE)
+                self._run(frame.address, arena, arrays)
             finally:
                 pool.arena = arena
+                frames.append(frame)
 
-    def _run(self, arena: Array, arrays: Sequence[Operand]) -> None:
+    def _run(self, start: int, arena: Array, arrays: Sequence[Operand]) -> None:
         frame = [0] * ARGUMENTS
-        frame[ARENA], frame[CONSTANTS] = arena.address, self.constants.address
+        frame[ARENA] = arena.address
+        frame[CONSTANTS] = self.resident.address if self.resident else start + self.header
         # State is passed twice, to be read and to be written, and must be one array here too.
         guests: dict[int, int] = {}
-        small, large, returning = bytearray(), [], []
+        small, large, returning = bytearray(self.carried), [], []
         for i, array in enumerate(arrays):
             if isinstance(array, Array):
                 frame.append(array.address)
                 continue
             if id(array) not in guests and i in self.used:
                 if array.nbytes <= SMALL:
-                    guests[id(array)] = self.frame.address + self.header + len(small)
+                    guests[id(array)] = start + self.header + len(small)
                     small += array.tobytes().ljust(SMALL, b"\0")
                 else:
                     large.append(upload(array))
@@ -169,7 +190,7 @@ class Executable:
             if i in self.written:
                 returning.append(array)
         header = np.array(frame, np.int64).tobytes().ljust(self.header, b"\0")
-        self.device.write(self.frame.address, np.frombuffer(header + small, BYTE))
+        self.device.write(start, np.frombuffer(header + small, BYTE))
         number = 0
         while number < len(self.parts):
             part = self.parts[number]
@@ -181,15 +202,15 @@ class Executable:
             if isinstance(part, Host):
                 self._on_host(part, frame)
             elif isinstance(part, _Queued):
-                part()
+                part(start, frame[CONSTANTS])
                 if part.checks:
-                    self._raise_if_failed()
+                    self._raise_if_failed(start)
         for array in returning:
             self.device.read(guests[id(array)], array)
 
-    def _raise_if_failed(self) -> None:
+    def _raise_if_failed(self, frame: int) -> None:
         status = np.empty(WITNESS + 1, np.int64)
-        self.device.read(self.frame.address, status)
+        self.device.read(frame, status)
         if status[FAILED]:
             step = self.steps[status[FAILED] - 1]
             assert isinstance(step, Check)
@@ -226,18 +247,6 @@ def _is_transfer(schedule: Schedule) -> bool:
     return found == [(i, prod(step.shape), 0, dense_strides(step.shape)) for i in range(2)]
 
 
-def _transfer(source: Operand, target: Operand) -> None:
-    if isinstance(target, np.ndarray):
-        if isinstance(source, np.ndarray):
-            target[...] = source.reshape(target.shape)
-        else:
-            source.machine.read(source.address, target)
-    elif isinstance(source, np.ndarray):
-        target.machine.write(target.address, np.ascontiguousarray(source))
-    else:
-        target.machine.copy(target.address, source.address, source.nbytes)
-
-
 def prepare(schedule: Schedule) -> Callable[..., object]:
     """A function that runs the steps on the call's arrays, or raises `Failed`."""
-    return _transfer if _is_transfer(schedule) else Executable(schedule)
+    return transfer if _is_transfer(schedule) else Executable(schedule)

@@ -3,7 +3,8 @@
 The table has the launch's sizes and strides, and never changes. The frame has what differs from
 run to run: whether a check has failed, and the addresses of the arena and of the call's arrays. A
 pointer in a table is a place in the frame and an offset in bytes. So a recorded CUDA graph serves
-any arrays, once the frame has been written.
+any arrays, once the frame has been written. Programs share frames, and a small program's tables and
+constants travel in its frame: it keeps no memory on the device.
 """
 
 from __future__ import annotations
@@ -22,6 +23,10 @@ _TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _NUMPY = {name: getattr(np, name) for name in (*_TYPES, "float32", "float64", "inf", "nan")}
 
 
+class NeedsHost(Exception):
+    """A step calls something that does not exist on the device."""
+
+
 class Geometry(NamedTuple):
     """The threads of a block, a power of 4, and how many blocks fill the machine."""
 
@@ -34,7 +39,7 @@ class Geometry(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """Python source that defines `kernel`. It calls the user's `functions` as `user0` and so on."""
+    """Source that defines `kernel`. `user0` and so on call the user's `functions` on a tuple."""
 
     source: str
     threads: int
@@ -42,8 +47,7 @@ class Kernel(NamedTuple):
 
     def define(self, names: Mapping[str, Any], prepare: Callable[..., Any]) -> Callable[..., None]:
         """The function, with these global names and the user's functions put through `prepare`."""
-        plain = (getattr(function, "py_func", function) for function in self.functions)
-        scope = {f"user{i}": prepare(function) for i, function in enumerate(plain)}
+        scope = {f"user{i}": prepare(function) for i, function in enumerate(self.functions)}
         scope |= {"__name__": __name__, **_NUMPY, **names}
         exec(compile(self.source, "<CUDA kernel>", "exec"), scope)
         return scope["kernel"]

@@ -34,7 +34,7 @@ class Machine(Hashable, Protocol):
         """Copy within the device."""
 
     def load(self, kernel: Kernel) -> Any:
-        """The compiled kernel, for a `Call`."""
+        """The compiled kernel, for a `Call`, or `NeedsHost`."""
 
     def launch(self, calls: Sequence[Call]) -> None:
         """Queue the calls."""

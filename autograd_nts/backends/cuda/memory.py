@@ -29,6 +29,7 @@ class Pool:
         self.spare: defaultdict[int, list[Lease]] = defaultdict(list)
         self.leases: dict[int, Lease] = {}  # by address
         self.arena: Array | None = None  # shared by all programs, and as large as any has needed
+        self.frames: defaultdict[int, list[Array]] = defaultdict(list)  # those not in use, by size
 
     def take(self, size: int) -> int:
         with suppress(IndexError):
@@ -99,3 +100,16 @@ def download(array: Array | np.ndarray) -> np.ndarray:
     if array.size:
         array.machine.read(array.address, result)
     return result
+
+
+def transfer(source: Array | np.ndarray, target: Array | np.ndarray) -> None:
+    """Copy the elements, wherever the two lie."""
+    if isinstance(target, np.ndarray):
+        if isinstance(source, np.ndarray):
+            target[...] = source.reshape(target.shape)
+        else:
+            source.machine.read(source.address, target)
+    elif isinstance(source, np.ndarray):
+        target.machine.write(target.address, np.ascontiguousarray(source))
+    else:
+        target.machine.copy(target.address, source.address, source.nbytes)

@@ -176,7 +176,7 @@ def expression(line: Scalar, body: Sequence[Scalar], writer: Writer) -> str:
         return _cast(args[0], body[line.args[0]].dtype, line.dtype)
     if line.name == "user":
         writer.functions.append(line.detail)
-        value = f"{dtype}(user{len(writer.functions) - 1}({', '.join(args)}))"
+        value = f"{dtype}(user{len(writer.functions) - 1}(({', '.join(args)},)))"
     elif line.name in _CIRCULAR and dtype == SINGLE:
         writer.helpers[_SINE] = None
         value = _CIRCULAR[line.name].format(*args)

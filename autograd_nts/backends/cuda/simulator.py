@@ -98,7 +98,8 @@ def _compiled(function: Callable[..., float]) -> Callable[..., float]:
     import numba
 
     types = (numba.float64,) * function.__code__.co_argcount
-    return numba.njit(types, error_model="numpy")(function)
+    compiled = numba.njit(types, error_model="numpy")(function)
+    return lambda floats: compiled(*floats)
 
 
 class Simulator:

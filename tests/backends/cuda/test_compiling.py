@@ -1,5 +1,6 @@
 """What the simulator cannot see: types, registers and the driver's calls. No GPU is needed."""
 
+import ctypes
 import math
 import re
 from collections import Counter
@@ -10,7 +11,8 @@ import pytest
 
 import autograd_nts as nts
 from autograd_nts.backends import rows
-from autograd_nts.backends.cuda import contract, routines
+from autograd_nts.backends.cuda import contract, executable, routines
+from autograd_nts.backends.cuda.binaries import binary
 from autograd_nts.backends.cuda.launches import Call, Geometry
 from autograd_nts.backends.cuda.simulator import Simulator
 from benchmarks.engines import Nts
@@ -18,8 +20,9 @@ from benchmarks.workloads import WORKLOADS, build
 
 from ...ops.test_records import gradient_of, on_tensors
 from ...records import all_records
-from .helpers import DTYPES, EVERYTHING, extremes, gpu, named, using
-from .test_kernels import BY_KIND, MATHS, applying
+from .helpers import DTYPES, EVERYTHING, extremes, gpu, host, named, using
+from .test_kernels import BY_KIND, MATHS, applying, scaled_root
+from .test_running import looping
 
 pytest.importorskip("numba_cuda", reason="the cuda extra is not installed")
 compiler = pytest.importorskip("autograd_nts.backends.cuda.compiler")
@@ -27,7 +30,7 @@ if compiler.cuda.compile_ptx is None:
     pytest.skip("NUMBA_ENABLE_CUDASIM switches the compiler off", allow_module_level=True)
 
 THREADS = 256
-CHOSEN = DTYPES if EVERYTHING else [np.dtype(x) for x in ("i1", "f4")]
+CHOSEN = DTYPES if EVERYTHING else [np.dtype(x) for x in ("i1", "f2", "f4")]
 _passed = set()
 
 
@@ -104,6 +107,30 @@ def test_float64_maths_and_a_users_function(compile_kernels):
     assert any(kernel.functions for kernel in compile_kernels())
 
 
+def test_a_users_function_with_a_helper_that_may_raise(compile_kernels):
+    root = nts.extern.register("cuda_root")(lambda x: scaled_root(x, scale=3.0))
+    nts.jit(root).graph(gpu(np.ones(3, "f2")))
+    assert sum(len(kernel.functions) for kernel in compile_kernels()) >= 2
+
+
+def test_a_users_function_that_the_gpu_cannot_have_runs_on_the_host():
+    class Compiling(Simulator):
+        def load(self, kernel):
+            if kernel.functions:
+                binary(kernel, 80)
+            return super().load(kernel)
+
+    allocating = nts.extern.register("cuda_tripled")(lambda x: np.full(3, x).sum())
+    executable._warn_once.cache_clear()
+    with using(Compiling()), pytest.warns(RuntimeWarning, match="on the CPU"):
+        assert host(allocating(gpu([1.0, 2.0]))).tolist() == [3, 6]
+
+
+def test_loops_and_branches(compile_kernels):
+    nts.jit(nts.grad(looping) if EVERYTHING else looping).graph(gpu([1.0, 2.0], dtype="f4"))
+    compile_kernels()
+
+
 @pytest.mark.parametrize("dtype", CHOSEN, ids=str)
 def test_the_routines(dtype):
     add = routines._add_atomically if dtype.itemsize >= 4 else routines._add_in_order
@@ -135,8 +162,6 @@ def test_the_records(record, machine):
 
 
 def test_a_damaged_cubin_is_compiled_again(tmp_path, monkeypatch):
-    from autograd_nts.backends.cuda.binaries import binary
-
     monkeypatch.setenv("NTS_CACHE_DIR", str(tmp_path))
     kernel = routines._kernel(routines._check, THREADS, 8)
     first = binary(kernel, 90)
@@ -158,13 +183,15 @@ def test_the_bindings_accept_every_call_to_the_driver(monkeypatch, machine):
     from autograd_nts.backends.cuda import driver as layer
 
     real, seen = layer.driver, Counter()
-    attributes = iter([9, 0, 132])
+    attributes, stage = iter([9, 0, 132]), np.empty(layer.STAGE, np.uint8)
     answers = {
         "cuDriverGetVersion": lambda: 13000,
         "cuDeviceGet": real.CUdevice,
         "cuDevicePrimaryCtxRetain": real.CUcontext,
         "cuDeviceGetAttribute": lambda: next(attributes),
         "cuMemAlloc": lambda: real.CUdeviceptr(4096),
+        "cuMemAllocHost": lambda: stage.ctypes.data,
+        "cuEventCreate": real.CUevent,
         "cuModuleLoadData": real.CUmodule,
         "cuModuleGetFunction": real.CUfunction,
         "cuStreamCreate": real.CUstream,
@@ -184,7 +211,7 @@ def test_the_bindings_accept_every_call_to_the_driver(monkeypatch, machine):
     monkeypatch.setattr(layer, "driver", SimpleNamespace(**{x: stand_in(x) for x in dir(real)}))
     device = layer.Gpu()
     address = device.allocate(64)
-    device.write(address, np.zeros(2))
+    device.write(address, np.zeros(layer.STAGE + 1, np.uint8))
     device.read(address, np.zeros(2))
     device.copy(address, address, 8)
     calls = [Call(device.load(routines._kernel(routines._check, THREADS, 8)), 1, address, address)]
@@ -198,3 +225,55 @@ def test_the_bindings_accept_every_call_to_the_driver(monkeypatch, machine):
         layer._checked((real.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None))
     with pytest.raises(RuntimeError, match="CUDA_ERROR_NO_DEVICE"):
         layer._checked((real.CUresult.CUDA_ERROR_NO_DEVICE,))
+
+
+class LateDriver:
+    """Copies as late as the driver's documentation allows for pinned memory. Addresses are real."""
+
+    def __init__(self, real):
+        self.real, self.queue, self.done, self.events, self.kept = real, [], 0, {}, []
+
+    def __getattr__(self, name):
+        def call(*args):
+            answer = vars(LateDriver).get(f"on_{name}", lambda *_: 13000)(self, *args)
+            return self.real.CUresult.CUDA_SUCCESS, answer
+
+        return call if name.startswith("cu") else getattr(self.real, name)
+
+    def on_cuMemAllocHost(self, size):
+        self.kept.append(np.zeros(size, np.uint8))
+        return self.kept[-1].ctypes.data
+
+    def on_cuMemcpyHtoDAsync(self, target, source, size, stream):
+        self.queue.append((target, source, size))
+
+    def on_cuEventCreate(self, flags):
+        return object()
+
+    def on_cuEventRecord(self, event, stream):
+        self.events[event] = len(self.queue)
+
+    def on_cuEventSynchronize(self, event):
+        while self.done < self.events.get(event, 0):
+            ctypes.memmove(*self.queue[self.done])
+            self.done += 1
+
+    def on_cuStreamSynchronize(self, stream):
+        self.on_cuEventRecord(None, stream)
+        self.on_cuEventSynchronize(None)
+
+
+def test_a_batch_may_be_refilled_while_its_copy_is_still_queued(monkeypatch):
+    from autograd_nts.backends.cuda import driver as layer
+
+    monkeypatch.setattr(layer, "driver", late := LateDriver(layer.driver))
+    monkeypatch.setattr(layer, "STAGE", 256)
+    device, batch = layer.Gpu(), np.empty(99)
+    targets = [np.zeros(size) for size in (1, 8, 3, 32, 99, 5, 5, 40, 1, 1, 1, 1, 1)]
+    for n, target in enumerate(targets):
+        batch[:] = n + np.arange(99)
+        device.write(target.ctypes.data, batch[: len(target)])
+        assert n > 2 or not late.done  # small copies wait for nothing
+    device.wait()
+    for n, target in enumerate(targets):
+        assert target.tolist() == [*range(n, n + len(target))]

@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -85,6 +86,20 @@ def test_a_users_scalar_function_fuses_and_does_not_raise():
 
     x = np.array([0.0, 0.5, 4.0, -1.0])
     assert_allclose(host(nts.jit(lambda x: log_ratio(x) + 1)(gpu(x))), np.log(2 / x) + 1)
+
+
+@numba.njit
+def scaled_root(x, scale=2.0):
+    if x < 0:
+        raise ValueError("negative")
+    return scale * math.sqrt(x)
+
+
+def test_a_users_function_may_call_a_helper_that_raises():
+    f = nts.extern.register("cuda_root")(lambda x: scaled_root(x) + 1)
+    assert_array_equal(host(f(gpu([4.0, 9.0]))), [5, 7])
+    with pytest.raises(ValueError, match=r"cuda_root raised .* -3"):
+        f(gpu([4.0, -3.0]))
 
 
 @given(

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,8 +15,9 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_nts as nts
-from autograd_nts.backends.cuda import executable
+from autograd_nts.backends.cuda import executable, machines
 from autograd_nts.backends.cuda.launches import Call, Kernel
+from autograd_nts.backends.cuda.memory import SMALLEST_BLOCK, pool_of
 from autograd_nts.backends.cuda.simulator import Simulator
 
 from .helpers import gpu, host, using
@@ -127,6 +129,43 @@ def test_eager_operators_reuse_memory(counted):
     assert not allocations
 
 
+def test_no_memory_is_kept_for_the_values_that_a_scalar_has_had(counted):
+    x = gpu(np.arange(40.0))
+
+    def use(n):
+        assert_allclose(host(nts.nn.functional.leaky_relu(-x[n : n + 2], n / 8))[0], -n * n / 8)
+
+    for n in range(1, 4):
+        use(n)
+    allocations = counted("allocate")
+    with_spare_blocks_taken = [gpu([0.0]) for _ in pool_of(machines.chosen).spare[SMALLEST_BLOCK]]
+    for n in range(4, 30):
+        use(n)
+    assert len(allocations) < 5, with_spare_blocks_taken
+
+
+def test_a_callback_may_run_the_program_that_called_it():
+    def inner(x):
+        return host(f(gpu(x - 1), np.array([5.0]))) if x[0] > 0 else x
+
+    @nts.jit
+    def f(x, y):
+        return 2 * nts.pure_callback(inner, np.zeros(1), x) + y
+
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(3):
+            assert host(f(gpu([2.0]), np.array([1.0]))) == 2 * (2 * 5 + 5) + 1
+
+
+def test_many_constants_stay_on_the_device(counted, monkeypatch):
+    monkeypatch.setattr(executable, "FEW_CONSTANTS", 0)
+    f, x = nts.jit(lambda x: x * 3 - x.sum()), gpu([1.0, 2.0])
+    f(x)
+    writes = counted("write")
+    assert_array_equal([host(f(x)), host(f(x))], [[0, 3]] * 2)
+    assert [array.nbytes for _, array in writes] == [64] * 2  # only the addresses
+
+
 def test_a_step_is_one_graph_whatever_its_arrays(counted):
     step = nts.jit(lambda x, scale: x * scale - x.sum())
     graphs, inputs = counted("record"), [gpu(np.arange(3.0) + n) for n in range(5)]
@@ -225,12 +264,67 @@ def test_the_array_interface_lends_memory_that_lasts(machine):
         _ = gpu([1.0], requires_grad=True).__cuda_array_interface__
 
 
-def test_loops_and_branches_run_on_the_device(run):
-    def f(x):
-        grown = nts.while_loop(lambda c: c.sum() < 9, lambda c: 2 * c, x)
-        return nts.scan(
-            lambda c, y: (nts.cond(y > 5, lambda: c * y, lambda: c + y), c), 1.0, grown
-        )[0]
+def test_lending_after_each_change_keeps_one_block(machine):
+    x, seen, addresses = gpu([0.0]), np.empty(1), set()
+    for n in range(1, 5):
+        x += 1
+        addresses.add(address := x.__cuda_array_interface__["data"][0])
+        machine.read(address, seen)
+        assert seen == n
+    assert len(addresses) == 1
 
-    value, slopes = run(nts.value_and_grad(f))(nts.tensor([1.0, 2], device="cuda"))
+
+def test_from_dlpack_takes_numbas_arrays_though_they_do_not_speak_it():
+    pytest.importorskip("numba_cuda", reason="the cuda extra is not installed")
+    from numba.cuda.cudadrv.devicearray import DeviceNDArray
+
+    class Filled(DeviceNDArray):
+        def __init__(self):
+            """The real one needs a GPU."""
+
+        def copy_to_host(self):
+            return np.array([1.0, 2.0])
+
+    assert_array_equal(host(nts.from_dlpack(Filled())), [1, 2])
+
+
+def test_float16_trains_as_on_the_cpu():
+    def losses(device):
+        nts.seed(0)
+        nn, tokens = nts.nn, np.array([[0, 1, 1], [2, 2, 0]])
+        layers = nn.Embedding(3, 4), nn.LayerNorm(4), nn.Flatten(), nn.GELU(), nn.Linear(12, 2)
+        model = nn.Sequential(*layers).half().to(device)
+        optimizer = nts.optim.Adam(model.parameters(), 0.05)
+
+        @nts.jit
+        def step():
+            optimizer.zero_grad()
+            loss = nts.cross_entropy(model(tokens), tokens[:, 1] - 1)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return np.array([step().numpy() for _ in range(3)])
+
+    assert_allclose(losses("cuda"), losses("cpu"), 4e-3, strict=True)
+
+
+def test_float16_sums_of_many_small_terms_do_not_stall(run):
+    x, zeros = gpu(np.ones(1, "f2")), np.zeros(2400, int)
+    assert host(run(nts.grad(lambda x: (x[zeros] * 0.125).sum()))(x)) == 300
+    ones = gpu(np.ones(2400, "f2"))
+    totals = run(lambda x: (x.sum(), x.cumsum()[-1], x @ x, x.mean() * 2400))(ones)
+    assert_array_equal([*map(host, totals)], np.full(4, 2400, "f2"), strict=True)
+
+
+def looping(x):
+    grown = nts.while_loop(lambda c: c.sum() < 9, lambda c: 2 * c, x)
+    start = x.dtype.type(1)
+    return nts.scan(lambda c, y: (nts.cond(y > 5, lambda: c * y, lambda: c + y), c), start, grown)[
+        0
+    ]
+
+
+def test_loops_and_branches_run_on_the_device(run):
+    value, slopes = run(nts.value_and_grad(looping))(nts.tensor([1.0, 2], device="cuda"))
     assert (value.item(), slopes.tolist(), slopes.device) == (40, [32, 20], "cuda")
