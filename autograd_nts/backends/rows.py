@@ -69,6 +69,15 @@ def merge(
                 place += 1
 
 
+def take(
+    top: int, bottom: int, segment: int, size: int, length: int, source: Any, order: Any, out: Any
+) -> None:
+    """Puts each row in an order."""
+    for row in range(top, bottom):
+        for i in range(segment * size, min((segment + 1) * size, length)):
+            out[row * length + i] = source[row * length + order[row * length + i]]
+
+
 class Pass(NamedTuple):
     """A kernel for each segment of each row. `numbers` are its arguments from `size` on."""
 
@@ -82,10 +91,13 @@ class Pass(NamedTuple):
 def sorting(step: Routine, size: int, memory: Scratch) -> list[Pass]:
     """The passes go back and forth between the result and a spare array."""
     (rows, length), (keys,) = step.sizes, step.operands
-    count = max(1, (length - 1).bit_length())
+    count, segments = max(1, (length - 1).bit_length()), pieces(length, size)
+    if step.name == "sort":
+        order = memory.scratch(np.dtype(np.int64), rows * length)
+        last = Pass(take, rows, segments, (size, length), (keys, order, step.out))
+        return [*sorting(Routine("argsort", step.sizes, (keys,), order), size, memory), last]
     ends = [step.out, memory.scratch(np.dtype(np.int64), rows * length)]
     arrays = ((keys, ends[(count - n) % 2], ends[(count - n - 1) % 2]) for n in range(count))
-    segments = pieces(length, size)
     return [Pass(merge, rows, segments, (size, length, 1 << n), x) for n, x in enumerate(arrays)]
 
 

@@ -12,7 +12,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .steps import Shape, identity
+from .steps import Ranks, Shape, identity
 from .windows import Window
 
 BOOL, INDEX, SINGLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
@@ -359,15 +359,17 @@ class Builder:
         args = (base, self.cast(index, INDEX), values)
         return self._node("scatter", args, add, base.shape, base.dtype)
 
-    def along_rows(self, name: str, x: Node) -> Node:
-        """`cumsum`, `cumprod` or `argsort` along the last axis."""
+    def along_rows(self, name: str, x: Node, ranks: Ranks = ()) -> Node:
+        """`cumsum`, `cumprod`, `sort` or `argsort` along the last axis; see `Routine`."""
         if not x.shape:
             raise ValueError("the operand needs at least one axis")
+        if ranks and not 0 <= min(ranks) <= max(ranks) < x.shape[-1]:
+            raise ValueError(f"the places {ranks} are not among {x.shape[-1]}")
         dtype = INDEX if name == "argsort" else x.dtype
         if x.dtype.char in "?e":  # numba has no arithmetic in these
             wide = self.cast(x, INDEX if x.dtype == BOOL else SINGLE)
-            return self.cast(self.along_rows(name, wide), dtype)
-        return self._node("rows", (x,), name, x.shape, dtype)
+            return self.cast(self.along_rows(name, wide, ranks), dtype)
+        return self._node("rows", (x,), (name, ranks), x.shape, dtype)
 
     def check(self, x: Node, failed: Node, witness: Node, error: type, message: str) -> Node:
         """`x`, once the scalar `failed` has proved false. `{}` in `message` is the `witness`."""

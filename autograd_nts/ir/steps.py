@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Shape = tuple[int, ...]
+Ranks = Shape | range
 ALIGNMENT = 64  # bytes, of each buffer in the arena
 SCIPY = "scipy_special_"
 
@@ -168,12 +169,20 @@ class Routine(Step):
     cumsum       running sums, which keep their digits in float32 too
     cumprod      running products
     argsort      a stable ascending order, as int64, with NaN last
+    sort         the elements in that order
+    These two may do less if they have `ranks`. With a tuple, they need only partition the row at
+    those places. With a range, which ends where the row does, `argsort` need only fill that.
     """
 
     name: str
     sizes: Shape
     operands: tuple[Access, ...]
     out: Access
+    ranks: Ranks = field(default=(), kw_only=True)
+
+    @property
+    def sorts(self) -> bool:
+        return self.name in ("sort", "argsort")
 
     @property
     def reads(self) -> Sequence[Access]:

@@ -251,8 +251,8 @@ class _Scheduler:
     def routine(self, node: Node) -> None:
         first, *rest = node.args
         if node.kind == "rows":
-            sizes = (prod(node.shape[:-1]), node.shape[-1])
-            self.add(Routine(node.detail, sizes, (self.dense(first),), self.laid_out(node)))
+            sizes, (name, ranks) = (prod(node.shape[:-1]), node.shape[-1]), node.detail
+            self.add(Routine(name, sizes, (self.dense(first),), self.laid_out(node), ranks=ranks))
             return
         rows = (first.shape[0], rest[0].size, prod(first.shape[1:]))
         if node.kind == "gather":

@@ -59,7 +59,7 @@ def _size(item: Item, spread: bool = False) -> float:
         size = prod(item.shape)
     elif isinstance(item, Lapack):
         size = sum(x.buffer.size for x in accesses) ** 1.5 // 2 if item.name in ROUTINES else inf
-    elif isinstance(item, Routine) and item.name != "argsort":
+    elif isinstance(item, Routine) and not item.sorts:
         is_long = spread and item.sizes[1:2] == (1,) and item.sizes[-1] > MOST_CELLS
         size = 4 if is_long else 4 * prod(item.sizes[-2:])
     elif isinstance(item, Check):

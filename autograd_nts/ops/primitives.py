@@ -337,9 +337,29 @@ def cumsum_rows(builder: Builder, x: Node) -> Node:
     "argsort_rows",
     OpCode.SORT_ARGSORT,
     primitive=True,
-    batch=lambda x: argsort_rows(x),
+    batch=lambda x, **parts: argsort_rows(x, **parts),
     differentiable=False,
 )
-def argsort_rows(builder: Builder, x: Node) -> Node:
-    """The stable ascending order of each row, with NaN last."""
-    return builder.along_rows("argsort", x)
+def argsort_rows(builder: Builder, x: Node, ranks: Shape = (), last: int = 0) -> Node:
+    """The stable ascending order of each row, with NaN last.
+
+    With `ranks`, any order that partitions it at those places. With `last`, only so many indices.
+    """
+    if not last:
+        return builder.along_rows("argsort", x, tuple(ranks))
+    *batch, length = x.shape
+    order = builder.along_rows("argsort", x, range(length - last, length))
+    moves = [((axis, 1),) for axis in range(len(x.shape))]
+    return builder.view(order, Window.of((*batch, last), [*[0] * len(batch), length - last], moves))
+
+
+@declare(
+    "sort_rows",
+    OpCode.SORT_SORT,
+    primitive=True,
+    batch=lambda x, ranks=(): sort_rows(x, ranks=ranks),
+    differentiable=False,
+)
+def sort_rows(builder: Builder, x: Node, ranks: Shape = ()) -> Node:
+    """Each row in ascending order, as a constant. With `ranks`, partitioned at those places."""
+    return builder.along_rows("sort", x, tuple(ranks))

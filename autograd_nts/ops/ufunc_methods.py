@@ -107,6 +107,23 @@ def _reduce(name: str) -> Callable[..., Any]:
     return reduce
 
 
+def _running(function: Callable[..., Tensor], rows: Tensor) -> Tensor:
+    """Neighbours are combined, and the running results of those pairs give every second one."""
+    if len(rows) < 2:
+        return rows
+    odd = _running(function, function(rows[:-1:2], rows[1::2]))
+    result = zeros_for(rows)
+    parts = ((0, rows[:1]), (1, odd), (2, function(odd[: (len(rows) - 1) // 2], rows[2::2])))
+    for start, part in parts:
+        result[start : start + 2 * len(part) : 2] = part
+    return result
+
+
+@declare("ufunc_accumulate", OpCode.REDUCE_CUMSUM)
+def _accumulated(x: Tensor, ufunc: str, axis: int) -> Tensor:
+    return _running(FUNCTIONS[ufunc], x.swapaxes(0, axis)).swapaxes(0, axis)
+
+
 def _accumulate(name: str) -> Callable[..., Any]:
     def accumulate(
         array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
@@ -116,11 +133,7 @@ def _accumulate(name: str) -> Callable[..., Any]:
         axis = axis_of(axis, x.ndim)
         if name in _RUNNING:
             return delivered(FUNCTIONS[_RUNNING[name]](x, axis, x.dtype), out)
-        rows, reach = x.swapaxes(0, axis), 1
-        while reach < len(rows):  # each round doubles how far back every element has seen
-            later = FUNCTIONS[name](rows[:-reach], rows[reach:])
-            rows, reach = concatenate([rows[:reach], later]), 2 * reach
-        return delivered(rows.swapaxes(0, axis).copy(), out)
+        return delivered(_accumulated(x, ufunc=name, axis=axis), out)
 
     return accumulate
 

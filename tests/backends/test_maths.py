@@ -7,7 +7,10 @@ import scipy.special
 
 import autograd_nts as nts
 
-NAMES = ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "sin", "cos")
+NAMES = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan"),
+    *("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+)
 WIDER = {"float32": np.float64, "float64": np.longdouble}
 
 
@@ -42,6 +45,34 @@ def test_within_4_ulp_over_the_whole_range(name, dtype):
             pytest.skip("this platform has no wider float")
         exact = getattr(np, name)(x.astype(WIDER[dtype]))
         assert worst_ulps(getattr(nts, name)(x).numpy(), exact) <= 4
+
+
+@pytest.mark.parametrize("dtype", WIDER)
+@pytest.mark.parametrize("name, ulps", [("power", 1.5), ("arctan2", 4), ("hypot", 2), ("fmod", 0)])
+def test_functions_of_two_over_the_whole_range(name, ulps, dtype):
+    random, info = np.random.default_rng(1), np.finfo(dtype)
+    if np.finfo(WIDER[dtype]).bits == info.bits:
+        pytest.skip("this platform has no wider float")
+    marks = [0, 0.5, 1, 2, 3, info.smallest_subnormal, info.tiny, info.max, np.inf, np.nan]
+    edges = np.meshgrid(*[np.array([*marks, *np.negative(marks)], dtype)] * 2)
+    with np.errstate(all="ignore"):
+        x = whole_range(dtype, 5000)
+        in_range = random.uniform(-1.1, 1.1, len(x)) * np.log(info.max) / np.log(abs(x))
+        ys = [random.permutation(x), in_range, in_range.round(), x / random.integers(1, 9, len(x))]
+        x = np.concatenate([*[x] * len(ys), edges[0].ravel()])
+        y = np.concatenate([*ys, edges[1].ravel()], dtype=dtype)
+        exact = getattr(np, name)(x.astype(WIDER[dtype]), y.astype(WIDER[dtype]))
+        assert worst_ulps(getattr(nts, name)(x, y).numpy(), exact) <= ulps
+
+
+@pytest.mark.parametrize("dtype", WIDER)
+def test_whole_powers_roots_and_logarithms_are_exact(dtype):
+    most = 2 ** np.finfo(dtype).nmant
+    cases = [(x, n, x**n) for x in range(-200, 200) for n in range(60) if abs(x**n) < most]
+    x, n, powers = np.array(cases, dtype).T
+    np.testing.assert_array_equal(nts.power(x, n).numpy(), powers)
+    np.testing.assert_array_equal(nts.cbrt(powers[n == 3]).numpy(), x[n == 3])
+    np.testing.assert_array_equal(nts.log10(powers[x == 10]).numpy(), n[x == 10])
 
 
 def test_erf_within_4_ulp_over_the_whole_range():

@@ -19,6 +19,7 @@ from .calls import Call, Kernel, Workspace, element_bytes, shares
 from .code import BOOL, F64, I64, Type, Value, Variable
 from .loader import load
 from .machine import host
+from .maths import FUNCTIONS
 from .scalars import INSTRUCTIONS, compute, register_type
 
 MOST_AXES = 64
@@ -27,6 +28,7 @@ MANY_ROWS = 256
 NARROW = 4  # if such a row is gathered anyway, vectors may as well run down the columns
 WORK_PER_THREAD = 40_000  # in simple instructions on single elements; less is not worth a hand-over
 _COSTS = {
+    **{f.__name__: 32 for f in FUNCTIONS},
     "exp": 16,
     "log": 24,
     "log1p": 32,
@@ -43,7 +45,7 @@ Adder = Callable[[int, Value, Value | None], None]  # takes a store's number, a 
 
 class Operand(NamedTuple):
     dtype: np.dtype | None  # None for a counter
-    stride: int | None  # along the last axis: 0, 1, 2, or None for any other
+    stride: int | None  # along the last axis: −1, 0, 1, 2, or None for any other
 
 
 class Form(NamedTuple):
@@ -54,6 +56,10 @@ class Form(NamedTuple):
     stores: tuple[tuple[int, str], ...]
     across: bool  # whether the last axis is reduced
     lanes: int | None  # if the rows are too short for a whole vector
+
+
+def _reversed(x: Any) -> Any:
+    return None if x is None else x.shuffle(x, range(x.type.lanes)[::-1])
 
 
 class _Writer:
@@ -238,6 +244,9 @@ class _Writer:
             value = pointer.load(type).splat(self.lanes)
         elif stride == 1:
             value = pointer.at(column, type).load(type.times(self.lanes), mask)
+        elif stride == -1:
+            last = pointer.at(1 - self.lanes - column, type)
+            value = _reversed(last.load(type.times(self.lanes), _reversed(mask)))
         elif stride == 2:
             both = pointer.at(column * 2, type).load(type.times(2 * self.lanes), self._even(mask))
             value = both.shuffle(both, range(0, 2 * self.lanes, 2))
@@ -260,6 +269,8 @@ class _Writer:
         if stride == 2:
             value = value.shuffle(value, [lane // 2 for lane in range(2 * self.lanes)])
             mask = self._even(mask)
+        elif stride == -1:
+            value, mask, offsets = _reversed(value), _reversed(mask), offsets + (1 - self.lanes)
         pointer.at(offsets, value.type).store(value, mask)
 
 
@@ -301,7 +312,7 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     def operand(access: Access, written: bool) -> Operand:
         stride = 1 if written and width == 1 else access.strides[last]
         dtype = None if access.buffer is COUNTER else access.buffer.dtype
-        return Operand(dtype, stride if stride in (0, 1, 2) else None)
+        return Operand(dtype, stride if stride in (-1, 0, 1, 2) else None)
 
     operands = tuple(operand(access, i >= len(loop.loads)) for i, access in enumerate(accesses))
     stores = tuple((store.line, store.combine or "") for store in loop.stores)

@@ -100,7 +100,7 @@ def calls(step: Routine | Check, workspace: Workspace) -> list[Call]:
     *_, rows, length = step.sizes
     threads = max(1, min(workspace.threads, rows * length // ELEMENTS_PER_THREAD))
     dtype = step.out.buffer.dtype
-    if step.name == "argsort":
+    if step.sorts:
         passes = sorting(step, pieces(length, max(1, threads // rows)), workspace)
     elif step.name in ("cumsum", "cumprod"):
         passes = scanning(step, length, np.dtype(float) if dtype.kind == "f" else dtype, workspace)

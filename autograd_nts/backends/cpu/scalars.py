@@ -52,7 +52,7 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
     "neg": lambda x: -x,
     "chain": lambda a, b: ((a != 0) & (b != 0)).select(a * b, 0),
     "quotient": _quotient,
-    "fmod": lambda a, b: a % (b if a.type.kind == "f" else _safe_divisor(b)),
+    "fmod": lambda a, b: maths.fmod(a, b) if a.type.kind == "f" else a % _safe_divisor(b),
     "maximum": partial(_extreme, lambda a, b: a > b),
     "minimum": partial(_extreme, lambda a, b: a < b),
     "fabs": _absolute,
@@ -71,9 +71,7 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
         name: partial(lambda name, x, *rest: x.intrinsic(name, *rest), name)
         for name in ("sqrt", "floor", "ceil", "trunc", "rint", "round", "copysign")
     },
-    **{f.__name__: f for f in (maths.exp, maths.log, maths.log1p, maths.tanh, maths.erf)},
-    "sech2": maths.sech2,
-    **{f.__name__: f for f in (maths.exp2, maths.expm1, maths.log2, maths.sin, maths.cos)},
+    **{f.__name__: f for f in maths.FUNCTIONS},
 }
 
 

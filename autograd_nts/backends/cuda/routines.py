@@ -112,7 +112,7 @@ def _launch(
 
 
 def _along_rows(step: Routine, workspace: Workspace) -> list[Launch]:
-    if step.name == "argsort":
+    if step.sorts:
         passes = sorting(step, SEGMENT, workspace)
     else:
         passes = scanning(step, SEGMENT, step.out.buffer.dtype, workspace)

@@ -158,23 +158,23 @@ def _order(keys: Wire, length: int) -> Wire:
 
 
 def _rows(sheet: Sheet, node: Node, x: Wire) -> Wire | None:
-    length, wide = node.shape[-1], widened(x)
+    length, wide, name = node.shape[-1], widened(x), node.detail[0]
     if x.dtype == np.uint64:
-        wide = (x + 2**63 if node.detail == "argsort" else x).to(np.int64)
-    if node.detail == "cumsum":
+        wide = (x + 2**63 if name.endswith("sort") else x).to(np.int64)
+    if name == "cumsum":
         return wide.op("CumSum", sheet.constant(-1)).to(x.dtype)
-    if node.detail == "cumprod":  # each round doubles the run of factors
+    if name == "cumprod":  # each round doubles the run of factors
         for shift in (2**n for n in range((length - 1).bit_length())):
             wide *= wide.op("Pad", [shift, 0], 1, [-1]).op("Slice", [0], [length], [-1])
         return wide.to(x.dtype)
-    if node.detail != "argsort":
-        return None
-    if x.dtype.kind != "f":
-        return _order(wide, length)
-    missing = x.op("IsNaN")  # a second stable sort puts these last
-    order = _order(missing.pick(inf, wide), length)
-    last = _order(missing.to(np.int32).op("GatherElements", order, axis=-1), length)
-    return order.op("GatherElements", last, axis=-1)
+    if x.dtype.kind == "f":
+        missing = x.op("IsNaN")  # a second stable sort puts these last
+        order = _order(missing.pick(inf, wide), length)
+        last = _order(missing.to(np.int32).op("GatherElements", order, axis=-1), length)
+        order = order.op("GatherElements", last, axis=-1)
+    else:
+        order = _order(wide, length)
+    return order if name == "argsort" else x.op("GatherElements", order, axis=-1)
 
 
 def _check(sheet: Sheet, node: Node, x: Wire, failed: Wire, _: Wire) -> Wire:

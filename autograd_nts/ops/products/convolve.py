@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+from itertools import pairwise
+from operator import add, mul
+
 import numpy as np
 
 from ...core.tensor import Tensor
@@ -11,13 +15,17 @@ from ..arguments import ArrayLike
 from ..creation import astype, common_dtype, full, precise
 from ..declaration import declare
 from ..elementwise.arithmetic import where
-from ..primitives import view
+from ..primitives import arrange, view
 from ..publishing import public
 from ..reduce.basic import reduced
 from ..shape.join import atleast_1d
 from ..shape.rearrange import pad
+from ..shape.reshape import concatenate
 
 __all__ = ["convolve", "correlate"]
+
+FEW_TAPS = 12  # are added in one loop, with no sum over an axis
+MOST_UNCUT = 10_000  # products
 
 
 def _convolve_rule(x: Tensor, y: Tensor, dy: Tensor, start: int, length: int) -> list[Tensor]:
@@ -27,17 +35,37 @@ def _convolve_rule(x: Tensor, y: Tensor, dy: Tensor, start: int, length: int) ->
     ]
 
 
+def _piece(x: Tensor, y: Tensor, start: int, stop: int) -> Tensor:
+    """The convolution from `start` to `stop`, from only the elements that bear on it."""
+    first = max(0, start + 1 - len(x))
+    y, start, stop = y[first : max(stop, 0)], start - first, stop - first
+    if not len(y):
+        return full(stop - start, 0, common_dtype([x, y]))
+    low = start + 1 - len(y)
+    x, widths = x[max(low, 0) : stop], (max(0, -low), max(0, stop - len(x)))
+    window = Window.of((len(y), stop - start), [0], [((0, 1),)] * 2)._asdict()
+    shifted, y = view(pad(x, widths) if any(widths) else x, **window), y[::-1, None]
+    if len(y) <= FEW_TAPS and not any(widths):
+        return reduce(add, map(mul, shifted, y))
+    # Vectors run along the last axis, so that is the longer one.
+    turned = partial(arrange, axes=(0, 1) if len(y) < stop - start else (1, 0))
+    terms = turned(shifted) * turned(y)
+    if any(widths):  # the margin's zeros must not meet an infinity
+        terms = where(turned(view(pad(full(len(x), True), widths), **window)), terms, False)
+    return reduced(terms, "add", int(len(y) >= stop - start), False)
+
+
 @declare("convolve", OpCode.MATH_CONVOLVE, rule=_convolve_rule)
 def _convolve(x: Tensor, y: Tensor, start: int, length: int) -> Tensor:
     """`length` elements of the full convolution from `start`, which is 0 beyond its ends."""
-    dtype = common_dtype([x, y])
+    dtype, stop = common_dtype([x, y]), start + length
     x, y = (precise(z) if dtype == np.float16 else z for z in sorted((x, y), key=len)[::-1])
-    widths = max(0, len(y) - 1 - start), max(0, start + length - len(x))
-    window = Window.of((length, len(y)), [start + widths[0]], [((0, 1),), ((0, -1),)])._asdict()
-    terms = view(pad(x, widths), **window) * y
-    if any(widths):  # the margin's zeros must not meet an infinity
-        terms = where(view(pad(full(len(x), True), widths), **window), terms, False)
-    return astype(reduced(terms, "add", 1, False), dtype)
+    cuts = {start, stop}
+    if length * len(y) > MOST_UNCUT:  # only the ends need a margin, and they have fewer terms
+        steps = range(0, len(y), max((len(y) - 1) // 4, 64))
+        edges = (n for step in steps for n in (len(y) - 1 - step, len(x) + step))
+        cuts.update(n for n in edges if start < n < stop)
+    return astype(concatenate([_piece(x, y, *each) for each in pairwise(sorted(cuts))]), dtype)
 
 
 def _convolved(x: Tensor, y: Tensor, mode: str, later: bool = False) -> Tensor:

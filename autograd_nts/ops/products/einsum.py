@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import combinations
-from math import prod
+from functools import reduce
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
@@ -65,10 +64,19 @@ def _sizes(factors: Sequence[Factor]) -> dict[int, int]:
     return sizes
 
 
+def _path(factors: Sequence[Factor], out: Shape, sizes: dict[int, int]) -> Sequence[Shape]:
+    """For each turn, the places of the factors to multiply. Their product goes to the end."""
+    if len(factors) < 3:
+        return [tuple(range(len(factors)))]
+    from opt_einsum.paths import auto
+
+    return auto([frozenset(x.labels) for x in factors], frozenset(out), sizes)
+
+
 def contracted(factors: Sequence[Factor], out: Shape) -> Tensor:
     """The product of all factors, summed over each label that is not in `out`.
 
-    It goes pair by pair, and always takes next the pair that leaves the fewest elements.
+    It goes pair by pair, in the order that takes the fewest multiplications.
     """
     sizes, dtype = _sizes(factors), common_dtype(x for x, _ in factors)
     uses = Counter(out)
@@ -77,24 +85,17 @@ def contracted(factors: Sequence[Factor], out: Shape) -> Tensor:
     shared = {label for label, count in uses.items() if count > 1}
     left = [_plain(Factor(astype(x, dtype), labels), sizes, shared) for x, labels in factors]
 
-    def kept(pair: Iterable[int]) -> Shape:
-        inside = Counter(label for i in pair for label in left[i].labels)
-        return tuple(label for label, count in inside.items() if uses[label] > count)
-
-    def cost(pair: tuple[int, int]) -> tuple[bool, int]:
-        a, b = (left[i] for i in pair)
-        growth = prod(sizes[n] for n in kept(pair)) - a.tensor.size - b.tensor.size
-        return set(a.labels).isdisjoint(b.labels), growth
-
-    while len(left) > 1:
-        i, j = min(combinations(range(len(left)), 2), key=cost)
-        labels = kept((i, j)) if len(left) > 2 else out
-        b, a = left.pop(j), left.pop(i)
-        left.append(
-            Factor(contract(a.tensor, b.tensor, labels=(a.labels, b.labels, labels)), labels)
-        )
-        uses.subtract(a.labels + b.labels)
+    def times(a: Factor, b: Factor) -> Factor:
+        inside = Counter(a.labels + b.labels)
+        kept = tuple(label for label, count in inside.items() if uses[label] > count)
+        labels = out if set(kept) == set(out) else kept
+        uses.subtract(inside)
         uses.update(labels)
+        return Factor(contract(a.tensor, b.tensor, labels=(a.labels, b.labels, labels)), labels)
+
+    for places in _path(left, out, sizes):
+        taken = [left.pop(n) for n in sorted(places, reverse=True)]
+        left.append(reduce(times, taken[::-1]))
     return arrange(left[0].tensor, [*map(left[0].labels.index, out)])
 
 

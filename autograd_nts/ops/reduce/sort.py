@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from ..checks import require
 from ..creation import asarray, beside, known, zeros
 from ..declaration import declare
 from ..elementwise.arithmetic import minimum, where
-from ..primitives import gather
+from ..primitives import Shape, argsort_rows, gather, scatter, sort_rows, surrogate
 from ..publishing import public
 from ..shape.reshape import flatten
-from ..shape.select import picked, take
-from .basic import argsort
+from ..shape.select import flat_places, picked, take
+from .basic import along, argsort
 
 __all__ = [
     "argpartition", "digitize", "isin", "partition", "searchsorted", "sort", "topk", "unique",
@@ -25,9 +26,15 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _sorted_rows(x: Tensor, descending: bool) -> Tensor:
+    """Elements are sorted faster than indices, so only derivatives go by those."""
+    values = sort_rows(x[..., ::-1])[..., ::-1] if descending else sort_rows(x)
+    return surrogate(values, picked(x, argsort(x, descending=descending), -1))
+
+
 @declare("sort", OpCode.SORT_SORT)
 def _sort(x: Tensor, axis: int, descending: bool) -> Tensor:
-    return picked(x, argsort(x, axis, descending=descending), axis)
+    return along(partial(_sorted_rows, descending=descending), x, axis_of(axis, x.ndim))
 
 
 @public
@@ -53,7 +60,12 @@ def _topk(x: Tensor, k: int, axis: int) -> tuple[Tensor, Tensor]:
     axis = axis_of(axis, x.ndim)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"cannot take {k} of {x.shape[axis]} elements")
-    indices = argsort(x, axis, descending=True)[(slice(None),) * axis + (slice(k),)]
+
+    def first(rows: Tensor) -> Tensor:
+        """Reversed before and after, so that equal elements keep their order."""
+        return rows.shape[-1] - 1 - argsort_rows(rows[..., ::-1], last=k)[..., ::-1][..., :k]
+
+    indices = along(first, x, axis)
     return picked(x, indices, axis), indices
 
 
@@ -63,24 +75,42 @@ def topk(x: ArrayLike, k: int, axis: int = -1) -> TopK:
     return TopK(*_topk(x, k=integers(k)[0], axis=axis))
 
 
-def _with_ranks(x: ArrayLike, kth: Any, axis: int | None) -> Tensor:
+def _ranks(x: ArrayLike, kth: Any, axis: int | None) -> Shape:
     x = as_tensor(x)
     length = x.size if axis is None else x.shape[axis_of(axis, x.ndim)]
     if length and not all(-length <= rank < length for rank in integers(kth)):
         raise ValueError(f"kth={kth} is out of range for {length} elements")
-    return x
+    return tuple(sorted({rank % length for rank in integers(kth) if length}))
+
+
+def _partitioned_rows(x: Tensor, ranks: Shape) -> Tensor:
+    """`argpartition` may choose another order. Sorting both shows where each element went."""
+    values = sort_rows(x, ranks=ranks)
+    places = flat_places(x.shape, argsort_rows(values), x.ndim - 1)
+    moved = scatter(zeros(x.size, x.dtype), places, sort(x), add=False, unique=True)
+    return surrogate(values, moved.reshape(x.shape))
+
+
+@declare("partition", OpCode.SORT_SORT)
+def _partition(x: Tensor, ranks: Shape, axis: int | None) -> Tensor:
+    return along(partial(_partitioned_rows, ranks=ranks), x, axis)
 
 
 @public
 def partition(x: ArrayLike, kth: Any, axis: int | None = -1, kind: str | None = None) -> Tensor:
-    """`x` with no larger element before place `kth`, and no smaller after. It is fully sorted."""
-    return sort(_with_ranks(x, kth, axis), axis)
+    """`x` with no larger element before place `kth`, and no smaller after."""
+    return _partition(x, ranks=_ranks(x, kth, axis), axis=axis)
+
+
+@declare("argpartition", OpCode.SORT_ARGSORT, differentiable=False)
+def _argpartition(x: Tensor, ranks: Shape, axis: int | None) -> Tensor:
+    return along(partial(argsort_rows, ranks=ranks), x, axis)
 
 
 @public
 def argpartition(x: ArrayLike, kth: Any, axis: int | None = -1, kind: str | None = None) -> Tensor:
-    """The indices that give `partition`."""
-    return argsort(_with_ranks(x, kth, axis), axis)
+    """Indices that partition `x` at place `kth`."""
+    return _argpartition(x, ranks=_ranks(x, kth, axis), axis=axis)
 
 
 def _before(a: Tensor, b: Tensor) -> Tensor:

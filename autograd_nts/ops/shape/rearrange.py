@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -174,6 +176,43 @@ def _pad(x: Tensor, value: Tensor, widths: tuple[Shape, ...]) -> Tensor:
     return update(full(shape, value, x.dtype), x, add=False, **inside._asdict())
 
 
+def _runs(length: int, widths: Shape, mode: str) -> list[Shape]:
+    """An axis and its margins, each as its place, its length, its first source and its step."""
+    (before, after), last = widths, length - 1
+    first, second, step = {
+        "edge": (0, last, 0),
+        "reflect": (before, last - 1, -1),
+        "symmetric": (before - 1, last, -1),
+        "wrap": (length - before, 0, 1),
+    }[mode]
+    runs = (before, length, 0, 1), (0, before, first, step), (before + length, after, second, step)
+    return [run for run in runs if run[1]]
+
+
+def _blocks(shape: Shape, widths: tuple[Shape, ...], mode: str) -> Iterator[tuple[Any, Any]]:
+    """For each block of the padded array, the view of `x` that it copies, and its own view."""
+    for runs in product(*map(partial(_runs, mode=mode), shape, widths)):
+        places, counts, firsts, steps = zip(*runs, strict=True)
+        source = Window.of(counts, firsts, [((n, x),) if x else () for n, x in enumerate(steps)])
+        target = Window.of(counts, places, [((n, 1),) for n in range(len(shape))])
+        yield source._asdict(), target._asdict()
+
+
+def _copying_rule(x: Tensor, dy: Tensor, widths: tuple[Shape, ...], mode: str) -> Tensor:
+    total = full(x.shape, 0, dy.dtype)
+    for source, target in _blocks(x.shape, widths, mode):
+        total = update(total, view(dy, **target), add=True, **source)
+    return total
+
+
+@declare("pad_by_copying", OpCode.MOVEMENT_PAD, rule=_copying_rule, linear=True)
+def _pad_by_copying(x: Tensor, widths: tuple[Shape, ...], mode: str) -> Tensor:
+    result = full([n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)], 0, x.dtype)
+    for source, target in _blocks(x.shape, widths, mode):
+        result = update(result, view(x, **source), add=False, **target)
+    return result
+
+
 _COPYING = ("edge", "reflect", "symmetric", "wrap")
 _STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
 _PAD_OPTIONS = {
@@ -218,7 +257,11 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any) ->
         if mode != "linear_ramp" and not option.ndim:
             return _pad(x, option, widths=widths)
         option = broadcast(option, (x.ndim, 2))
-    for axis in np.flatnonzero(pairs.any(1)).tolist():
+    axes = np.flatnonzero(pairs.any(1)).tolist()
+    # Each margin is then one run, and there are no more than 27 blocks.
+    if mode in _COPYING and 0 < len(axes) <= 3 and x.size and (pairs.max(1) < x.shape).all():
+        return _pad_by_copying(x, widths=widths, mode=mode)
+    for axis in axes:
         if mode in _COPYING:
             x = take(x, np.pad(np.arange(x.shape[axis]), widths[axis], mode), axis)  # type: ignore[call-overload]
         else:

@@ -47,7 +47,7 @@ def take(
     return x[(slice(None),) * axis + (index,)]
 
 
-def _places(shape: Shape, index: Tensor, axis: int) -> Tensor:
+def flat_places(shape: Shape, index: Tensor, axis: int) -> Tensor:
     """Where in all elements, in a row, these checked indices along `axis` point."""
     terms = [
         (index if n == axis else positions(length, len(shape) - n - 1)) * prod(shape[n + 1 :])
@@ -63,12 +63,12 @@ def _checked_places(shape: Shape, index: Tensor, axis: int) -> Tensor:
     if index.dtype.kind not in "iu":
         raise IndexError(f"the indices must be integers, not {index.dtype}")
     broadcast_shapes((*shape[:axis], 1, *shape[axis + 1 :]), index.shape)
-    return _places(shape, wrapped(index, shape[axis], axis), axis)
+    return flat_places(shape, wrapped(index, shape[axis], axis), axis)
 
 
 def picked(x: Tensor, index: Tensor, axis: int) -> Tensor:
     """`take_along_axis`, for indices that are known to be in range."""
-    return gather(flatten(x), _places(x.shape, index, axis_of(axis, x.ndim)))
+    return gather(flatten(x), flat_places(x.shape, index, axis_of(axis, x.ndim)))
 
 
 @declare("take_along_axis", OpCode.MOVEMENT_TAKEALONG, linear=True)
