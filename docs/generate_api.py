@@ -36,6 +36,7 @@ MODULES = {
     "nts.optim.lr_scheduler": nts.optim.lr_scheduler,
     "nts.optim.swa_utils": nts.optim.swa_utils,
     "nts.onnx": nts.onnx,
+    "nts.scipy.special": nts.scipy.special,
 }
 
 
@@ -59,7 +60,9 @@ def table(title, members):
 def own_names(module):
     borrowed = {*dir(np), *dir(scipy.special), "sliding_window_view"}
     borrowed -= {"load", "save", "softmax", "log_softmax", "logsumexp", "softplus"}
-    names = (name for name in module.__all__ if module is not nts or name not in borrowed)
+    if module is not nts:  # SciPy's ufuncs are listed with NumPy's
+        borrowed = {name for name in module.__all__ if hasattr(getattr(module, name), "nin")}
+    names = (name for name in module.__all__ if name not in borrowed)
     return [name for name in sorted(names, key=str.lower) if callable(getattr(module, name))]
 
 

@@ -66,6 +66,7 @@ class Case(NamedTuple):
     exact: Callable
     domains: tuple[Callable, ...] = (REAL,)
     ulps: float = 32
+    digits: float = 16  # that suffice, however many the dtype has
     orders: int = 3
     points: int = 300  # in the whole sweep
 
@@ -95,7 +96,8 @@ def _differences(case, point, bits):
 
 def _truth(case, point, info):
     """For each derivative, its value and its tolerance. Bits are added until they suffice."""
-    point, unit = [mp.mpf(float(x)) for x in point], case.ulps * float(info.eps)
+    point = [mp.mpf(float(x)) for x in point]
+    unit = max(case.ulps * float(info.eps), 10**-case.digits)
     bits = 200 + 80 * case.orders + max(0, *map(mp.mag, point))
     while True:
         found, truth, shortfall = _differences(case, point, bits), [], 0

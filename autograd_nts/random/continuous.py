@@ -21,13 +21,16 @@ from ..ops.arguments import ArrayLike
 from ..ops.checks import require
 from ..ops.creation import astype
 from ..ops.declaration import declare
+from ..ops.elementwise.exponentials import sigmoid
+from ..ops.elementwise.scipy_special.incomplete import gamma_draw
 from ..ops.primitives import Shape
 from ..ops.random_state import fresh_key, random_bits, uniform_random
+from ..ops.reduce.softmax import row_softmax
 from ..ops.wrapping import binder
 from .sampling import Size, by_rejection, float_type, named_in_errors, shape_of
 
 __all__ = [
-    "beta", "chisquare", "dirichlet", "exponential", "gamma", "gumbel", "laplace", "logistic",
+    "beta", "chisquare", "dirichlet", "exponential", "f", "gamma", "gumbel", "laplace", "logistic",
     "lognormal", "multivariate_normal", "normal", "pareto", "random", "rayleigh",
     "standard_cauchy", "standard_exponential", "standard_gamma", "standard_normal", "standard_t",
     "uniform", "weibull",
@@ -63,7 +66,7 @@ class Noise:
 
     def gamma(self, shape: Tensor) -> Tensor:
         settings = {"method": "standard_gamma", "shape": self.shape, "dtype": self.dtype}
-        return by_rejection(self._next_key(), shape, **settings)
+        return gamma_draw(shape, by_rejection(self._next_key(), shape, **settings))
 
     def log_gamma(self, shape: Tensor) -> Any:
         """The logarithm of a gamma draw, which for a small shape would itself underflow."""
@@ -220,7 +223,7 @@ def standard_cauchy(noise: Noise) -> Any:
 
 @distribution
 def gamma(noise: Noise, shape: ArrayLike, scale: ArrayLike = 1.0) -> Any:
-    """The gamma distribution. It is differentiable in `scale`, but not in `shape`."""
+    """The gamma distribution, with mean `shape * scale`."""
     return _not_negative(scale) * noise.gamma(_not_negative(shape, "shape"))
 
 
@@ -246,20 +249,25 @@ def standard_t(noise: Noise, df: ArrayLike) -> Any:
 @distribution
 def beta(noise: Noise, a: ArrayLike, b: ArrayLike) -> Any:
     """The beta distribution on [0, 1]."""
-    odds = noise.log_gamma(_positive(b, "b")) - noise.log_gamma(_positive(a, "a"))
-    return 1 / (1 + np.exp(odds))
+    against = noise.log_gamma(_positive(b, "b"))
+    return sigmoid(noise.log_gamma(_positive(a, "a")) - against)
+
+
+@distribution
+def f(noise: Noise, dfnum: ArrayLike, dfden: ArrayLike) -> Any:
+    """Fisher's ratio of two chi-square draws, each over its degrees of freedom."""
+    top, bottom = _positive(dfnum, "dfnum") / 2, _positive(dfden, "dfden") / 2
+    return np.exp(noise.log_gamma(top) - noise.log_gamma(bottom)) * (bottom / top)
 
 
 @partial(_declare, "dirichlet")
 def _dirichlet(noise: Noise, alpha: Tensor) -> Tensor:
-    logits = noise.log_gamma(_positive(alpha, "alpha"))
-    weights = np.exp(logits - logits.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
+    return row_softmax(noise.log_gamma(_positive(alpha, "alpha")), axis=-1)
 
 
 @named_in_errors
 def dirichlet(alpha: ArrayLike, size: Size = None, *, dtype: Dtype = None) -> Tensor:
-    """Probability vectors along the last axis."""
-    if (alpha := as_tensor(alpha)).ndim != 1:
+    """Probability vectors along the last axis. Other axes of `alpha` broadcast against `size`."""
+    if 0 in ((alpha := as_tensor(alpha)).shape[-1:] or (0,)):
         raise ValueError(f"alpha must be a vector, not of shape {alpha.shape}")
-    return _draw("dirichlet", shape_of(size) + alpha.shape, dtype, alpha)
+    return _draw("dirichlet", shape_of(size, alpha[..., 0]) + alpha.shape[-1:], dtype, alpha)

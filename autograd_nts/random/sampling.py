@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,7 +14,6 @@ from ..ir.nodes import Builder, Node, broadcast_shapes
 from ..ir.spec import supported
 from ..names.opcodes import OpCode
 from ..ops.arguments import integers
-from ..ops.checks import require
 from ..ops.declaration import declare
 from ..ops.primitives import Shape
 from ..ops.publishing import F, explained
@@ -67,24 +65,18 @@ def _sampler(method: str, shape: Shape, dtype: str) -> Callable[..., tuple[np.nd
     return sample
 
 
-def _no_gradient(key: Tensor, *args: Tensor, method: str, **_: Any) -> list[Tensor | None]:
-    *parameters, dy = args
-    message = "a gamma draw has no gradient in its shape parameter: pass it through stop_gradient"
-    return [None, *(require(x * dy.sum(), False, message=message) for x in parameters)]
-
-
 @declare(
     "random_by_rejection",
     OpCode.FUNC_RANDOM,
     primitive=True,
-    rule=_no_gradient,
+    differentiable=False,
     batch=lambda *args, **settings: by_rejection(*args, **settings),
 )
 def by_rejection(
     builder: Builder, key: Node, *parameters: Node, method: str, shape: Shape, dtype: str
 ) -> Node:
     """A method of NumPy's counter-based Philox generator. The axes of `key` are a batch."""
-    if method not in ("binomial", "choice", "multinomial", "poisson", "standard_gamma"):
+    if method not in ("binomial", "choice", "multinomial", "poisson", "standard_gamma", "vonmises"):
         raise ValueError(f"there is no sampler named {method!r}")
     sample = _sampler(method, tuple(shape), dtype)
     return builder.host(sample, [key, *parameters], (key.shape + tuple(shape), dtype))[0]

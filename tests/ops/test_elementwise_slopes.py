@@ -172,9 +172,9 @@ def test_the_reciprocal_of_gamma_is_smooth_at_its_poles():
 
 
 @pytest.mark.parametrize("mode", [reverse, forward])
-def test_a_derivative_with_no_formula_raises(mode):
-    with pytest.raises(ValueError, match="jv has no derivative in argument 0"):
-        mode(lambda order: special.jv(order, 2.0))(np.ones(2))
+def test_a_bessel_function_has_a_slope_in_its_order(mode):
+    slope = mode(lambda order: special.jv(order, 2.0))(np.zeros(1))
+    np.testing.assert_allclose(slope.numpy(), np.pi / 2 * special.y0(2.0), 1e-13)
 
 
 def test_float16_slopes_are_computed_in_float32():

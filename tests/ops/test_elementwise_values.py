@@ -111,6 +111,8 @@ def test_divmod_is_pythons(a, b, sign):
 def test_special_functions(function, dtype):
     x = edges(dtype)
     x = x[~((x != 0) & (np.abs(x) < 1e-308))]  # there SciPy's gammaln overflows, wrongly
+    if function.__name__ in ("kl_div", "pseudo_huber"):  # and so do SciPy's quotients in these
+        x = x[~((np.abs(np.log10(np.abs(x * 1.0))) > 18) & np.isfinite(1 / x) & np.isfinite(x))]
     operands = [x] if function.nin == 1 else [x[:, None], x]
     expected = function(*operands)
     info, found = np.finfo(expected.dtype), function(*map(nts.tensor, operands)).numpy()

@@ -29,6 +29,7 @@ CONTINUOUS = {
     "chisquare": ((3,), stats.chi2(3)),
     "standard_t": ((4,), stats.t(4)),
     "beta": ((0.5, 2), stats.beta(0.5, 2)),
+    "f": ((3, 7), stats.f(3, 7)),
 }
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import gammainc, gammaincinv
 
 import autograd_nts as nts
 from autograd_nts import random
@@ -47,13 +48,23 @@ def test_draws_are_differentiable_in_location_and_scale(run, draw):
     assert_allclose([by_loc.item(), by_scale.item()], [5, (value.item() - 5) / 2])
 
 
-def test_gamma_has_a_gradient_in_its_scale_and_refuses_one_in_its_shape(run):
-    value, slope = nts.value_and_grad(run(random.gamma), 1)(3.0, 2.0)
-    assert slope.item() == pytest.approx(value.item() / 2)
-    with pytest.raises(ValueError, match="no gradient in its shape"):
-        nts.grad(run(random.gamma))(3.0, 2.0)
-    with pytest.raises(ValueError, match="no gradient in its shape"):
-        nts.jvp(run(random.gamma), (3.0,), (1.0,))
+def test_gamma_has_a_gradient_in_its_scale_and_keeps_its_quantile_as_its_shape_moves(run):
+    value, (by_shape, by_scale) = nts.value_and_grad(run(random.gamma), (0, 1))(3.0, 2.0)
+    assert by_scale.item() == pytest.approx(value.item() / 2)
+    low, high = 2 * gammaincinv([3 - 1e-5, 3 + 1e-5], gammainc(3, value.item() / 2))
+    assert by_shape.item() == pytest.approx((high - low) / 2e-5)
+
+
+@pytest.mark.parametrize(
+    ("draw", "slope"),
+    [
+        (lambda a: random.standard_gamma(a, 20_000), 1),
+        (lambda a: random.beta(a, 1.5, 20_000), 1.5 / 4),
+        (lambda a: random.dirichlet(a * np.eye(3)[0] + [0, 1, 0.5], 20_000)[:, 0], 1.5 / 4),
+    ],
+)
+def test_the_mean_slope_of_draws_is_the_slope_of_their_mean(draw, slope):
+    assert nts.grad(lambda a: draw(a).mean())(0.5).item() == pytest.approx(slope, rel=0.03)
 
 
 def test_a_choice_passes_gradients_to_the_chosen():

@@ -15,7 +15,7 @@ from ...names.opcodes import OpCode as Op
 from ..creation import astype
 from ..declaration import declare
 from ..publishing import public
-from .arithmetic import absolute, maximum, square, where
+from .arithmetic import absolute, maximum, where
 
 __all__ = ["exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2"]
 
@@ -31,7 +31,7 @@ log_slope: Any = declare(
     "log_slope",
     Op.MATH_RECIPROCAL,
     like=np.exp,
-    slopes=[lambda x: -square(log_slope(x))],
+    slopes=[lambda x: (-log_slope(x), log_slope(x))],
     lower=_log_slope,
     doc="1 / x, but NaN at ∞. A zero there would hide the overflow in `log(1 + exp(x))`.",
 )

@@ -149,7 +149,7 @@ reciprocal: Any = public(
         "reciprocal",
         Op.MATH_RECIPROCAL,
         like=np.reciprocal,
-        slopes=[lambda x: -square(reciprocal(x))],
+        slopes=[lambda x: (-reciprocal(x), reciprocal(x))],
         lower=_reciprocal,
     )
 )
