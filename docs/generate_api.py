@@ -3,6 +3,7 @@
 import enum
 import inspect
 import re
+from importlib import import_module
 
 import numpy as np
 import scipy.special
@@ -37,6 +38,13 @@ MODULES = {
     "nts.optim.swa_utils": nts.optim.swa_utils,
     "nts.onnx": nts.onnx,
     "nts.scipy.special": nts.scipy.special,
+    **{
+        f"nts.scipy.{name}": import_module(f"autograd_nts.scipy.{name}")
+        for name in (
+            *("linalg", "integrate", "optimize", "sparse.linalg", "interpolate", "ndimage"),
+            *("signal", "spatial.distance"),
+        )
+    },
 }
 
 

@@ -25,7 +25,8 @@ from ..core.value import Value
 from ..ir.spec import Spec
 from ..ops.arguments import ArrayLike
 from ..ops.creation import asarray
-from ..transforms.bodies import as_argument, in_layout, stage_body
+from ..ops.primitives import relabel
+from ..transforms.bodies import as_argument, stage_body
 
 _SPELLINGS = """
 The function gets tensors. In it, write
@@ -110,6 +111,14 @@ def is_traced() -> bool:
     return current().trace is not None
 
 
+def _as_operand(array: np.ndarray, spec: Spec) -> Value:
+    """A host function gets its arrays in the order of their axes, also for a blocked layout."""
+    if spec.storage is spec.shape:
+        return Value(array, spec.replace(device="cpu", weak=spec.weak))
+    with entering(Mode()):
+        return as_value(relabel(array, layout=spec.layout))
+
+
 def on_arrays(
     program: Program, captured: Sequence[np.ndarray], *outputs: int
 ) -> Callable[[Any], Any]:
@@ -117,11 +126,7 @@ def on_arrays(
     first, *specs = filter(None, program.specs_of(program.inputs))
     wanted = tuple(n in outputs for n in range(len(program.outputs)))
     settings, argument = Attrs({"program": program}), Spec(first.shape, first.dtype)
-    with entering(Mode()):
-        rest = [
-            as_value(in_layout(Tensor(Value(x, Spec(x.shape, x.dtype, weak=spec.weak))), spec))
-            for x, spec in zip(captured, specs, strict=True)
-        ]
+    rest = [*map(_as_operand, captured, specs)]
 
     def evaluate(x: Any) -> Any:
         x = np.array(x, argument.dtype).reshape(argument.shape)

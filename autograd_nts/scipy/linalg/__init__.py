@@ -3,7 +3,7 @@
 `overwrite_*`, `check_finite`, `lwork` and the drivers choose only how SciPy works, and do nothing.
 """
 
-from numpy.linalg import LinAlgError
+from numpy.linalg import LinAlgError as LinAlgError
 
 from .decompositions import *
 from .decompositions import __all__ as _decompositions
@@ -12,6 +12,6 @@ from .special_matrices import block_diag, toeplitz
 from .systems import *
 from .systems import __all__ as _systems
 
-__all__ = ["LinAlgError", "block_diag", "expm", "sqrtm", "toeplitz"]
+__all__ = ["block_diag", "expm", "sqrtm", "toeplitz"]
 __all__ += _decompositions
 __all__ += _systems

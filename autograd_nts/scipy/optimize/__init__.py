@@ -5,9 +5,10 @@ and `hess` are not used. A solution is differentiable in all that the function r
 over, and in its bounds. If it has not converged, or is not isolated, its derivatives are NaN.
 """
 
-from scipy.optimize import Bounds, OptimizeResult
+from scipy.optimize import Bounds as Bounds
+from scipy.optimize import OptimizeResult as OptimizeResult
 
 from .minima import least_squares, minimize
 from .roots import brentq, root
 
-__all__ = ["Bounds", "OptimizeResult", "brentq", "least_squares", "minimize", "root"]
+__all__ = ["brentq", "least_squares", "minimize", "root"]
