@@ -65,6 +65,33 @@ def test_karate(tutorial):
     assert figure("accuracy", tutorial("karate.py", plot="karate.png")) > 90
 
 
+def estimates(output):
+    return np.array(re.findall(r"([\d.]+) ± ([\d.]+)", output), float)
+
+
+def test_nile(tutorial):
+    """The flows' differences are normal, with a tridiagonal covariance: that needs no filter."""
+    values, errors = estimates(tutorial("nile.py", plot="nile.png")).T
+    np.testing.assert_allclose(values, [15099, 1469], atol=1)  # Durbin and Koopman's
+    flows = re.search(r"FLOWS = np.array\(\[(.*?)\]", (FOLDER / "nile.py").read_text("utf-8"), re.S)
+    steps, one = np.diff(np.array(re.findall(r"\d+", flows[1]), float)), np.eye(99)
+    parts = np.array([2 * one - np.eye(99, k=1) - np.eye(99, k=-1), one])
+    inverse = np.linalg.inv(np.tensordot(values, parts, 1))
+    pulls, turns = parts @ inverse @ steps, inverse @ parts
+    hessian = pulls @ inverse @ pulls.T - np.einsum("aij,bji", turns, turns) / 2
+    np.testing.assert_allclose(errors, np.diag(np.linalg.inv(hessian)) ** 0.5, 2e-3)
+
+
+def test_lynx_and_hares(tutorial):
+    found = estimates(tutorial("lynx_and_hares.py", plot="lynx_and_hares.png"))
+    # SciPy's own solvers find these, with finite differences.
+    np.testing.assert_allclose(found[[0, 3]], [[0.5402, 0.0595], [0.7964, 0.0839]], 2e-3)
+
+
+def test_tomography(tutorial):
+    assert figure("picture", tutorial("tomography.py", plot="tomography.png")) > 95
+
+
 def test_own_operator(tutorial):
     output = tutorial("own_operator.py", plot="own_operator.png")
     for part in ("[0.0, 1.0, -2.0, 9.0]", "agree: True", "1 kernel", "2.7: 6.0", "kernel: 0.1"):
