@@ -6,12 +6,32 @@ does. So `jit` never takes much more than twice the time of the plain program.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import gc
+from collections.abc import Callable, Generator, Hashable
 from dataclasses import dataclass
 from time import perf_counter
 
+from ..core.blocks import Block
+
 FREE = 2000  # operators; a trace counts as at least a tenth of that, and at most as a fifth
 MOST_WAITING = 8192
+NEW_OBJECTS = 200_000  # between two runs of the garbage collector, while a trace is made
+
+
+def seldom_collecting() -> Block:
+    """A trace makes many objects and no garbage. Looking for some takes a third of its time."""
+
+    def steps() -> Generator[None]:
+        first, *older = gc.get_threshold()
+        try:
+            if 0 < first < NEW_OBJECTS:
+                gc.set_threshold(NEW_OBJECTS, *older)
+            yield
+        finally:
+            if first < NEW_OBJECTS == gc.get_threshold()[0]:
+                gc.set_threshold(first, *older)
+
+    return Block(steps)
 
 
 @dataclass

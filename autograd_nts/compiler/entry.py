@@ -241,7 +241,9 @@ def run_once(recording: Recording) -> Any:
         leaf_values = {id(x): as_value(holders.get(id(x), x)) for x in staged.new_leaves}
         inputs = [leaf_values.get(id(x), value) for _, x, value in staged.captures]
         if any(staged.differentiable):
-            outputs = _outputs(Attrs({"program": staged.program}), inputs, bool(rules_in(staged)))
+            outputs = _outputs(
+                Attrs({"program": staged.program}), inputs, bool(rules_in(staged.program))
+            )
         else:  # the same kernels as a later trace will have
             plan = Plan(staged.program)
             outputs = [*map(Value, plan.run([x.data for x in inputs]), plan.specs)]  # type: ignore[arg-type]

@@ -12,20 +12,21 @@ from operator import attrgetter
 from time import perf_counter
 from types import MethodType
 from typing import Any
-from weakref import WeakSet
 
 from ..core.errors import located
+from ..core.hearing import aloud
 from ..core.hooks import hooks
 from ..core.locks import exclusively
 from ..core.mode import current
 from ..core.tensor import Tensor
 from ..core.trees import Static
 from ..core.value import value_of
+from ..ir.weak import WeakTable
 from ..kernels import registry
 from ..ops.arguments import integers
 from ..runtime import threads
 from .advice import Advice, refusal
-from .budget import Budget
+from .budget import Budget, seldom_collecting
 from .entry import Entry, run_once
 from .generated import MISS, Code, Shortcut, generate, missing
 from .observer import Obstacle
@@ -41,11 +42,11 @@ MOST_TRACES = 256
 MOST_ALIKE = 8  # with one signature: a call tests them in turn
 MOST_FIRST_USES = 4  # calls in a row that may each set up something else
 _clock = count()
-_compiled: WeakSet[Compiled] = WeakSet()
+_compiled: WeakTable[Compiled] = WeakTable()
 
 
 def _forget_all() -> None:
-    for each in list(_compiled):
+    for each in _compiled.alive():
         each._forget()
 
 
@@ -88,7 +89,7 @@ class Compiled:
         self._has_statics, self._advice = bool(numbers or names), Advice(f)
         self._token = Tensor(value_of(0))  # claimed while tracing, and by calls that change state
         self._forget()
-        _compiled.add(self)
+        _compiled.keep(id(self), self)
 
     def _forget(self) -> None:
         self._entries: Entries = {}
@@ -147,8 +148,9 @@ class Compiled:
             start, result = perf_counter(), self._plainly(call.args, call.kwargs)
             budget.pay(waiting, start)
             return result
-        # The call itself comes after the claim has ended, and makes its own.
-        result = exclusively([self._token], self._trace, call, tried)()
+        with seldom_collecting():
+            # The call itself comes after the claim has ended, and makes its own.
+            result = exclusively([self._token], aloud, self._trace, call, tried)()
         return self._plainly(call.args, call.kwargs) if result is MISS else result
 
     def _oldest(self) -> int:
@@ -243,7 +245,7 @@ class Compiled:
                 recording.undo()
             return Entry(recording)
 
-        entry = exclusively([self._token], trace)
+        entry = exclusively([self._token], aloud, trace)
         return hooks.graph_module().compiled_graph(entry, call.leaves, self._f, call.structure)
 
 

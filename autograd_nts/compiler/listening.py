@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 from ..core.blocks import Block
+from ..core.hearing import ears
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -72,13 +73,16 @@ class Listener:
         has_signals = callable(handler) and threading.current_thread() is threading.main_thread()
         own, on_interrupt = self._hook, partial(self._on_interrupt, handler)
         first, last = (partial(self._on_collection, threading.get_ident(), x) for x in _PHASES)
+        were_open = ears.open
         try:
+            ears.open = sys.gettrace() is None  # a pause would blind a debugger too
             gc.callbacks[:] = first, *gc.callbacks, last
             if has_signals:
                 signal.signal(signal.SIGINT, on_interrupt)
             sys.setprofile(own)
             yield
         finally:
+            ears.open = were_open
             try:
                 self.was_displaced = sys.getprofile() is not own
             finally:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.plan import Plan
-from ..core.program import Attrs, Instruction, Program
+from ..core.program import Attrs, Instruction, Program, programs_among
 from ..core.staging import Staged, in_place_of
 from ..core.tensor import Tensor
 from ..core.value import Value
@@ -99,8 +99,8 @@ class NativeCall:
         specs = zip(_state(staged), staged.program.specs_of(staged.program.outputs), strict=False)
         fits = all(before.get(key, spec) is spec for key, spec in specs)
         # On a device Python launches the writes one by one, so Ctrl-C must wait for the whole plan.
-        settings = (x for each in staged.program.instructions for x in each.attrs.values())
-        may_last = not _is_on_host(staged) and any(isinstance(x, Program) for x in settings)
+        bodies = (x for each in staged.program.instructions for x in programs_among(each.attrs))
+        may_last = not _is_on_host(staged) and any(bodies)
         plain = not (any(staged.differentiable) or staged.flagged or (may_last and staged.changes))
         return fits and plain and all(staged.in_place)
 

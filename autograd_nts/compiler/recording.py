@@ -24,7 +24,7 @@ from .libraries import Trust, trust_in
 from .observer import Observer, Obstacle
 from .places import Places
 from .reachable import parts_of
-from .rules import guards_of_rules
+from .rules import guards_of_rules, rules_in, rules_in_derivatives
 from .signature import RUN_TIME, Call, memory_of
 from .watches import SCALARS, Keys, Path, Reading, Variable, Watch, same
 
@@ -74,8 +74,12 @@ class Recording:
         edited = {*self._containers, *(id(each.owner) for each in self._changed())}
         bound = {each.variable for each in self.bindings}
         self.places = Places(self.observer, self.observer.guards(self._watches), bound, edited)
-        later = guards_of_rules(self.staged, self.constant)
-        self.guards += self.places.guards + (later or [])
+        program, is_differentiable = self.staged.program, any(self.staged.differentiable)
+        if (own := guards_of_rules(rules_in_derivatives(program), self.constant)) is None:
+            what = "differentiates a body whose gradient rule has effects, or reads an outer tensor"
+            raise Unfaithful(what, "Let the rule compute from its arguments alone")
+        later = guards_of_rules(rules_in(program) if is_differentiable else [], self.constant)
+        self.guards += self.places.guards + own + (later or [])
         self.by_operator = later is None
 
     def undo(self) -> None:

@@ -7,23 +7,23 @@ tensor that the user has put on the CPU does not, nor does one that is being dif
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ..ir.spec import Spec
+from ..ir.weak import WeakTable
 from .errors import located
 from .levels import Level
 from .opdef import OpDef
 from .value import Symbol, Value
 
-_pinned: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+_pinned: WeakTable[np.ndarray] = WeakTable()
 
 
 def pin(value: Value) -> None:
     """Note that the user has chosen the CPU for these elements."""
     if type(value.data) is np.ndarray:
-        _pinned[id(value.data)] = value.data
+        _pinned.keep(id(value.data), value.data)
 
 
 def _is_pinned(value: Value) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ..ir.steps import Failed
@@ -11,7 +12,8 @@ from .boundaries import InRule
 from .devices import mixes_devices, refuse_mixing
 from .eager import Prepared, interpret, prepared
 from .errors import Source, user_line, user_site
-from .expansion import Wanted, expand, explaining
+from .expansion import Cache, Specs, Wanted, expand, explaining
+from .hearing import are_plain, ears, unheard
 from .hooks import hooks
 from .levels import Level
 from .locks import await_writers, claims
@@ -45,7 +47,8 @@ def apply(
     """
     mode = current()
     if mode.trace is not None:
-        return _trace(mode.trace, mode, operator, inputs, attrs, wanted, cause, source)
+        args = mode.trace, mode, operator, inputs, attrs, wanted, cause, source
+        return unheard(_trace, *args) if ears.open else _trace(*args)
     key: list[Any] = [
         operator,
         attrs.key,
@@ -83,6 +86,29 @@ def apply(
     return results
 
 
+_results = Cache()
+
+
+def _result_specs(
+    trace: Trace, operator: OpDef, attrs: Attrs, inputs: Values, source: Source | None
+) -> Specs:
+    """They do not depend on which element is indexed, so a Python loop expands its kernel once."""
+    specs = tuple([value and value.spec for value in inputs])
+    lifted = (lift := operator.forward.lifts_indices) and lift(attrs)
+    key = operator, (Attrs(lifted[0]) if lifted else attrs).key, bool(lifted), specs
+    if (found := _results.get(key)) is not None:
+        return found
+    if (mixes := mixes_devices(specs)) and not trace.kernel:
+        refuse_mixing(operator, inputs)
+    # In a kernel, errors will name the operator that the user called.
+    with explaining(operator, attrs, specs, source) if source else nullcontext():
+        expansion = expand(operator, attrs, specs, trace.for_eager)
+    trace.customised |= expansion.customised
+    if not (mixes or expansion.customised):
+        _results.keep(key, expansion.results)
+    return expansion.results
+
+
 def _trace(
     trace: Trace,
     mode: Mode,
@@ -94,18 +120,12 @@ def _trace(
     source: Source | None,
 ) -> list[Any]:
     inputs = [value and trace.lift(value) for value in inputs]
-    specs = tuple([value and value.spec for value in inputs])
-    if not trace.kernel and mixes_devices(specs):
-        refuse_mixing(operator, inputs)
-    if trace.kernel and not source:  # errors will name the operator that the user called
-        expansion = expand(operator, attrs, specs, trace.for_eager)
-    else:
+    if source or not trace.kernel:
         source = source or user_line()
         source = InRule(source) if mode.in_rule else source
-        with explaining(operator, attrs, specs, source):
-            expansion = expand(operator, attrs, specs, trace.for_eager)
-    trace.customised |= expansion.customised
-    outputs = [x if wanted is None or wanted[i] else None for i, x in enumerate(expansion.results)]
+    outputs = _result_specs(trace, operator, attrs, inputs, source)
+    if wanted is not None:
+        outputs = tuple([x if wanted[i] else None for i, x in enumerate(outputs)])
     position = cause.position if cause and cause.trace is trace.identity else None
     symbols = trace.emit(operator, attrs, inputs, outputs, mode, source, position)
     results = [spec and Value(symbol, spec) for symbol, spec in zip(symbols, outputs, strict=True)]
@@ -163,6 +183,8 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
     inputs: list[Any] = []
     mask, arrays, key = 0, [], [operator, attrs.key, None, None, False]
     usual, rooted = mode.trace is None, operator.squared
+    if not usual and ears.open and are_plain(operands):
+        return unheard(call, operator, *operands, **settings)
     for x in operands:
         if usual and (type(x) is Tensor or type(x) is Number):
             value = x._value

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol
-from weakref import WeakSet
 
 from ..ir.steps import Failed
+from ..ir.weak import WeakTable
 from .value import Value
 
 
@@ -38,7 +38,7 @@ class Instrument:
 
 
 _active: ContextVar[tuple[Instrument, ...]] = ContextVar("instruments", default=())
-_plans: WeakSet[Runnable] = WeakSet()
+_plans: WeakTable[Runnable] = WeakTable()
 _lock = threading.RLock()
 _blocks = 0  # that use an instrument, in all threads
 
@@ -67,7 +67,7 @@ def _intercepted(plan: Runnable, *arrays: Any) -> None:
 def connect(plan: Runnable) -> None:
     """Set a plan's `execute`, now and whenever instruments come and go."""
     with _lock:
-        _plans.add(plan)
+        _plans.keep(id(plan), plan)
         plan.execute = partial(_intercepted, plan) if _blocks else plan.native
 
 
@@ -76,7 +76,7 @@ def _count(change: int) -> None:
     with _lock:
         _blocks += change
         if _blocks == max(change, 0):  # the first has begun, or the last has ended
-            for plan in list(_plans):
+            for plan in _plans.alive():
                 connect(plan)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -54,6 +54,15 @@ class Instruction(NamedTuple):
     outputs: tuple[Variable, ...]
     source: Source | None = None
     cause: Variable = None  # a result of the instruction that this one is the gradient of
+
+
+def programs_among(setting: Any) -> Iterator[Program]:
+    """The bodies and branches in an operator's settings, also if it is a tangent or a batch."""
+    if isinstance(setting, Program):
+        yield setting
+    elif isinstance(setting, dict) or (type(setting) is tuple and Program in map(type, setting)):
+        for each in setting.values() if isinstance(setting, dict) else setting:
+            yield from programs_among(each)
 
 
 @dataclass(frozen=True)

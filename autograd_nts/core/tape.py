@@ -16,6 +16,7 @@ from .dispatch import Values, apply
 from .eager import Prepared, has_users_gradient, prepared
 from .errors import Source, located
 from .expansion import as_results, expand, explaining
+from .hearing import aloud, ears, unheard
 from .instruments import unobserved
 from .levels import Level
 from .mode import current, entering
@@ -83,11 +84,11 @@ def at_boundary(name: str, x: Value) -> Value:
 
 def _inline_gradient(record: Any, cotangents: Values) -> Values:
     tensors = [value and Tensor(value) for value in (*record.inputs, *cotangents)]
-    return as_results(by_rule(record.operator, tensors, record.attrs, record.operator.rule))
+    return as_results(aloud(by_rule, record.operator, tensors, record.attrs, record.operator.rule))
 
 
 def _hooked(function: Callable[[Tensor], Tensor], cotangents: Values) -> Values:
-    return [x and fit(as_value(function(Tensor(x))), x.spec) for x in cotangents]
+    return [x and fit(as_value(aloud(function, Tensor(x))), x.spec) for x in cotangents]
 
 
 def _released(record: Any) -> Exception:
@@ -303,6 +304,8 @@ def pull_back(
 
     Unless the pass is `whole`, it is part of a rule: it takes derivatives, and gives such.
     """
+    if ears.open:
+        return unheard(pull_back, seeds, records, targets, levels, release, whole)
     ends = set(targets)
     useful, steps = set(ends), []
     for record in records:
@@ -341,6 +344,8 @@ def gradients_at(
     whole: bool = True,
 ) -> list[Value | None]:
     """The cotangent of each of `inputs`, or `None` where it is zero."""
+    if ears.open:
+        return unheard(gradients_at, seeds, inputs, levels, release, whole)
     targets = [value.record for value in inputs if value.record]
     since = min((record.serial for record in targets), default=0)
     records = history((result for result, _ in seeds), levels, since)

@@ -14,6 +14,7 @@ from ..ir.spec import Spec
 from ..names.layouts import Layout
 from .errors import located
 from .exits import GradientLost, gradient_lost, note_reading
+from .hearing import are_plain, ears, unheard
 from .hooks import FUNCTIONS, hooks
 from .levels import REQUIRES_GRAD, Level
 from .mode import current, entering
@@ -279,6 +280,8 @@ class Tensor(PyTorchHints):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        if ears.open and not kwargs and are_plain(args):
+            return unheard(hooks.through_ufunc, name, args, kwargs)
         return hooks.through_ufunc(name, args, kwargs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -311,10 +314,14 @@ class Tensor(PyTorchHints):
         return 1, 0  # the CPU, where the copy is made
 
     def __getitem__(self, key: Any) -> Tensor:
+        if ears.open and are_plain((self, key)):
+            return unheard(hooks.getitem, self, key)
         return hooks.getitem(self, key)
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        hooks.setitem(self, key, values)
+        if ears.open and are_plain((self, key, values)):
+            return unheard(hooks.setitem, self, key, values)
+        return hooks.setitem(self, key, values)
 
     def fill(self, value: Any) -> None:
         """Write `value` to every element."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import flatten, leaves_like
 from ..core.value import Value, value_of
 from ..ir.spec import Spec
+from ..ir.weak import WeakTable
 from ..ops.sparse import SparseTensor
 from .base import BaseGraph, as_port, each_body, with_bodies
 from .checking import check_graph, constant, edges_into, fault, hashable, title
@@ -101,26 +101,27 @@ class _Boundaries:
     """Seeds and settles derivatives as the nodes run, which `bounded` does for a program."""
 
     def __init__(self) -> None:
-        self.derivatives: WeakSet[Value] = WeakSet()
+        self.derivatives: WeakTable[Value] = WeakTable()  # by `id`
         self.derives = False  # whether the latest operator gives derivatives
 
     def settled(self, x: Any) -> Any:
-        return at_boundary(SETTLE, x) if x in self.derivatives else x
+        return at_boundary(SETTLE, x) if id(x) in self.derivatives else x
 
     def operands(self, operator: OpDef, attrs: Attrs, inputs: list[Any]) -> list[Any]:
-        self.derives = operator.name in CARRYING and all(x in self.derivatives for x in inputs)
+        self.derives = operator.name in CARRYING and all(id(x) in self.derivatives for x in inputs)
         if self.derives:
             return inputs
         self.derives = operator.differentiates(attrs)
         count = operator.primal_count(len(inputs), attrs) if self.derives else len(inputs)
         seeded = (
-            x if x is None or x in self.derivatives else at_boundary(SEED, x)
+            x if x is None or id(x) in self.derivatives else at_boundary(SEED, x)
             for x in inputs[count:]
         )
         return [*map(self.settled, inputs[:count]), *seeded]
 
     def note(self, results: Sequence[Value | None]) -> None:
-        self.derivatives.update(x for x in results if x and self.derives)
+        for x in filter(None, results if self.derives else ()):
+            self.derivatives.keep(id(x), x)
 
 
 def run(graph: BaseGraph, /, *args: Any, **kwargs: Any) -> Any:

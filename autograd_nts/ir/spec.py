@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import prod
 from typing import Any, final
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,11 +12,12 @@ from numpy.typing import DTypeLike
 from ..kernels.registry import DTYPES
 from ..names.layouts import Layout
 from .steps import Shape
+from .weak import WeakTable
 
 MOST_AXES = 64
 CHANNEL_BLOCK = 8  # of the MKLDNN layout
 _SUPPORTED = frozenset(map(np.dtype, DTYPES))
-_specs: WeakValueDictionary[tuple[Any, ...], Spec] = WeakValueDictionary()
+_specs: WeakTable[Spec] = WeakTable()
 
 
 def supported(dtype: DTypeLike) -> np.dtype:
@@ -61,7 +61,7 @@ class Spec:
         hollow: bool = False,
     ) -> Spec:
         key = (shape, dtype, layout, device, weak, hollow)
-        self = _specs.get(key)
+        self = known() if (known := _specs.get(key)) else None
         if self is None:
             self = object.__new__(cls)
             self.shape, self.dtype = tuple(map(int, shape)), supported(dtype)
@@ -75,7 +75,7 @@ class Spec:
             if layout is Layout.MKLDNN:
                 images, channels, *pixels = self.shape
                 self.storage = (images, -(-channels // CHANNEL_BLOCK), *pixels, CHANNEL_BLOCK)
-            self = _specs.setdefault(key, self)
+            self = _specs.keep(key, self)
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

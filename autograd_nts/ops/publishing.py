@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..core.errors import located
+from ..core.hearing import are_plain, ears, unheard
 from ..core.hooks import FUNCTIONS
 from ..core.operator import Operator
 from ..core.tensor import Tensor, as_tensor
@@ -47,6 +48,8 @@ def explained(function: F, name: str) -> F:
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         try:
+            if ears.open and are_plain((*args, *kwargs.values())):
+                return unheard(function, *args, **kwargs)
             return function(*args, **kwargs)
         except (ValueError, TypeError, IndexError) as error:
             for theirs in _NUMPY_SPELLINGS.keys() & kwargs.keys():
@@ -73,7 +76,7 @@ def _ufunc(function: Callable[..., Any], name: str, operands: int) -> Any:
     def call(*args: Any, **options: Any) -> Any:
         if options or len(args) != operands:
             return _with_keywords(function, name, operands, *args, **options)
-        return function(*args)
+        return unheard(function, *args) if ears.open and are_plain(args) else function(*args)
 
     parameters = [Parameter(each, Parameter.POSITIONAL_ONLY) for each in "xyzw"[:operands]]
     vars(call).update(__signature__=Signature([*parameters, *_KEYWORDS]), nin=operands)

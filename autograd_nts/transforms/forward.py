@@ -10,6 +10,7 @@ from ..core.derive import derive_gradient, transposed, zeros_of
 from ..core.dispatch import Values, apply, replay
 from ..core.errors import Source, located
 from ..core.exits import Readings, noting
+from ..core.hearing import aloud
 from ..core.instruments import deliver
 from ..core.levels import Level
 from ..core.mode import current, entering, new_level
@@ -57,7 +58,7 @@ class Forward(Level):
         with entering(paused=current().paused | -self.bit, care=max(Care.WARY, current().care)):
             if operator.inline:
                 with entering(in_rule=True):
-                    found = self._by_users_rule(operator, inputs, attrs, results, tangents)
+                    found = aloud(self._by_users_rule, operator, inputs, attrs, results, tangents)
             elif self.batched:
                 specs = [x and x.spec for x in inputs]
                 specs += [t and spec for t, spec in zip(tangents, specs, strict=True)]

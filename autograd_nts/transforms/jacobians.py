@@ -13,7 +13,7 @@ from ..core.errors import located
 from ..core.instruments import deliver
 from ..core.numbers import standing_for
 from ..core.opdef import OpDef
-from ..core.program import Program
+from ..core.program import programs_among
 from ..core.tape import at_boundary, history
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import Tree, flatten
@@ -102,8 +102,7 @@ def _by_tangents(f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -
 
 
 def _has_users_rule(operator: OpDef | None, attrs: Mapping[str, Any] | None) -> bool:
-    programs = (x for x in (attrs or {}).values() if isinstance(x, Program))
-    inner = (x for program in programs for x in program.instructions)
+    inner = (x for program in programs_among(attrs) for x in program.instructions)
     return bool(operator and operator.inline) or any(_has_users_rule(*x[:2]) for x in inner)
 
 

@@ -1,6 +1,7 @@
 """Compiled functions among threads, signals and processes."""
 
 import contextlib
+import gc
 import io
 import multiprocessing
 import os
@@ -292,3 +293,17 @@ def test_ctrl_c_is_not_held_back_while_a_plan_runs():
     with pytest.raises(KeyboardInterrupt), using(Interrupting()):
         step()
     assert (seen, w.grad, schedule.last_epoch) == ([], None, 1)
+
+
+def test_no_python_runs_when_the_engines_objects_die():
+    """An exception in a finaliser is dropped, and so would a Ctrl-C be."""
+    f, called = nts.jit(lambda x: (x * 2).to("cpu")), []
+    y = f(nts.ones((3, 1, 7, 1, 11)).to("cpu")), nts.tensor(np.ones((1, 13, 1, 17)))
+    gc.collect()
+    try:
+        sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
+        del f, y
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    assert [x.co_name for x in called if x.co_name in ("remove", "_remove")] == []

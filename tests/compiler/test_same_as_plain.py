@@ -40,6 +40,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import autograd_nts as nts
+from autograd_nts.compiler.budget import NEW_OBJECTS
 from autograd_nts.core.trees import map_leaves
 
 X = np.array([1.0, 2.0])
@@ -631,12 +632,11 @@ def test_an_ordinary_program_stays_compiled(kind):
 
 def test_the_garbage_collector_is_no_part_of_the_function():
     gc.callbacks.append(timing := lambda *_: time.time())
-    threshold = gc.get_threshold()
-    gc.set_threshold(50)
+    count = 2 * NEW_OBJECTS
     try:
-        assert nts.jit(lambda x: x * len([[] for _ in range(500)]), strict=True)(1.0).item() == 500
+        assert nts.jit(lambda x: x * len([[] for _ in range(count)]), strict=True)(1.0) == count
     finally:
-        gc.set_threshold(*threshold), gc.callbacks.remove(timing)
+        gc.callbacks.remove(timing)
 
 
 def test_a_call_that_is_traced_for_once_has_the_same_gradients():

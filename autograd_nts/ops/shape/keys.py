@@ -31,8 +31,8 @@ def _item(item: Any) -> Any:
     """An item of a key, as a Python index, a tensor of integers, or a NumPy array of bools."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
-    if isinstance(item, np.integer):
-        return int(item)
+    if hasattr(item, "__index__") and not isinstance(item, (Tensor, np.ndarray, bool, np.bool_)):
+        return operator.index(item)
     if isinstance(item, (str, bytes)):
         raise IndexError(f"an index must be integer or bool, not {item!r}")
     index = as_tensor(list(item) if isinstance(item, range) else item)
