@@ -15,6 +15,10 @@ Shape = tuple[int, ...]
 Ranks = Shape | range
 ALIGNMENT = 64  # bytes, of each buffer in the arena
 SCIPY = "scipy_special_"
+SIMPLE = {  # the lines of a loop that take an instruction or two
+    *("add", "sub", "mul", "neg", "fabs", "cast", "select", "maximum", "minimum", "copysign"),
+    *("and", "or", "xor", "not", "equal", "not_equal", "less", "less_equal"),
+}
 
 
 @dataclass(eq=False)

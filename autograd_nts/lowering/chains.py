@@ -6,15 +6,17 @@ through the most work.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 from ..ir.steps import COUNTER, Access, Buffer, Check, Contract, Host, Loop, Shape, Step
 
 Cuttable = Loop | Contract
 NARROW = 4  # elements a row; a step on labels or masks is no reason to begin or end a chain
+SHORT = 8
 
 
 def period(access: Access, shape: Shape, axis: int) -> int | None:
@@ -42,15 +44,11 @@ def _can_cut(step: Cuttable, axis: int) -> bool:
 
 
 def batch_axes(steps: Sequence[Step], state: Container[Buffer]) -> dict[Step, int]:
-    """The batch's axis in each step that has just one, and that does not write `state`."""
-    parents: dict[Hashable, Hashable] = {}
+    """The batch's axis in each step that has one, and that does not write `state`.
 
-    def root(key: Hashable) -> Hashable:
-        while (parent := parents.setdefault(key, key)) != key:
-            parents[key] = parents[parent]
-            key = parent
-        return key
-
+    Axes are linked through the buffers that they share, the largest first, but never so that two
+    of one step meet: the rows and the columns of a table of pairs stay apart.
+    """
     written = {access.buffer for step in steps for access in step.writes}
     cuts = [
         (step, axis)
@@ -59,22 +57,24 @@ def batch_axes(steps: Sequence[Step], state: Container[Buffer]) -> dict[Step, in
         for axis, length in enumerate(step.shape)
         if length > 1 and _can_cut(step, axis)
     ]
+    followed: dict[tuple[Step, int], dict[Step, int]] = {cut: dict([cut]) for cut in cuts}
+    sharing: dict[tuple[Buffer, int], list[tuple[Step, int]]] = defaultdict(list)
     for step, axis in cuts:
         for access in (*step.reads, *step.writes):
             if access.buffer in written and (run := period(access, step.shape, axis)):
-                parents[root((step, axis))] = root((access.buffer, run))
-    followed: dict[Hashable, list[tuple[Cuttable, int]]] = defaultdict(list)
-    for cut in cuts:
-        followed[root(cut)].append(cut)
+                sharing[access.buffer, run].append((step, axis))
+    for key in sorted(sharing, key=lambda key: -key[0].size):
+        for cut in sharing[key]:
+            few, many = sorted((followed[cut], followed[sharing[key][0]]), key=len)
+            if few is not many and not any(step in many for step in few):
+                many.update(few)
+                followed.update(dict.fromkeys(few.items(), many))
 
-    def unambiguous(cuts: list[tuple[Cuttable, int]]) -> dict[Step, int]:
-        counts = Counter(step for step, _ in cuts)
-        return {step: axis for step, axis in cuts if counts[step] == 1}
+    def work(axes: dict[Any, int]) -> float:
+        """A short axis counts for less: its strips would be few, and their rows far apart."""
+        return sum(prod(x.shape) * x.shape[n] / (x.shape[n] + SHORT) for x, n in axes.items())
 
-    def work(axes: dict[Step, int]) -> int:
-        return sum(prod(step.shape) for step in axes if isinstance(step, Cuttable))
-
-    return max(map(unambiguous, followed.values()), key=work, default={})
+    return max({id(x): x for x in followed.values()}.values(), key=work, default={})
 
 
 def sums_over(step: Step, axis: int) -> bool:

@@ -3,20 +3,22 @@
 The walk goes from the results to the inputs, and an elementwise node joins the loop of the first
 node that needs it. It therefore runs as late as it can, and before all its other users: no cycle
 can form, and the pass is linear. Then nodes move to an earlier loop where that keeps no more in
-memory: an activation's slope is worked out beside its value.
+memory: an activation's slope is worked out beside its value. A large array that is quickly made
+from small ones, such as the differences of all pairs, is made anew in each loop that needs it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
 from ..ir.nodes import Node
-from ..ir.steps import Shape
+from ..ir.steps import SIMPLE, Shape
 
 MOST_NODES = 64  # in a loop; longer bodies compile slowly and run out of registers
+LEAST_REMADE, MOST_REMAKING = 2**14, 8  # its elements, and the instructions for each
 ALIASES = ("view", "reshape", "barrier")
 LEAVES = ("input", "constant", "iota", "empty", "variable")
 Users = dict[Node, list[Node | None]]  # `None` is the caller
@@ -64,6 +66,21 @@ def _absorbed_products(nodes: list[Node], users: Users) -> dict[Node, Node]:
     return absorbed
 
 
+def _remade(nodes: list[Node]) -> dict[Node, tuple[int, int]]:
+    """Those that are quicker to compute than to store, with their instructions and bytes read."""
+    found: dict[Node, tuple[int, int]] = {}
+    for node in nodes:
+        if node.kind == "map" and node.detail[0] in SIMPLE and node.size >= LEAST_REMADE:
+            costs = (
+                found[x] if x in found and x.shape == node.shape else (0, x.size * x.dtype.itemsize)
+                for x in set(node.args)
+            )
+            instructions, read = map(sum, zip(*costs, strict=True))
+            if instructions < MOST_REMAKING and 3 * read < 2 * node.size * node.dtype.itemsize:
+                found[node] = instructions + 1, read
+    return found
+
+
 def fuse(outputs: Sequence[Node]) -> list[Group]:
     """The groups that compute `outputs`, in running order."""
     nodes = reachable(outputs)
@@ -72,7 +89,7 @@ def fuse(outputs: Sequence[Node]) -> list[Group]:
         for arg in node.args:
             users[arg].append(node)
     absorbed = _absorbed_products(nodes, users)
-    inside = set(absorbed.values())
+    inside, remade = set(absorbed.values()), _remade(nodes)
     deep: set[Node] = set()  # what depends on a product
     deep.update(x for x in nodes if x.kind == "contract" or not deep.isdisjoint(x.args))
     groups: dict[float, Group] = {}
@@ -92,6 +109,13 @@ def fuse(outputs: Sequence[Node]) -> list[Group]:
         if node.kind in (*ALIASES, "result"):
             use(node.args[0], first, False)
             continue
+        if node in remade and all(places[n] and _has_room(groups[n], node) for n in places):
+            for place in places:
+                groups[place].inner.add(node)
+                for arg in node.args:
+                    use(arg, place, True)
+                    users[arg].append(None)  # so it stays in memory
+            continue
         group = groups.get(first)
         fusable = node.kind == "map" and node not in absorbed
         # Its other users should not have to wait for products that it does not need.
@@ -110,7 +134,7 @@ def fuse(outputs: Sequence[Node]) -> list[Group]:
         ):
             use(arg, node.number, node.kind != "update" or position == 1)
     ordered = list(reversed(groups.values()))
-    _hoist([group for group in ordered if group.domain is not None], users)
+    _hoist([group for group in ordered if group.domain is not None], users, remade)
     return ordered
 
 
@@ -118,14 +142,15 @@ def _has_room(group: Group, node: Node) -> bool:
     return group.domain == node.shape and len(group.inner) < MOST_NODES
 
 
-def _hoist(loops: Sequence[Group], users: Users) -> None:
+def _hoist(loops: Sequence[Group], users: Users, remade: Container[Node]) -> None:
     first: dict[Node, Group] = {}  # the earliest loop that has a node in its registers
     for loop in loops:
         movable: dict[Group, list[Node]] = defaultdict(list)
         homes: dict[Node, Group | None] = {}
         for node in loop.maps:
             found = {homes.get(x, first.get(x)) for x in node.args if x.literal is None}
-            home = homes[node] = found.pop() if len(found) == 1 and node is not loop.root else None
+            stays = node is loop.root or node in remade or len(found) != 1
+            home = homes[node] = None if stays else found.pop()
             if home and home.domain == loop.domain:
                 movable[home].append(node)
         for home, nodes in movable.items():
@@ -133,7 +158,7 @@ def _hoist(loops: Sequence[Group], users: Users) -> None:
                 first.update(dict.fromkeys(nodes, home))
         for node in loop.maps:
             for each in (node, *node.args):
-                if each.shape == loop.domain:
+                if each.shape == loop.domain and each not in remade:
                     first.setdefault(each, loop)
 
 

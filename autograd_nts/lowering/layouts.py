@@ -11,6 +11,7 @@ from ..ir.nodes import Node
 from ..ir.steps import COUNTER, Access, Shape, dense_strides, merge_axes
 
 FEW_COLUMNS = 4  # would leave most of a vector empty
+LONG_ROW, LARGE_LOOP = 48, 2**12
 
 
 def best_order(shape: Shape, accesses: Sequence[Access]) -> list[int]:
@@ -23,6 +24,31 @@ def best_order(shape: Shape, accesses: Sequence[Access]) -> list[int]:
     )
     best = max(votes, key=lambda order: (votes[order], order == tuple(axes)), default=axes)
     return [*(axis for axis in range(len(shape)) if shape[axis] == 1), *best]
+
+
+def loop_order(shape: Shape, accesses: Sequence[Access], reduced: Shape) -> list[int]:
+    """`best_order`, but a long axis takes the place of a last one that would waste the vectors.
+
+    Points in space are then kept as a row for each coordinate. A sum over a short axis goes down
+    the columns too, if no operand is as large as the loop, so that all are quickly turned.
+    """
+    order = best_order(shape, accesses)
+    long = [axis for axis in order if shape[axis] >= LONG_ROW]
+    if prod(shape) < LARGE_LOOP or not long:
+        return order
+    strides = [[each.strides[axis] for axis in order] for each in accesses]
+    sums = [int(axis in reduced) for axis in order]
+    width = merge_axes(tuple(shape[axis] for axis in order), [*map(tuple, strides)])[0][-1]
+    width = shape[order[-1]] if len(set(sums[-2:])) > 1 else width
+    is_free = sums[-1] and all(is_repeated(each, shape) for each in accesses)
+    if width <= FEW_COLUMNS or (is_free and width < LONG_ROW):
+        order.append(order.pop(order.index(long[-1])))
+    return order
+
+
+def is_repeated(access: Access, shape: Shape) -> bool:
+    """Whether a loop reads each element many times."""
+    return prod(n for n, step in zip(shape, access.strides, strict=True) if not step) > FEW_COLUMNS
 
 
 def reshaped(access: Access, old: Shape, new: Shape) -> Access | None:

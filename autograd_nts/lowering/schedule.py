@@ -38,7 +38,16 @@ from ..ir.steps import (
 from ..ir.windows import Window
 from .bodies import Body, with_bodies
 from .fusion import ALIASES, Group, fuse
-from .layouts import Factor, best_order, home_of, reshaped, rows_and_columns
+from .layouts import (
+    LONG_ROW,
+    Factor,
+    best_order,
+    home_of,
+    is_repeated,
+    loop_order,
+    reshaped,
+    rows_and_columns,
+)
 from .memory import Unroll, plan_memory
 from .packing import with_invariants_packed, with_lefts_packed, with_rights_packed
 from .strips import in_strips
@@ -62,6 +71,7 @@ class _Scheduler:
         self.steps: list[Step] = []
         self.places: dict[Node, Access] = {}
         self.copies: dict[tuple[Node, Shape], Access] = {}
+        self.turned: dict[tuple[Access, Shape], Access] = {}
         self.results: dict[Node, list[Access]] = {}
         self.origins: tuple[object, ...] = ()
         self.outside: dict[Node, Callable[..., Access]] = {}  # `dense` of what a body only reads
@@ -299,11 +309,10 @@ class _Scheduler:
             window, add = root.detail
             target = window.apply(self.updated(root, list(loads)))
             fixed.append(target)
-        order = best_order(shape, [*loads, *fixed])
+        combine, reduced = root.detail if root.kind == "reduce" else (None, ())
+        order = loop_order(shape, [*loads, *fixed], reduced)
         stores = [Store(self.new(node, order), lines[node]) for node in kept]
-        reduced: Shape = ()
         if root.kind == "reduce":
-            combine, reduced = root.detail
             stores.append(Store(self.new(root, order), last, combine))
         elif root.kind == "update":
             total = append(root, Scalar("add", root.dtype, (last, load(target)))) if add else last
@@ -312,15 +321,28 @@ class _Scheduler:
         def ordered(access: Access) -> Access:
             return access._replace(strides=tuple(access.strides[axis] for axis in order))
 
+        lengths = tuple(shape[axis] for axis in order)
         self.add(
             Loop(
-                tuple(shape[axis] for axis in order),
-                tuple(map(ordered, loads)),
+                lengths,
+                tuple(self.along_rows(ordered(x), lengths) for x in loads),
                 tuple(body),
                 tuple(store._replace(access=ordered(store.access)) for store in stores),
                 tuple(order.index(axis) for axis in reduced),
             )
         )
+
+    def along_rows(self, access: Access, shape: Shape) -> Access:
+        """An operand that a large loop would gather again and again is copied to suit it."""
+        gathered = shape and access.strides[-1] not in (0, 1) and access.buffer is not COUNTER
+        if not (gathered and shape[-1] >= LONG_ROW and is_repeated(access, shape)):
+            return access
+        own = tuple(n if step else 1 for n, step in zip(shape, access.strides, strict=True))
+        if (access, own) not in self.turned:
+            target = Access(Buffer(access.buffer.dtype, prod(own)), 0, dense_strides(own))
+            self.add(copy_loop(access, target, own, range(len(own))))
+            self.turned[access, own] = target
+        return self.turned[access, own]
 
     def updated(self, node: Node, sources: Sequence[Access]) -> Access:
         """Memory for an update, holding its base. The copy goes if the base is not needed again."""

@@ -11,6 +11,7 @@ import numpy as np
 from ..ir.scalars import INDEX, Code, Term, Unrolled, without_dead
 from ..ir.steps import (
     SCIPY,
+    SIMPLE,
     Access,
     Buffer,
     Check,
@@ -31,10 +32,7 @@ MOST_IN_STEP, MOST_IN_FUNCTION, MOST_OUTSIDE_LOOPS = 400, 8000, 12_000
 LEAST_STEPS = 6  # outside loops; the kernels of fewer are quick enough, and are compiled already
 MOST_CELLS, MOST_SELECTED_ROWS = 128, 4  # of a buffer that is kept in registers
 LEAST_SPREAD = 4  # independent passes that are worth a vector
-_SIMPLE = {
-    *("add", "sub", "mul", "neg", "fabs", "cast", "select", "maximum", "minimum", "copysign"),
-    *("and", "or", "xor", "not", "equal", "not_equal", "less", "less_equal", "div", "sqrt"),
-}
+_SHORT = {*SIMPLE, "div", "sqrt"}
 Item = Step | Block
 
 
@@ -53,7 +51,7 @@ def _size(item: Item, spread: bool = False) -> float:
     if isinstance(item, Loop) and not any(
         x.dtype == np.float16 or x.name.startswith(SCIPY) for x in item.body
     ):
-        size = prod(item.shape) * sum(1 if x.name in _SIMPLE else 24 for x in item.body if x.args)
+        size = prod(item.shape) * sum(1 if x.name in _SHORT else 24 for x in item.body if x.args)
         size = max(size, prod(item.shape) * 2)
     elif isinstance(item, Contract):
         size = prod(item.shape)
