@@ -69,7 +69,8 @@ def bundle(xp, engine, cameras=49, points=7776, seen=31_843):
         return each(cameras[which[0]], points[which[1]], weights, features)
 
     which = np.random.default_rng(0).integers([[cameras], [points]], size=(2, seen))
-    return blocks, (*normal((cameras, 11), (points, 3), seen, (seen, 2)), which)
+    cameras, points, *rest = normal((cameras, 11), (points, 3), seen, (seen, 2))
+    return blocks, (cameras / 10, points + np.array([0, 0, 10]), *rest, which)
 
 
 def lennard_jones(xp, engine, side=8):

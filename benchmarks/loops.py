@@ -67,9 +67,12 @@ def work(engines, engine, name):
 
     call = engines[engine](name)
     start = time.perf_counter()
-    value, gradient = call()
+    results = call()
     first = time.perf_counter() - start
-    print(json.dumps([first, np.append(value, np.asarray(gradient)).tolist()]), flush=True)
+    print(
+        json.dumps([first, np.concatenate([np.asarray(x).ravel() for x in results]).tolist()]),
+        flush=True,
+    )
     for _ in sys.stdin:
         print(seconds_per_call(call, 0.15), flush=True)
 

@@ -258,6 +258,12 @@ class Builder:
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
         if not x.size:
             return self.full(shape, identity(combine, x.dtype), x.dtype)
+        if x.kind == "view" and axes:  # totals that are alike are computed once
+            repeats = (not move and axis not in axes for axis, move in enumerate(x.detail.moves))
+            own = tuple(1 if alike else n for n, alike in zip(x.shape, repeats, strict=True))
+            if own != x.shape:
+                each = self.view(x.args[0], x.detail._replace(shape=own))
+                return self.broadcast(self.reduce(combine, each, axes), shape)
         over_passes = x.kind == "loop_result" and combine == "add" and axes[:1] == (0,)
         if over_passes and (total := x.args[0].detail.summed(x)):
             return self.reshape(self.reduce(combine, total, [n - 1 for n in axes[1:]]), shape)

@@ -16,7 +16,7 @@ from ..ir.steps import COUNTER, Access, Buffer, Check, Contract, Host, Loop, Sha
 
 Cuttable = Loop | Contract
 NARROW = 4  # elements a row; a step on labels or masks is no reason to begin or end a chain
-SHORT = 8
+SHORT, LONG = 8, 2**14
 
 
 def period(access: Access, shape: Shape, axis: int) -> int | None:
@@ -71,10 +71,18 @@ def batch_axes(steps: Sequence[Step], state: Container[Buffer]) -> dict[Step, in
                 followed.update(dict.fromkeys(few.items(), many))
 
     def work(axes: dict[Any, int]) -> float:
-        """A short axis counts for less: its strips would be few, and their rows far apart."""
-        return sum(prod(x.shape) * x.shape[n] / (x.shape[n] + SHORT) for x, n in axes.items())
+        """A short axis counts for less, as its strips would be few. So does that of the vectors."""
+        return sum(
+            prod(x.shape) * x.shape[n] / (x.shape[n] + SHORT) * (1 - cuts_rows(x, n) / 10)
+            for x, n in axes.items()
+        )
 
     return max({id(x): x for x in followed.values()}.values(), key=work, default={})
+
+
+def cuts_rows(step: Step, axis: int) -> bool:
+    """Whether the step is a loop whose vectors run along the axis."""
+    return isinstance(step, Loop) and axis == len(step.shape) - 1
 
 
 def sums_over(step: Step, axis: int) -> bool:
@@ -130,8 +138,11 @@ def chains(
             for writer in writers[buffer][-2:]
             if writer in chain.inside or writer in chain.after
         ]
-        wide = isinstance(step, Cuttable) and step in axes
-        wide = wide and prod(step.shape) > NARROW * step.shape[axes[step]]  # type: ignore[attr-defined]
+        wide = (
+            isinstance(step, Cuttable)
+            and step in axes
+            and prod(step.shape) > min(NARROW * step.shape[axes[step]], LONG)
+        )
         if not all(follows(step, *need) for need in needs):
             if wide:
                 yield chain

@@ -11,7 +11,7 @@ from ..ir.nodes import Node
 from ..ir.steps import COUNTER, Access, Shape, dense_strides, merge_axes
 
 FEW_COLUMNS = 4  # would leave most of a vector empty
-LONG_ROW, LARGE_LOOP = 48, 2**12
+VECTOR, LONG_ROW, LARGE_LOOP = 16, 48, 2**12  # elements
 
 
 def best_order(shape: Shape, accesses: Sequence[Access]) -> list[int]:
@@ -29,19 +29,18 @@ def best_order(shape: Shape, accesses: Sequence[Access]) -> list[int]:
 def loop_order(shape: Shape, accesses: Sequence[Access], reduced: Shape) -> list[int]:
     """`best_order`, but a long axis takes the place of a last one that would waste the vectors.
 
-    Points in space are then kept as a row for each coordinate. A sum over a short axis goes down
-    the columns too, if no operand is as large as the loop, so that all are quickly turned.
+    Points in space are then kept as a row for each coordinate. If no operand is as large as the
+    loop, all are quickly turned, and so a wider axis gives way too: most readily a summed one.
     """
     order = best_order(shape, accesses)
     long = [axis for axis in order if shape[axis] >= LONG_ROW]
     if prod(shape) < LARGE_LOOP or not long:
         return order
-    strides = [[each.strides[axis] for axis in order] for each in accesses]
-    sums = [int(axis in reduced) for axis in order]
-    width = merge_axes(tuple(shape[axis] for axis in order), [*map(tuple, strides)])[0][-1]
-    width = shape[order[-1]] if len(set(sums[-2:])) > 1 else width
-    is_free = sums[-1] and all(is_repeated(each, shape) for each in accesses)
-    if width <= FEW_COLUMNS or (is_free and width < LONG_ROW):
+    totals = dense_strides(tuple(1 if a in reduced else n for a, n in enumerate(shape)), order)
+    strides = [tuple(each[a] for a in order) for each in (totals, *(x.strides for x in accesses))]
+    width = merge_axes(tuple(shape[axis] for axis in order), strides)[0][-1]
+    is_free = all(is_repeated(each, shape) for each in accesses)
+    if width <= FEW_COLUMNS or (is_free and width < (LONG_ROW if order[-1] in reduced else VECTOR)):
         order.append(order.pop(order.index(long[-1])))
     return order
 
@@ -124,8 +123,9 @@ def rows_and_columns(
         wished = sorted(out, key=lambda label: -wish[out.index(label)])
         order = wished if contiguous(last_run(wished)) else order
     columns = last_run(order)
-    if width(columns) <= FEW_COLUMNS:
-        turned = sorted(order, key=lambda label: own(label) is not own(columns[0]))
-        if width(last_run(turned)) > 2 * FEW_COLUMNS:
-            columns = last_run(turned)
+    others = last_run(sorted(order, key=lambda label: own(label) is not own(columns[0])))
+    if (width(columns) <= FEW_COLUMNS and width(others) > 2 * FEW_COLUMNS) or (
+        width(columns) < VECTOR and width(others) >= LARGE_LOOP // VECTOR and contiguous(others)
+    ):
+        columns = others
     return [label for label in order if label not in columns], columns

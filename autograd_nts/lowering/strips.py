@@ -25,7 +25,8 @@ from ..ir.steps import (
     sum_loop,
     total_loop,
 )
-from .chains import Chain, chains, period, sums_over
+from .chains import Chain, chains, cuts_rows, period, sums_over
+from .layouts import VECTOR
 from .memory import lifetimes, plan_memory
 from .packing import pack_shared
 
@@ -53,6 +54,8 @@ def _division(
     work = sum(prod(step.shape) for step, _ in cuts)
     products = [(x, axis) for x, axis in cuts if isinstance(x, Contract)]
     limits = [_rows(*cut) for cut in products if prod(cut[0].shape) * len(products) * 8 > work]
+    lengthwise = 2 * sum(prod(x.shape) for x, axis in cuts if cuts_rows(x, axis)) > work
+    limits += [units // 2] * lengthwise
     rows = min(limits, default=UNLIMITED)  # a slight product may as well run badly
     # Every thread reads all the weights, and writes sums of its own that are read again.
     threads = min(cores, units, rows // LEAST_ROWS, handed_on // max(1, weights + 2 * sums))
@@ -71,7 +74,8 @@ def _division(
         """The units of the busiest thread."""
         return -(-units // (height * threads)) * height, abs(height - near)
 
-    height = min(range(-(-2 * near // 3), near + 1), key=cost)
+    heights = range(-(-2 * near // 3), near + 1)
+    height = min([n for n in heights if lengthwise and not n % VECTOR] or heights, key=cost)
     return (height, threads) if count > 1 else None
 
 

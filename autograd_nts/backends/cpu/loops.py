@@ -24,7 +24,7 @@ from .scalars import INSTRUCTIONS, compute, register_type
 
 MOST_AXES = 64
 ROWS_AT_A_TIME = 16
-MANY_ROWS = 256
+MANY_ROWS, LONG_ROW, FEW_LINES = 256, 2048, 8
 NARROW = 4  # if such a row is gathered anyway, vectors may as well run down the columns
 WORK_PER_THREAD = 40_000  # in simple instructions on single elements; less is not worth a hand-over
 _COSTS = {
@@ -56,6 +56,7 @@ class Form(NamedTuple):
     stores: tuple[tuple[int, str], ...]
     across: bool  # whether the last axis is reduced
     lanes: int | None  # if the rows are too short for a whole vector
+    long: bool  # whether a long row is reduced, with little else to do
 
 
 def _reversed(x: Any) -> Any:
@@ -69,8 +70,9 @@ class _Writer:
         self.form, self.kernel = form, (kernel := Kernel())
         floats = [max(4, line.dtype.itemsize) for line in form.body if line.dtype.kind == "f"]
         self.lanes = host().vector_bytes // min(floats, default=4)
-        if any(_COSTS.get(line.name, 0) >= _COSTS["exp"] for line in form.body):
-            self.lanes *= 2  # two long chains of instructions overlap in the processor
+        # Long chains of instructions, or the additions to one total, overlap in the processor.
+        costly = any(_COSTS.get(line.name, 0) >= _COSTS["exp"] for line in form.body)
+        self.lanes *= 2 if costly else 4 if form.long else 1
         self.lanes = min(self.lanes, form.lanes or self.lanes)
         self.width, results, self.rows, self.rank = (kernel.number() for _ in range(4))
         self.pointers = [Variable(kernel.pointer()) for _ in form.operands]
@@ -318,7 +320,8 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     stores = tuple((store.line, store.combine or "") for store in loop.stores)
     # A masked store that overlaps the next row would make the load of that row wait.
     short = width in (2, 4, 8) and prod(loop.shape[:-1]) >= MANY_ROWS
-    return Form(operands, loop.body, stores, across, width if short else None), parameters
+    long = across and width >= LONG_ROW and len(loop.body) < FEW_LINES
+    return Form(operands, loop.body, stores, across, width if short else None, long), parameters
 
 
 def _with_accesses(loop: Loop, accesses: Sequence[Access], **changes: Any) -> Loop:
