@@ -41,8 +41,8 @@ MODULES = {
     **{
         f"nts.scipy.{name}": import_module(f"autograd_nts.scipy.{name}")
         for name in (
-            *("linalg", "integrate", "optimize", "sparse.linalg", "interpolate", "ndimage"),
-            *("signal", "spatial.distance"),
+            *("linalg", "integrate", "optimize", "sparse", "sparse.linalg", "interpolate"),
+            *("ndimage", "signal", "spatial.distance"),
         )
     },
 }

@@ -124,7 +124,9 @@ def on_arrays(
 ) -> Callable[[Any], Any]:
     """Some outputs of a program of one argument, as a compiled function for SciPy to call."""
     first, *specs = filter(None, program.specs_of(program.inputs))
-    wanted = tuple(n in outputs for n in range(len(program.outputs)))
+    # The last output needs the others' work, and a plain call of the program shares that code.
+    places = range(len(program.outputs))
+    wanted = None if places[-1] in outputs else tuple(n in outputs for n in places)
     settings, argument = Attrs({"program": program}), Spec(first.shape, first.dtype)
     rest = [*map(_as_operand, captured, specs)]
 

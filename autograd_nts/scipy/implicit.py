@@ -24,12 +24,24 @@ from .closures import Closure, closure
 
 MOST_DENSE = 500  # unknowns; a larger Hessian is never formed
 NEAR, AT = 1e-2, 1e-7  # how far Newton's step may lead from a solver's success, and from a failure
+SHRINKS = 0.1  # the most that its next step may be, as a part of that one
 SINGULAR = 1e13  # a condition number that rounding could have made of an infinite one
 
 
 def only_if(converged: Tensor, x: Tensor) -> Tensor:
     """`x`, whose derivatives are NaN unless its solver has `converged`."""
     return surrogate(x, x * ops.where(converged, 1.0, nan))
+
+
+def _is_root(f: Closure, x: Tensor, success: Tensor, divide: Callable[[Tensor], Tensor]) -> Tensor:
+    """A solver may report success on a plateau or a kink, or failure where it cannot improve.
+
+    Near a smooth root, Newton's step is short, and the next is far shorter, down to rounding.
+    """
+    step = divide(f(x))
+    near = (abs(step) <= ops.where(success, NEAR * (1 + abs(x)), AT * abs(x))).all()
+    rounding = AT * abs(x).max() + 1e-12
+    return near & (abs(divide(f(x - step))).max() <= SHRINKS * abs(step).max() + rounding)
 
 
 def _root_rule(
@@ -43,18 +55,14 @@ def _root_rule(
         return None, None, *f.pulled(-solve(slopes.T, dx[:, None], lenient=True)[:, 0], x)
     if symmetric and len(x) > MOST_DENSE:
         times = closure("root", lambda v: vjp(f, x)[1](v)[0], x)
-        (weights, regular), (step, _) = (
-            conjugate_gradients(times, b, rtol=rtol) for b, rtol in ((dx, 1e-10), (f(x), 1e-4))
-        )
+        weights, regular = conjugate_gradients(times, dx, rtol=1e-10)
+        found = _is_root(f, x, success, lambda b: conjugate_gradients(times, b, rtol=1e-4)[0])
     else:
         slopes = closure("root", jacobian(f), x)(x)
         inverse = inv(slopes, lenient=True)
-        weights, step = dx @ inverse, inverse @ f(x)
+        weights, found = dx @ inverse, _is_root(f, x, success, lambda b: inverse @ b)
         regular = (abs(slopes * inverse.T) < SINGULAR).all()  # whatever the units are
-    # A solver may report success on a plateau, or failure at a solution that it cannot improve.
-    limit = ops.where(success, NEAR * (1 + abs(x)), AT * abs(x))
-    converged = regular & (abs(step) <= limit).all()
-    return None, None, *f.pulled(weights * ops.where(converged, -1.0, nan), x)
+    return None, None, *f.pulled(weights * ops.where(regular & found, -1.0, nan), x)
 
 
 @declare("implicit_root", OpCode.MATH_SOLVE, rule=_root_rule)

@@ -140,6 +140,20 @@ CASES = {
         case("from themselves", lambda m, x: m.cdist(x, x), normal(3, 2)),
         case("squareform", lambda m, x: (s := m.squareform(x), m.squareform(s)), normal(6)),
     ],
+    "sparse": [
+        *(
+            case(name, lambda m, *x, f=f: f(m, *x) @ np.eye(3), normal(3), normal(2))
+            for name, f in {
+                "diags": lambda m, a, b: m.diags([b, a, b[0]], [-1, 0, 2], format="csc"),
+                "one diagonal": lambda m, a, b: m.diags_array(b, offsets=1) + m.eye_array(3) * a,
+                "bands": lambda m, a, b: m.diags([*a], [-1, 0, 1], (4, 3)) * m.identity(3),
+                "coo": lambda m, a, b: m.coo_array((a, ([1, 0, 1], [2, 0, 2]))),
+                "csr": lambda m, a, b: m.csr_matrix((a, [2, 0, 1], [0, 2, 3]), (2, 3)),
+                "csc": lambda m, a, b: m.csc_array((a, [1, 0, 1], [0, 2, 2, 3])),
+                "kron": lambda m, a, b: m.kron(m.diags(a), m.csr_array([[1.0], [0], [2]])),
+            }.items()
+        ),
+    ],
     "integrate": [
         *(
             case(

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import scipy.linalg
 
 import autograd_nts as nts
 from autograd_nts.scipy import linalg
@@ -50,6 +49,10 @@ CASES = [
     case("sqrtm", lambda m, a: m.sqrtm(a), A),
     case("sqrtm of a turn", lambda m, a: m.sqrtm(a), [[0, -2], [2, 0]]),
     case("sqrtm with ties", lambda m, a: m.sqrtm(a), np.eye(3)),
+    case("sylvester", lambda m, *x: m.solve_sylvester(*x), A, B[:2, :2], COLUMNS),
+    case("lyapunov", lambda m, a, q: m.solve_continuous_lyapunov(a, q), A, B),
+    case("discrete lyapunov", lambda m, a, q: m.solve_discrete_lyapunov(a, q), A / 12, B),
+    case("norm and pinv", lambda m, a: (m.norm(a, 1), m.pinv(a)), COLUMNS),
     case("block_diag", lambda m, a, b: m.block_diag(a, 3, b), COLUMNS, VECTOR),
     case("toeplitz", lambda m, c, r: (m.toeplitz(c), m.toeplitz(c, r)), VECTOR, normal(2)),
 ]
@@ -86,5 +89,5 @@ def test_faults_are_named():
 
 def test_the_root_of_a_singular_matrix_has_no_finite_slope():
     a = np.diag([0.0, 4])
-    assert_same(linalg.sqrtm(a), scipy.linalg.sqrtm(a))
+    assert_same(linalg.sqrtm(a), np.diag([0.0, 2]))
     assert not np.isfinite(nts.grad(lambda a: linalg.sqrtm(a).sum())(a)[0, 0])

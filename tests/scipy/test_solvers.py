@@ -1,5 +1,8 @@
 """`quad`, `optimize` and `sparse.linalg`."""
 
+from functools import partial
+from importlib import import_module
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -43,6 +46,19 @@ def fit(m, y, scale, *limit, **options):
     return found.x, found.cost, found.fun, found.jac
 
 
+def dip(x, p):
+    return np.exp(x) - p * x
+
+
+def bounded(m, p, limit):
+    return m.minimize_scalar(dip, None, (-1, limit), (p,), options={"xatol": 1e-9}).x
+
+
+def curve(m, x, y, sigma):
+    tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15)
+    return m.curve_fit(lambda x, a, k: a * np.exp(-k * x), x, y, sigma=sigma, **tight)
+
+
 def matrix(values):
     if isinstance(values, nts.Tensor):
         return nts.tensor(PATTERN).with_values(values)
@@ -84,6 +100,18 @@ CASES = [
     ),
     ("optimize", case("BFGS", minimum, [1, 2])),
     ("optimize", case("L-BFGS-B", minimum, [1, 2], 0.1)),
+    *(
+        ("optimize", case(x, partial(minimum, method=x), [1, 2], 0.1))
+        for x in ("Nelder-Mead", "SLSQP", "TNC")
+    ),
+    ("optimize", case("Powell", partial(minimum, method="Powell"), [1, 2])),
+    ("optimize", case("brent", lambda m, p: m.minimize_scalar(dip, args=(p,), tol=1e-12).x, 2)),
+    ("optimize", case("bounded", bounded, 2, 0.3)),
+    ("optimize", case("within bounds", bounded, 2, 3)),
+    ("optimize", case("fsolve", lambda m, p: m.fsolve(lambda x: x**3 - p, [1, 1]), [2, 3])),
+    ("optimize", case("fixed", lambda m, p: m.fixed_point(lambda x: np.cos(p * x), 1.0), 0.8)),
+    ("optimize", case("curve_fit", curve, X, Y, 1 + X)),
+    ("optimize", case("correlated", lambda m, y: curve(m, X, y, np.eye(8) + 0.5), Y)),
     ("optimize", case("least_squares", fit, Y, 1)),
     ("optimize", case("robust", lambda m, *x: fit(m, *x, loss="soft_l1"), Y, 0.2, 1.7)),
     (
@@ -162,11 +190,17 @@ def test_a_jump_that_moves_is_refused():
             nts.grad(f)(0.7)
 
 
+def lasso(x, p):
+    """At p = 2 its minimum stays at 0, though Newton's step from there is short."""
+    return (x[0] - 1e-3 * p) ** 2 + 5e-3 * abs(x[0])
+
+
 FAILURES = {
     "no root": lambda p: root(lambda x: x * x + p, 1.0).x[0],
     "a false root": lambda p: root(lambda x: x * x + p, 1.0, method="lm").x[0],
     "cut short": lambda p: minimize(bowl, [3, 3], (p,), options={"maxiter": 1}).x[0],
     "a plateau": lambda p: minimize(lambda x: 1e-9 * (x[0] - p) ** 2, [9]).x[0],
+    "a kink": lambda p: minimize(lasso, [1], (p,), "Nelder-Mead").x[0],
     "a valley": lambda p: least_squares(lambda x: [0.3 * x[0] + 0.7 * x[1] - p], [2, 3]).x[0],
     "brentq": lambda p: brentq(lambda x: x**3 - p, 0, 9, maxiter=2, disp=False),
     "cg": lambda p: cg(PATTERN, p * np.arange(5), maxiter=1)[0][0],
@@ -184,9 +218,29 @@ def test_results_report_as_scipy_s_do():
     assert "iterations" in found.message
     with pytest.raises(ValueError, match="different signs"):
         brentq(np.exp, 0, 1)
-    for options in ({"method": "SLSQP"}, {"constraints": [{}]}, {"options": {"eps": 1}}):
-        with pytest.raises(NotImplementedError, match=r"SLSQP|constraints|eps"):
+    for options in ({"method": "COBYLA"}, {"constraints": [{}]}, {"options": {"eps": 1}}):
+        with pytest.raises(NotImplementedError, match=r"COBYLA|constraints|eps"):
             minimize(np.sum, [1.0], **options)
+
+
+def test_a_function_may_close_over_a_sparse_matrix():
+    found = root(lambda x: nts.tensor(PATTERN) @ x - 1, np.zeros(5))
+    assert_allclose(PATTERN @ found.x.numpy(), 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "f"),
+    [
+        ("linalg", lambda m, x: m.solve(np.eye(2), x)),
+        ("integrate", lambda m, x: m.solve_ivp(lambda t, y: -x * y, (0, 1), [1, 1])),
+        ("integrate", lambda m, x: m.quad(np.sin, 0, x[0])),
+        ("optimize", lambda m, x: m.curve_fit(lambda t, a: a * t, [1, 2], x)),
+        ("sparse.linalg", lambda m, x: m.spsolve(PATTERN[:2, :2], x)),
+    ],
+)
+def test_scipy_s_own_function_names_ours(module, f):
+    with pytest.raises(TypeError, match=f"from nts.scipy.{module} instead"):
+        nts.grad(lambda x: f(import_module(f"scipy.{module}"), x))(np.ones(2))
 
 
 @slow

@@ -1,4 +1,4 @@
-"""The exponential and the square root of a matrix."""
+"""The exponential and the square root of a matrix, and equations for a matrix."""
 
 from __future__ import annotations
 
@@ -11,14 +11,18 @@ import scipy.linalg
 
 from ... import ops
 from ...core.tensor import Tensor, as_tensor
-from ...ir.nodes import Builder, Node
+from ...ir.nodes import Builder, Node, broadcast_shapes
 from ...linalg.common import float_type, matrix_shape
-from ...linalg.solving import solve
+from ...linalg.solving import inv, solve
 from ...names.opcodes import OpCode
 from ...ops.arguments import ArrayLike
 from ...ops.declaration import declare
 from ...transforms.loops import fori_loop
 from ..options import named_in_errors
+
+__all__ = [
+    "expm", "solve_continuous_lyapunov", "solve_discrete_lyapunov", "solve_sylvester", "sqrtm",
+]  # fmt: skip
 
 # Padé's approximant of degree 13. Up to this norm it is exact in float64, and so is its derivative
 # (Al-Mohy and Higham, 2009).
@@ -63,14 +67,14 @@ def _root_on_host(a: np.ndarray) -> np.ndarray:
     return root.real
 
 
-def _sylvester_on_host(root: np.ndarray, c: np.ndarray) -> np.ndarray:
-    triangle, basis = scipy.linalg.schur(root.astype(float))
-    x, scale, singular = scipy.linalg.lapack.dtrsyl(triangle, triangle, basis.T @ c @ basis)
-    return basis @ x @ basis.T * (np.nan if singular else 1 / scale)
+def _sylvester_on_host(c: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    (left, u), (right, v) = (scipy.linalg.schur(each.astype(float)) for each in (a, b))
+    x, scale, singular = scipy.linalg.lapack.dtrsyl(left, right, u.T @ c @ v)
+    return u @ x @ v.T * (np.nan if singular else 1 / scale)
 
 
 class _OnEachMatrix:
-    """A matrix that is not finite gives NaN."""
+    """The result has the first operand's shape. A matrix that is not finite gives NaN."""
 
     def __init__(self, function: Callable[..., np.ndarray]) -> None:
         self.function = function
@@ -78,35 +82,35 @@ class _OnEachMatrix:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         result = np.full(arrays[0].shape, np.nan)
         for i in np.ndindex(result.shape[:-2]):
-            if np.isfinite(arrays[0][i]).all():
+            if result.size and all(np.isfinite(x[i]).all() for x in arrays):
                 result[i] = self.function(*(x[i] for x in arrays))
         return [result]
 
     def lower(self, builder: Builder, *nodes: Node) -> Node:
-        matrix_shape(nodes[0], square=True)
+        matrix_shape(nodes[-1], square=True)
         dtype = float_type(*nodes)
         nodes = tuple(builder.cast(x, np.promote_types(dtype, "f4")) for x in nodes)
         return builder.host(self, nodes, (nodes[0].shape, dtype))[0]
 
 
-def _sylvester_rule(root: Tensor, c: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
-    x, dc = _sylvester(root, c), _sylvester(root.mT, dx)
-    return -(dc @ x.mT + x.mT @ dc), dc
+def _sylvester_rule(c: Tensor, a: Tensor, b: Tensor, dx: Tensor) -> tuple[Tensor, ...]:
+    x, dc = _sylvester(c, a, b), _sylvester(dx, a.mT, b.mT)
+    return dc, -dc @ x.mT, -x.mT @ dc
 
 
-# The `x` with `root @ x + x @ root == c`.
+# The `x` with `a @ x + x @ b == c`.
 _sylvester = declare(
     "sylvester_solve",
     OpCode.MATH_SOLVE,
     lower=_OnEachMatrix(_sylvester_on_host).lower,
     rule=_sylvester_rule,
-    batch=lambda root, c: _sylvester(root, c),
+    batch=lambda c, a, b: _sylvester(c, a, b),
 )
 _sqrtm = declare(
     "matrix_sqrt",
     OpCode.MATH_SQRT,
     lower=_OnEachMatrix(_root_on_host).lower,
-    rule=lambda a, dy: _sylvester(_sqrtm(a).mT, dy),
+    rule=lambda a, dy: _sylvester(dy, *[_sqrtm(a).mT] * 2),
     batch=lambda a: _sqrtm(a),
 )
 
@@ -115,3 +119,28 @@ _sqrtm = declare(
 def sqrtm(A: ArrayLike) -> Tensor:
     """The principal square root. It runs on the host, and a complex one raises `LinAlgError`."""
     return _sqrtm(A)
+
+
+@named_in_errors
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Tensor:
+    """The `x` with `a @ x + x @ b == q`, or NaN if it is not unique. It runs on the host."""
+    a, b, q = operands = [ops.array(each, ndmin=2, copy=None) for each in (a, b, q)]
+    if (matrix_shape(a, square=True)[1], matrix_shape(b, square=True)[1]) != q.shape[-2:]:
+        raise ValueError(f"the matrices {a.shape} and {b.shape} do not fit {q.shape}")
+    batch = broadcast_shapes(*(x.shape[:-2] for x in operands))
+    return _sylvester(*(ops.broadcast_to(x, batch + x.shape[-2:]) for x in (q, a, b)))
+
+
+@named_in_errors
+def solve_continuous_lyapunov(a: ArrayLike, q: ArrayLike) -> Tensor:
+    """The `x` with `a @ x + x @ a.T == q`."""
+    return solve_sylvester(a := ops.array(a, ndmin=2, copy=None), a.mT, q)
+
+
+@named_in_errors
+def solve_discrete_lyapunov(a: ArrayLike, q: ArrayLike, method: str | None = None) -> Tensor:
+    """The `x` with `a @ x @ a.T + q == x`: the steady covariance of a linear system."""
+    a, q = (ops.array(each, ndmin=2, copy=None) for each in (a, q))
+    one = ops.eye(matrix_shape(a, square=True)[1], dtype=float_type(a, q))
+    inverse = inv(a + one)  # Cayley's transform turns it into the continuous equation
+    return solve_continuous_lyapunov(2 * inverse - one, 2 * inverse @ q @ inverse.mT)

@@ -11,13 +11,14 @@ from ...ir.nodes import broadcast_shapes
 from ...linalg import solving
 from ...linalg.common import float_type, matrix_shape, mirrored
 from ...ops.arguments import ArrayLike, integers
-from ..options import named_in_errors, one_of
+from ..options import named_in_errors, one_of, refuse
 from . import elimination
 from .decompositions import cho_factor
 from .elimination import with_unit_diagonal
 
 __all__ = [
-    "cho_solve", "det", "inv", "lstsq", "lu_solve", "solve", "solve_banded", "solve_triangular",
+    "cho_solve", "det", "inv", "lstsq", "lu_solve", "norm", "pinv", "solve", "solve_banded",
+    "solve_triangular",
 ]  # fmt: skip
 
 _SYMMETRIC = ("sym", "her", "symmetric", "hermitian")
@@ -168,6 +169,27 @@ def inv(
 def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
     """The determinant."""
     return linalg.det(a)
+
+
+@named_in_errors
+def norm(
+    a: ArrayLike,
+    ord: Any = None,
+    axis: Any = None,
+    keepdims: bool = False,
+    check_finite: bool = True,
+) -> Tensor:
+    """The norm of a vector or of a matrix."""
+    return linalg.norm(a, ord, axis, keepdims)
+
+
+@named_in_errors
+def pinv(
+    a: ArrayLike, *, rtol: float | None = None, check_finite: bool = True, **options: Any
+) -> Tensor:
+    """The pseudo-inverse. Singular values below `rtol` times the largest count as 0."""
+    refuse(**options)
+    return linalg.pinv(a, rtol=rtol)
 
 
 @named_in_errors

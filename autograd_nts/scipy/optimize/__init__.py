@@ -8,7 +8,11 @@ over, and in its bounds. If it has not converged, or is not isolated, its deriva
 from scipy.optimize import Bounds as Bounds
 from scipy.optimize import OptimizeResult as OptimizeResult
 
-from .minima import least_squares, minimize
-from .roots import brentq, root
+from .fitting import curve_fit
+from .minima import least_squares, minimize, minimize_scalar
+from .roots import brentq, fixed_point, fsolve, root
 
-__all__ = ["brentq", "least_squares", "minimize", "root"]
+__all__ = [
+    "brentq", "curve_fit", "fixed_point", "fsolve", "least_squares", "minimize", "minimize_scalar",
+    "root",
+]  # fmt: skip

@@ -1,4 +1,4 @@
-"""`minimize` and `least_squares`. A minimum is a root of the gradient."""
+"""Minima and least squares. A minimum is a root of the gradient."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from ... import ops
 from ...core.tensor import Tensor
 from ...ops.arguments import ArrayLike
 from ...ops.primitives import surrogate
-from ...transforms.jacobians import jacobian
 from ...transforms.reverse import grad
 from ..closures import closure, extra_arguments, floats, one_number
 from ..implicit import as_root
@@ -23,7 +22,12 @@ _OPTIONS = {
     "BFGS": ("gtol", "norm", "maxiter", "xrtol", "c1", "c2", "disp"),
     "CG": ("gtol", "norm", "maxiter", "c1", "c2", "disp"),
     "L-BFGS-B": ("gtol", "ftol", "maxiter", "maxfun", "maxcor", "maxls", "disp"),
+    "TNC": ("gtol", "ftol", "xtol", "maxfun", "disp"),
+    "SLSQP": ("ftol", "maxiter", "disp"),
+    "NELDER-MEAD": ("xatol", "fatol", "maxiter", "maxfev", "adaptive", "disp"),
+    "POWELL": ("xtol", "ftol", "maxiter", "maxfev", "disp"),
 }
+_SCALAR_OPTIONS = {"brent": ("xtol", "maxiter", "disp"), "bounded": ("xatol", "maxiter", "disp")}
 # Each takes the square of a residual.
 _LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda z: z,
@@ -40,7 +44,7 @@ def _start(x0: ArrayLike) -> Tensor:
     return x.reshape(-1)
 
 
-def _limits(x: Tensor, bounds: Any) -> list[Tensor]:
+def limits_for(x: Tensor, bounds: Any) -> list[Tensor]:
     low, high = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else bounds
     return [ops.broadcast_to(floats(each), x.shape) for each in (low, high)]
 
@@ -77,11 +81,13 @@ def minimize(
     callback: None = None,
     options: Mapping[str, Any] | None = None,
 ) -> OptimizeResult:
-    """A local minimum of `fun(x, *args)`, by "BFGS" or "CG", or within `bounds` by "L-BFGS-B"."""
+    """A local minimum of `fun(x, *args)`, by "BFGS" or "CG"; or also within `bounds`, by
+    "L-BFGS-B", "TNC", "SLSQP", "Nelder-Mead" or "Powell".
+    """
     refuse(constraints=constraints or None, callback=callback)
     method = ("BFGS" if bounds is None else "L-BFGS-B") if method is None else str(method).upper()
     options = known_options(options, _OPTIONS[one_of("method", method, _OPTIONS)])
-    if bounds is not None and method != "L-BFGS-B":
+    if bounds is not None and method in ("BFGS", "CG"):
         raise ValueError(f"{method} cannot keep to bounds: use method='L-BFGS-B'")
     if bounds is not None and not isinstance(bounds, Bounds):
         pairs = [(-inf if a is None else a, inf if b is None else b) for a, b in bounds]
@@ -92,12 +98,41 @@ def minimize(
         return one_number(found[0] if jac is True else found, "the function's value")
 
     f = closure("minimize", cost, x0 := _start(x0))
-    limits = _limits(x0, (-inf, inf) if bounds is None else bounds)
+    limits = limits_for(x0, (-inf, inf) if bounds is None else bounds)
     options = {**options, "tol": tol, "method": method}
-    x, active, inverse, report = search("minimize", f, [x0, *limits], options)
+    x, active, inverse, report, both = search("minimize", f, [x0, *limits], options)
     x = _as_minimum(f, x, active, limits, report["success"])
     more = {"hess_inv": _estimate(inverse, x)} if method == "BFGS" else {}
-    return OptimizeResult(x=x, fun=f(x), jac=grad(f)(x), **more, **report)
+    value, slope = both(x)
+    return OptimizeResult(x=x, fun=value, jac=slope, **more, **report)
+
+
+@named_in_errors
+def minimize_scalar(
+    fun: Callable[..., Any],
+    bracket: ArrayLike = None,
+    bounds: ArrayLike = None,
+    args: Any = (),
+    method: str | None = None,
+    tol: float | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> OptimizeResult:
+    """A local minimum in one number, by "brent", or within `bounds` by "bounded"."""
+    method = ("brent" if bounds is None else "bounded") if method is None else str(method).lower()
+    options = known_options(options, _SCALAR_OPTIONS[one_of("method", method, _SCALAR_OPTIONS)])
+    if (bounds is None) == (method == "bounded"):
+        raise ValueError("the method 'bounded' needs bounds, and no other takes them")
+
+    def cost(x: Tensor) -> Tensor:
+        return one_number(fun(x[0], *extra_arguments(args)), "the function's value")
+
+    limits = [*floats((-inf, inf) if bounds is None else bounds).reshape(2, 1)]
+    f = closure("minimize_scalar", cost, limits[0])
+    operands = *limits, floats([] if bracket is None else bracket)
+    options |= {"tol": tol, "method": method}
+    x, active, _, report, both = search("minimize_scalar", f, operands, options)
+    x = _as_minimum(f, x, active, limits, report["success"])
+    return OptimizeResult(x=x[0], fun=both(x)[0], **report)
 
 
 @named_in_errors
@@ -133,13 +168,13 @@ def least_squares(
         return rho((residuals / scale) ** 2).sum() * scale**2 / 2
 
     f = closure("least_squares", residuals, x0 := _start(x0))
-    limits = _limits(x0, bounds)
+    limits = limits_for(x0, bounds)
     options = {"method": method, "ftol": ftol, "xtol": xtol, "gtol": gtol, "loss": loss}
     options |= {"max_nfev": max_nfev, "verbose": verbose}
     options |= {} if x_scale is None else {"x_scale": x_scale}
-    x, active, optimality, report = search("least_squares", f, [x0, *limits, scale], options)
+    x, active, optimality, report, both = search("least_squares", f, [x0, *limits, scale], options)
     x = _as_minimum(lambda x: cost(f(x)), x, active, limits, report["success"])
-    found, slopes = f(x), jacobian(f)(x)
+    found, slopes = both(x)
     gradient = grad(cost)(found) @ slopes
     if loss != "linear":  # as in SciPy, its square is Gauss and Newton's estimate of the Hessian
         bends = grad(lambda r: grad(cost)(r).sum())(found)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -35,16 +35,37 @@ def _brentq(f: Outputs, a: Any, b: Any, **options: Any) -> Any:
     return {"x": x, "success": found.converged, "message": found.flag, **counts}
 
 
+def _fixed_point(f: Outputs, x: Any, **options: Any) -> Any:
+    change = f(0)
+    x = scipy.optimize.fixed_point(lambda x: x + change(x), x, **options)
+    return {"x": x, "success": True, "message": ""}
+
+
+def _held(f: Outputs, x: Any, low: Any, high: Any, near: float) -> Any:
+    """Some methods stop just short of a bound."""
+    slope, gap = f(0, 1)(x)[1], near * (1 + abs(x))
+    return ((x + gap >= high) & (slope < 0)) * 1 - ((x - gap <= low) & (slope >= 0))
+
+
 def _minimize(
     f: Outputs, x: Any, low: Any, high: Any, tol: Any, method: str, **options: Any
 ) -> Any:
-    bounds = scipy.optimize.Bounds(low, high) if method == "L-BFGS-B" else None
+    bounds = scipy.optimize.Bounds(low, high) if np.isfinite([low, high]).any() else None
+    slopes = method not in ("NELDER-MEAD", "POWELL")
     found = scipy.optimize.minimize(
-        f(0, 1), x, (), method, True, bounds=bounds, tol=tol, options=options
+        f(0, 1) if slopes else f(0), x, (), method, slopes, bounds=bounds, tol=tol, options=options
     )
-    slope = f(0, 1)(found.x)[1]
-    below, above = (found.x <= low) & (slope >= 0), (found.x >= high) & (slope < 0)
-    return {**found, "active": above * 1 - below, "more": found.hess_inv if method == "BFGS" else 0}
+    active = _held(f, found.x, low, high, 1e-12 if slopes else 1e-4)
+    return {**found, "active": active, "more": found.hess_inv if method == "BFGS" else 0}
+
+
+def _minimize_scalar(f: Outputs, low: Any, high: Any, bracket: Any, **options: Any) -> Any:
+    value, bounds = f(0), (low[0], high[0]) if options["method"] == "bounded" else None
+    how = {name: options.pop(name) for name in ("method", "tol")}
+    found = scipy.optimize.minimize_scalar(
+        lambda x: value(x)[()], (*bracket,) or None, bounds, **how, options=options
+    )
+    return {**found, "active": _held(f, found.x, low, high, 2 * options.get("xatol", 1e-5))}
 
 
 def _least_squares(f: Outputs, x: Any, low: Any, high: Any, scale: Any, **options: Any) -> Any:
@@ -56,7 +77,10 @@ def _least_squares(f: Outputs, x: Any, low: Any, high: Any, scale: Any, **option
     return {**found, "active": (goal > high) * 1 - (goal < low), "more": found.optimality}
 
 
-_SOLVERS: dict[str, Any] = {f.__name__[1:]: f for f in (_root, _brentq, _minimize, _least_squares)}
+_SOLVERS: dict[str, Any] = {
+    f.__name__[1:]: f
+    for f in (_root, _brentq, _fixed_point, _minimize, _minimize_scalar, _least_squares)
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +93,9 @@ class _OnHost:
         own = len(arrays) - len(self.program.inputs) + 1
         f = partial(on_arrays, self.program, arrays[own:])
         found = _SOLVERS[self.solver](f, *map(np.copy, arrays[:own]), **dict(self.options))
-        message = np.frombuffer(found["message"].encode()[:MESSAGE].ljust(MESSAGE), np.uint8)
+        message = np.frombuffer(
+            found["message"].strip().encode()[:MESSAGE].ljust(MESSAGE), np.uint8
+        )
         counts = [found.get(name) or 0 for name in COUNTS]
         return [found["x"], found.get("active", 0), found.get("more", 0), counts, message]
 
@@ -95,12 +121,18 @@ def _setting(value: Any) -> Any:
     return tuple(array.tolist()) if array.ndim else array.item()
 
 
+class Found(NamedTuple):
+    x: Tensor
+    active: Tensor  # −1, 0 or 1 for each element, by the bound that holds it
+    more: Tensor  # one more result of the solver's
+    report: dict[str, Any]  # its counts and its message
+    both: Closure  # the function and its Jacobian, which are compiled by now
+
+
 def search(
     solver: str, f: Closure, operands: Sequence[Tensor], options: Mapping[str, Any]
-) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
-    """The solution; −1, 0 or 1 for each element, by the bound that holds it; one more result of the
-    solver's; and its counts and message. The first operand is where it starts.
-    """
+) -> Found:
+    """The first operand is where it starts."""
     both = closure(solver, lambda x: (f(x), jacobian(f)(x)), operands[0])
     settings = tuple((name, _setting(value)) for name, value in options.items())
     x, active, more, counts, message = _search(
@@ -108,4 +140,5 @@ def search(
     )
     report = dict(zip(COUNTS, counts if is_traced() else counts.tolist(), strict=True))
     text = None if is_traced() else message.numpy().tobytes().decode(errors="ignore").rstrip()
-    return x, active, more, {**report, "success": report["success"] != 0, "message": text}
+    report |= {"success": report["success"] != 0, "message": text}
+    return Found(x, active, more, report, both)

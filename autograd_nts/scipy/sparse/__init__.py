@@ -1,5 +1,5 @@
-"""`scipy.sparse.linalg`, on tensors. The matrices are `nts.SparseTensor`s, or SciPy's own."""
+"""`scipy.sparse`, on tensors. Its matrices are `nts.SparseTensor`s."""
 
-from . import linalg
-
-__all__ = ["linalg"]
+from . import linalg as linalg
+from .building import *
+from .building import __all__ as __all__
