@@ -4,7 +4,7 @@ import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import extern, fluid, kernels, linalg, niutrans, random
+from . import extern, fft, fluid, kernels, linalg, niutrans, random
 from .core.hooks import hooks as _hooks
 from .core.mode import no_grad
 from .core.tensor import Tensor
@@ -67,6 +67,7 @@ __all__ = [
     *("checkpoint", "custom_vjp", "gradcheck", "hessian", "hvp", "jacobian"),
     *("cond", "fori_loop", "scan", "switch", "while_loop", "pure_callback"),
     *("get_num_threads", "jit", "set_num_threads"),
+    "fft",
     *("extern", "fluid", "linalg", "niutrans", "random", "data", "distributed", "nn", "optim"),
     *("Graph", "make_graph", "detect_nan", "profile", "load", "save", "from_dlpack"),
 ]

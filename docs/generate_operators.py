@@ -17,9 +17,9 @@ HEAD = """\
 
 ## Functions
 
-Calling a function of the same name in `numpy`, `numpy.linalg` or `scipy.special` on a tensor calls
-ours. Those marked † are exceptions, since NumPy or SciPy does not pass the call on: write
-`nts.<name>`. The same goes for all of `nts.random`.
+Calling a function of the same name in `numpy`, `numpy.linalg`, `numpy.fft` or `scipy.special` on a
+tensor calls ours. Those marked † are exceptions, since NumPy or SciPy does not pass the call on:
+write `nts.<name>`. The same goes for all of `nts.random`.
 """
 TABLE = """\
 ## Operators
@@ -67,8 +67,8 @@ def lines():
     for name in nts.__all__:  # the modules that load on first use declare operators too
         getattr(nts, name)
     yield HEAD
-    for title, module in (("", nts), (".linalg", nts.linalg), (".random", nts.random)):
-        yield f"### `nts{title}`\n\n{functions(module)}\n"
+    for module in (nts, nts.linalg, nts.fft, nts.random):
+        yield f"### `{module.__name__.removeprefix('autograd_')}`\n\n{functions(module)}\n"
     yield TABLE
     operators = [(each, codes_of(each)) for each in sorted(declared(), key=lambda x: x.name)]
     for code in sorted(nts.OpCode):

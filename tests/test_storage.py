@@ -23,7 +23,7 @@ from .processes import run_python
 
 KEY = "autograd_nts.checkpoint"
 NAMES = st.sampled_from(["a", "a.0", "0", 0, "", "__metadata__", "tensor", 'é"<\n', None])
-DTYPES = st.sampled_from(["f2", "f4", "f8", ">f4", "i1", "i8", "u2", "u8", "?"])
+DTYPES = st.sampled_from(["f2", "f4", "f8", ">f4", "i1", "i8", "u2", "u8", "?", "c8", ">c16"])
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
 LEAVES |= arrays(DTYPES, array_shapes(min_dims=0, min_side=0, max_side=3)).map(np.transpose)
 STATES = st.recursive(LEAVES, lambda x: st.lists(x) | st.tuples(x, x) | st.dictionaries(NAMES, x))
@@ -279,7 +279,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full_disk)
     for state, message in [
         ({"a": [print]}, r"a\.0 is a builtin_function"),
-        (np.ones(1, complex), "complex"),
+        (np.ones(1, "m8[s]"), "timedelta"),
         (endless, "contains itself"),
         ([2], "No space left on device: .*state"),
     ]:

@@ -12,7 +12,7 @@ from .processes import ROOT, run_python
 # Each imports only from those before it.
 LAYERS = [
     *("names", "kernels", "ir", "lowering", "runtime", "backends", "core", "ops", "transforms"),
-    *("compiler", "linalg", "random", "extern", "fluid", "niutrans", "interop", "graph"),
+    *("compiler", "linalg", "fft", "random", "extern", "fluid", "niutrans", "interop", "graph"),
     *("debugging", "scipy", "distributions", "nn", "optim", "data", "distributed", "onnx"),
 ]
 MODULES = {

@@ -11,7 +11,7 @@ from ..core.staging import traced
 from ..core.tensor import Tensor, as_value
 from ..core.trace import Trace
 from ..core.trees import flatten
-from ..ops.shape.views import Shifted, is_view, view_at
+from ..ops.shape.views import is_view, view_at
 from .places import containers_in
 from .signature import memory_of
 from .watches import SCALARS, Variable, same
@@ -68,7 +68,7 @@ def as_outputs(result: Any, values: list[Any], trace: Trace, is_outer: IsOuter) 
             continue
         if is_outer(leaf) or numbers[id(leaf)] < n:
             leaves[n] = Alias(leaf if is_outer(leaf) else numbers[id(leaf)])
-        elif is_view(leaf) and type(leaf._take) is not Shifted:
+        elif is_view(leaf) and not getattr(leaf._take, "shifts", ()):
             base = leaf._base
             if not trace.owns(base._value):
                 leaves[n] = Alias(base, leaf._take)

@@ -19,8 +19,8 @@ from ..core.trace import is_leaf
 from ..core.trees import LEAF, Static, Tree, flatten
 from ..core.value import Symbol, Value
 
-RUN_TIME = (np.ndarray, Tensor, float, np.number, np.bool_)
-_SCALARS = frozenset((float, *(np.dtype(code).type for code in "?efdgFDGbhilqBHILQ")))
+RUN_TIME = (np.ndarray, Tensor, float, complex, np.number, np.bool_)
+_SCALARS = frozenset((float, complex, *(np.dtype(code).type for code in "?efdgFDGbhilqBHILQ")))
 _PLAIN = frozenset((int, bool, str))
 
 

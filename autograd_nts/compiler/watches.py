@@ -261,7 +261,7 @@ class Elements(Watch):
 
     def holds(self) -> bool:
         array, (shape, dtype, before) = self.owner, self.before
-        in_place = array.nbytes > SMALL and array.flags.c_contiguous and dtype.kind in "biuf"
+        in_place = array.nbytes > SMALL and array.flags.c_contiguous and dtype.kind in "biufc"
         same_form = array.shape == shape and array.dtype == dtype
         return same_form and before == (array.data if in_place else np.ndarray.tobytes(array))
 

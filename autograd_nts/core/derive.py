@@ -72,7 +72,8 @@ def derive_gradient(operator: OpDef, /, *args: Tensor | None, **attrs: Any) -> T
         count = operator.gradient.counts(len(args), attrs)[-2]
         return transposed(partial(_own_kernel, operator, attrs), args[:count], args[count:])
 
-    return by_rule(operator, args, attrs, operator.rule or derived)
+    form = operator.form([x.spec for x in args if isinstance(x, Tensor)])
+    return by_rule(operator, args, attrs, form.rule or derived)
 
 
 def zeros_of(value: Value) -> Tensor:

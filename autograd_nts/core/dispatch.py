@@ -227,7 +227,7 @@ def call(operator: OpDef, /, *operands: Any, **settings: Any) -> Any:
     if rooted and result:
         mark_root(result, operator, inputs, attrs)
     if (squares := SQUARES.get(operator.name)) and result and (mask or not usual):
-        result.squares = squares(*inputs, **attrs)
+        result.squares = None if result.spec.complex else squares(*inputs, **attrs)
     return (Tensor if result.spec.shape else _without_axes(operator, operands))(result)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from ..ir.nodes import Builder, Node
+from ..ir.pairs import as_complex, as_real
 from ..ir.spec import Spec, common_device
 from ..kernels import registry
 from ..names.aliases import FLUID, resolve, with_order
@@ -81,19 +82,31 @@ def _layout(specs: Sequence[Spec], shape: tuple[int, ...]) -> Layout:
     return max(layouts) if layouts and len(shape) == 4 else Layout.ANY
 
 
+def _native(
+    builder: Builder, operator: OpDef, attrs: Attrs, specs: Specs, nodes: Sequence[Node | None]
+) -> list[Node | None]:
+    """An elementwise primitive is also told which operands are Python scalars."""
+    lower = operator.form(specs).lower
+    assert lower is not None
+    extra = {"weak": [bool(spec and spec.weak) for spec in specs]} if operator.elementwise else {}
+    nodes = [
+        as_complex(x) if x and s and s.complex else x for x, s in zip(nodes, specs, strict=True)
+    ]
+    result = lower(builder, *nodes, **attrs, **extra)
+    return list(result) if operator.several else [result]
+
+
 def lower_native(
     builder: Builder, operator: OpDef, attrs: Attrs, specs: Specs, nodes: Sequence[Node | None]
 ) -> list[Node | None]:
-    """A primitive's nodes. An elementwise one is also told which operands are Python scalars."""
-    assert operator.lower is not None
-    extra = {"weak": [bool(spec and spec.weak) for spec in specs]} if operator.elementwise else {}
-    result = operator.lower(builder, *nodes, **attrs, **extra)
-    return list(result) if operator.several else [result]
+    """A primitive's nodes. They are real, as its operands' are."""
+    return [x and as_real(x) for x in _native(builder, operator, attrs, specs, nodes)]
 
 
 def _primitive(operator: OpDef, attrs: Attrs, specs: Specs) -> Expansion:
     builder, present = Builder(), [spec for spec in specs if spec]
-    nodes = [spec and builder.input(i, spec.shape, spec.dtype) for i, spec in enumerate(specs)]
+    reals = (spec and spec.as_real for spec in specs)
+    nodes = [spec and builder.input(i, spec.shape, spec.dtype) for i, spec in enumerate(reals)]
     device = attrs.get("device") or common_device(specs)
     weak = operator.keeps_weak and all(spec.weak for spec in present)
 
@@ -101,7 +114,7 @@ def _primitive(operator: OpDef, attrs: Attrs, specs: Specs) -> Expansion:
         layout = _layout(present, node.shape) if operator.elementwise else Layout.ANY
         return Spec(node.shape, node.dtype, Layout(attrs.get("layout", layout)), device, weak)
 
-    results = lower_native(builder, operator, attrs, specs, nodes)
+    results = _native(builder, operator, attrs, specs, nodes)
     return Expansion(tuple([node and spec_of(node) for node in results]))
 
 
@@ -165,10 +178,11 @@ def expand(operator: OpDef, attrs: Attrs, specs: Specs, for_eager: bool = False)
     key = (operator, attrs.key, *specs)
     expansion = _expansions.get(key)
     if expansion is None:
-        if operator.is_native():
+        if operator.is_native(specs):
             expansion = _primitive(operator, attrs, specs)
         else:
             expansion = _composite(operator, attrs, specs, for_eager)
+        operator.form(expansion.results)  # a setting may have made them complex
         _expansions.keep(key, expansion)
     if expansion.customised and for_eager:
         raise Customised

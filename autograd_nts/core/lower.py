@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..ir.nodes import Builder, Node
 from ..ir.regions import Region
-from ..ir.spec import Spec
+from ..ir.spec import Spec, any_complex
 from ..ir.steps import Unsettled
 from ..ir.windows import Window
 from ..ir.zeros import Care, Operand, Role, Zeros
@@ -36,7 +36,7 @@ Lowered = tuple[Nodes, Roles]
 # Primitives that only move a derivative's elements, and those that may add some of them up.
 _MOVING = {
     *("view", "regroup", "relabel", "gather_rows", "where", "positive", "barrier", "require"),
-    *("stop_gradient", "surrogate", "to_device"),
+    *("stop_gradient", "surrogate", "to_device", "cast", "complex", "complex_parts"),
 }
 _ADDING = {"elementwise_add", "elementwise_sub", "reduce", "update", "scatter_rows", "cumsum_rows"}
 
@@ -57,6 +57,7 @@ class Lowering:
         self.checks: list[Node] = []  # that must run, though no result needs them
         self.loops: dict[tuple[Any, ...], Any] = {}  # that have been built
         self.tape_rows = tape_rows  # the passes of a `while_loop` that its gradient has room for
+        self.has_complex = False  # then the sign of a zero chooses the side of a branch cut
 
     def program(
         self, program: Program, inputs: Nodes, roles: Roles, top: bool = False, ends: bool = False
@@ -155,9 +156,10 @@ class Lowering:
             if operator.name == SEED:
                 return [self.zeros.derivative(x, Role.CONSTANT)], (Role.DERIVATIVE,)
             return [self.zeros.settled(x)], (None,)
-        tame = self.tame
+        tame, is_complex = self.tame, any_complex(specs)
+        self.has_complex |= is_complex
         if differentiates := operator.differentiates(attrs):
-            roles = self._enter_derivative(operator, attrs, nodes, roles, wanted)
+            roles = self._enter_derivative(operator, attrs, nodes, roles, wanted, is_complex)
         key = (operator, attrs.key, wanted, self.tame, self.builder.pinned, *specs, *nodes, *roles)
         if key not in self.done:
             expansion = expand(operator, attrs, specs)
@@ -179,7 +181,7 @@ class Lowering:
         return results, roles
 
     def _enter_derivative(
-        self, operator: OpDef, attrs: Attrs, nodes: Nodes, roles: Roles, wanted: Wanted
+        self, operator: OpDef, attrs: Attrs, nodes: Nodes, roles: Roles, wanted: Wanted, pairs: bool
     ) -> Roles:
         """The roles of a gradient's or a tangent's operands inside it. It also sets `tame`."""
         count = operator.primal_count(len(nodes), attrs)
@@ -187,7 +189,7 @@ class Lowering:
             return (None,) * count + (Role.DERIVATIVE,) * (len(nodes) - count)
         varying = operator.varying([x is not None for x in nodes], attrs, wanted)
         root = operator.layers(attrs)[-1]
-        if self.care >= Care.WARY and root.elementwise and self.tame is None:
+        if self.care >= Care.WARY and root.elementwise and self.tame is None and not pairs:
             floats = [x for x in nodes[:count] if x and x.dtype.kind == "f"]
             if Role.DERIVATIVE in roles[:count] or "axis" in attrs.get("of", attrs):
                 floats = []
@@ -216,18 +218,28 @@ class Lowering:
         roles_out = tuple([role if x and x.dtype.kind == "f" else Role.CONSTANT for x in results])
         if Role.DERIVATIVE in roles_out and self.care is not Care.PLAIN:
             operands = [(x, role) for x, role in zip(nodes, roles, strict=True) if x]
+            pairs = any_complex((*specs, *expand(operator.native, attrs, specs).results))
             results = [
-                self._with_zeros(operator, attrs, lambda *xs: lower(xs)[0], operands, x)
+                self._with_zeros(operator, attrs, lambda *xs, n=n: lower(xs)[n], operands, x, pairs)
                 if x and x.dtype.kind == "f" and x.size
                 else x
-                for x in results
+                for n, x in enumerate(results)
             ]
         return results, roles_out
 
     def _with_zeros(
-        self, operator: OpDef, attrs: Attrs, lower: Any, operands: list[Operand], plain: Node
+        self,
+        operator: OpDef,
+        attrs: Attrs,
+        lower: Any,
+        operands: list[Operand],
+        plain: Node,
+        pairs: bool,
     ) -> Node:
-        """A primitive on derivatives. `plain` is its result if zeros are all alike."""
+        """A primitive on derivatives. `plain` is its result if zeros are all alike.
+
+        With `pairs`, an operand or the result is complex, and so has one more axis.
+        """
         zeros, name = self.zeros, operator.name
         derivatives = [x for x, role in operands if role is Role.DERIVATIVE]
 
@@ -240,11 +252,12 @@ class Lowering:
                 (x, Role.DERIVATIVE), (self.builder.full((), -1, x.dtype), None), None
             )
 
-        if name == "cast":
+        if name == "cast" and not pairs:
             return as_result(*operands[0])[0]
         if name == "negative":
             return negated(operands[0][0])
-        if attrs.get("axis", -1) != -1:  # Paddle's way of broadcasting
+        mixes = pairs and name not in _MOVING and name not in _ADDING
+        if mixes or attrs.get("axis", -1) != -1:  # or Paddle's way of broadcasting
             return self.builder.map("add", plain, self.builder.full((), 0, plain.dtype))
         if name == "contract":
             return zeros.contracted(lower, *(as_result(*each) for each in operands))
@@ -264,7 +277,7 @@ class Lowering:
         return lower(*terms) if name in _MOVING or pairwise_sum else zeros.summed(lower, terms)
 
     def input(self, position: int, spec: Spec) -> Node:
-        if spec.hollow:
+        if (spec := spec.as_real).hollow:
             return self.builder.full(spec.shape, 0, spec.dtype)
         node = self.builder.input(position, spec.storage, spec.dtype)
         if spec.storage is spec.shape:

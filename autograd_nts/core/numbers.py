@@ -15,7 +15,7 @@ from .value import Value
 
 __all__ = ["NUMBERS", "Number", "as_result", "maker_like", "refuse_matrix", "standing_for"]
 
-NUMBERS = (float, int, np.number, np.bool_, Number)
+NUMBERS = (float, int, complex, np.number, np.bool_, Number)
 
 
 def refuse_matrix(x: Any) -> None:

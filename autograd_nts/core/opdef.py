@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
-from ..ir.spec import Spec, common_device
+from ..ir.spec import Spec, any_complex, common_device
 from ..kernels import registry
 from ..kernels.registry import Kernel, Key
 from ..names.aliases import FLUID, resolve, with_order
@@ -42,6 +42,8 @@ class OpDef:
     touches_part: str = ""  # it "reads" or "writes" a part of its first input, at that part's cost
     inline: bool = False  # its rule is the user's Python, and is called as it stands
     layouts: Mapping[Layout, Kernel] = field(default_factory=dict)  # bodies for single layouts
+    # What stands in for it where an operand is complex: itself if `True`. With `False`, it refuses.
+    complex: OpDef | bool = False
     order: int = 0
     tangent_of: OpDef | None = None
     batches: bool = False  # it runs its setting `operator`, with the settings `of`, on a batch
@@ -129,7 +131,19 @@ class OpDef:
     @cached_property
     def gradient(self) -> Self:
         name = with_order(self.forward.name, self.order + 1, FLUID)
-        return type(self)(name, self.code, results=0, order=self.order + 1, base=self.forward)
+        order, base = self.order + 1, self.forward
+        return type(self)(name, self.code, results=0, complex=True, order=order, base=base)
+
+    def form(self, specs: Sequence[Spec | None]) -> OpDef:
+        """Whose `body`, `lower` and `rule` hold for these operands."""
+        if self.complex is True or not any_complex(specs):
+            return self
+        if not self.complex:
+            message = (
+                f"{self.name} is not defined for complex numbers: give it .real, .imag or abs()"
+            )
+            raise TypeError(message)
+        return self.complex
 
     def result_count(self, operands: int, attrs: Mapping[str, Any]) -> int:
         if self.order:
@@ -159,9 +173,9 @@ class OpDef:
         vars(twin).update(native=twin, gradient=self.gradient)
         return twin
 
-    def is_native(self) -> bool:
+    def is_native(self, specs: Sequence[Spec | None]) -> bool:
         """Whether `lower` computes this operator now, with no user's kernel in the way."""
-        return self.lower is not None and (
+        return self.form(specs).lower is not None and (
             self.native is self or not registry.is_customised(resolve(self.name))
         )
 
@@ -171,8 +185,11 @@ class OpDef:
 
 
 def kernel_key(specs: Sequence[Spec | None]) -> Key:
-    """The key that operands select: the first layout that is not plain, and the first float."""
+    """The key that operands select: the first layout that is not plain, and the first float.
+
+    A complex operand comes before any real one.
+    """
     present = [spec for spec in specs if spec]
     layout = next((spec.layout for spec in present if spec.layout), Layout.ANY)
-    leading = min(present, key=lambda spec: (spec.weak, not spec.floating), default=None)
+    leading = min(present, key=lambda x: (not x.complex, x.weak, not x.floating), default=None)
     return Key(common_device(present), layout, leading.dtype.name if leading else "float32")

@@ -52,16 +52,22 @@ class Operator(OpDef):
         with _lock:
             name = f"{self.name}_jvp"
             return DECLARED.get(name) or register(
-                Operator(name, code, body, results=results, tangent_of=self)
+                Operator(name, code, body, results=results, complex=True, tangent_of=self)
             )
 
 
-def _build(operator: Operator, order: int, layout: Layout) -> Kernel:
+def _build(operator: Operator, order: int, layout: Layout, is_complex: bool) -> Kernel:
+    if order == 0 and is_complex and isinstance(operator.complex, OpDef):
+        return operator.complex.body or operator.native
     if order == 0:
         return operator.layouts.get(layout) or operator.body or operator.native
     for _ in range(order - 1):
         operator = operator.gradient
     return partial(derive_gradient, operator)
+
+
+def _dtypes(operator: Operator) -> tuple[str, ...]:
+    return registry.DTYPES if operator.complex else registry.REALS
 
 
 def register(operator: Operator) -> Operator:
@@ -71,7 +77,8 @@ def register(operator: Operator) -> Operator:
         raise ValueError(f"the operator name {name!r} is taken")
     DECLARED[name] = operator
     layouts = (Layout.ALL_LAYOUT, *operator.layouts)
-    registry.declare(registry.Family(resolve(name), cache(partial(_build, operator)), layouts))
+    build, dtypes = cache(partial(_build, operator)), partial(_dtypes, operator)
+    registry.declare(registry.Family(resolve(name), build, layouts, dtypes))
     return operator
 
 

@@ -140,7 +140,7 @@ class Plan:
             self.picks.append(len(present) + len(outputs))
             self.fresh.append(spec)
             outputs.append(node)
-        sizes = [(prod(spec.storage), spec.dtype) for spec in present]
+        sizes = [(prod(spec.as_real.storage), spec.as_real.dtype) for spec in present]
         self.backend = backend(self.device)
         self.allocators = [backend(x.device).allocator(x.storage, x.dtype) for x in self.fresh]
         has_loops = bool(lowering.builder.scopes)
@@ -148,7 +148,8 @@ class Plan:
         threads, unroll = get_num_threads() if self.device == "cpu" else 0, None
         if threads and (has_loops or not share or program.instructions[0].operator.name == "call"):  # type: ignore[union-attr]
             alone = not any(x.operator and x.operator.collective for x in program.instructions)
-            unroll = partial(unrolled, drops_zeros=care is Care.PLAIN and alone)
+            loose = care is Care.PLAIN and alone and not lowering.has_complex
+            unroll = partial(unrolled, drops_zeros=loose)
         steps = self._scheduled(threads, unroll)
         self.native = self.backend.prepare(steps)
         self.after: Callable[[Failed], Plan] | None = None  # gives the plan to try after a failure

@@ -23,7 +23,7 @@ def _key(value: Any) -> Any:
         return value
     if kind is tuple or kind is list:
         return tuple([each if type(each) is int else _key(each) for each in value])
-    return kind, repr(value) if isinstance(value, float) else value
+    return kind, repr(value) if isinstance(value, (float, complex)) else value
 
 
 class Attrs(dict[str, Any]):

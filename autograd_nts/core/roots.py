@@ -30,7 +30,8 @@ class Root(NamedTuple):
 
 def mark_root(result: Value, operator: OpDef, inputs: Sequence[Value | None], attrs: Attrs) -> None:
     """Note that `result` is a root, if the operator takes one or passes one on."""
-    if not (result.mask or (type(result.data) is Symbol and not result.data.frozen)):
+    differentiable = result.mask or (type(result.data) is Symbol and not result.data.frozen)
+    if not differentiable or result.spec.complex:
         return
     unseen = Level.live & ~result.mask
     kept, distance = [], 0

@@ -35,7 +35,9 @@ def count_outputs(program: Program) -> int:
 
 
 # A whole program as one operator: it compiles as one, and so does its gradient.
-call_program = register(Operator("call", OpCode.FUNC_CALL, run_program, results=count_outputs))
+call_program = register(
+    Operator("call", OpCode.FUNC_CALL, run_program, results=count_outputs, complex=True)
+)
 
 
 @dataclass

@@ -32,6 +32,15 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
+def _part(name: str) -> Any:
+    def write(self: Tensor, values: Any) -> None:
+        if name == "imag" and not self.spec.complex:
+            raise located(TypeError(f"a tensor of {self.dtype} has no imaginary parts to set"))
+        FUNCTIONS[name](self)[...] = values
+
+    return property(_method(name), write)
+
+
 def _operators(name: str, fluid_name: str = "") -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """The methods for `a + b`, `b + a` and `a += b`. The first may go straight to an operator."""
 
@@ -214,6 +223,9 @@ class Tensor(PyTorchHints):
     def __float__(self) -> float:
         return float(self._one(self._detached("float()")))
 
+    def __complex__(self) -> complex:
+        return complex(self._one(self._detached("complex()")))
+
     def __int__(self) -> int:
         return int(self._one(as_value(self).array()))
 
@@ -236,7 +248,7 @@ class Tensor(PyTorchHints):
         if trace or type(value.data) is Symbol:
             return f"tensor(<traced {value.spec}>)"
         notes = {
-            "dtype": self.dtype not in (np.float64, np.int64, np.bool_) and self.dtype.name,
+            "dtype": self.dtype not in (float, int, bool, complex) and self.dtype.name,
             "device": self.device != "cpu" and repr(self.device),
             "layout": self.layout and repr(str(self.layout)),
             "requires_grad": self.requires_grad,
@@ -394,7 +406,7 @@ class Tensor(PyTorchHints):
     diagonal, searchsorted = _method("diagonal"), _method("searchsorted")
     argpartition, to_device = _method("argpartition"), to
     __divmod__, __rdivmod__ = _operators("divmod")[:2]
-    real, imag = property(_method("real")), property(_method("imag"))
+    real, imag = _part("real"), _part("imag")
     conj = conjugate = _method("conjugate")
 
 
@@ -430,7 +442,7 @@ class View(Tensor):
 
 
 _COMMON = frozenset({Tensor, Number, float})
-_ORDINARY = _COMMON | {View, int, bool, np.ndarray, np.float32, np.float64, np.int64}
+_ORDINARY = _COMMON | {View, int, bool, complex, np.ndarray, np.float32, np.float64, np.int64}
 
 
 def _class_of_copy(tensor: Tensor) -> type[Tensor]:

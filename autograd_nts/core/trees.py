@@ -36,7 +36,7 @@ def _static_key(value: Any) -> Any:
         return slice, *map(_static_key, (value.start, value.stop, value.step))
     if isinstance(value, Tensor) or type(value).__hash__ is None:
         return id(value)
-    return type(value), repr(value) if isinstance(value, (float, np.floating)) else value
+    return type(value), repr(value) if isinstance(value, (float, complex, np.inexact)) else value
 
 
 class Tree(NamedTuple):

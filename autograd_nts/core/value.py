@@ -186,7 +186,7 @@ def reaches_leaf(value: Value) -> bool:
     return False
 
 
-_SCALARS = {kind: Spec((), np.dtype(kind), weak=True) for kind in (float, int, bool)}
+_SCALARS = {kind: Spec((), np.dtype(kind), weak=True) for kind in (float, int, bool, complex)}
 
 
 @lru_cache(256, typed=True)
@@ -203,7 +203,8 @@ def _number(number: float) -> Value:
 def value_of(data: Any, dtype: Any = None) -> Value:
     """A value that holds a copy of a number, an array, or anything that NumPy makes one of."""
     if dtype is None and type(data) in _SCALARS:
-        return _number(data) if data else _number.__wrapped__(data)  # a cache finds −0.0 == 0.0
+        is_cached = data and type(data) is not complex  # a cache finds −0.0 == 0.0
+        return _number(data) if is_cached else _number.__wrapped__(data)
     if hasattr(data, "filled"):
         raise located(TypeError("a masked array would lose its mask: use .filled() first"))
     if hasattr(data, "tocoo"):

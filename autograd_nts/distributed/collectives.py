@@ -17,8 +17,10 @@ from ..core.mode import no_grad
 from ..core.operator import operator_named
 from ..core.tensor import Tensor, as_tensor
 from ..ir.nodes import Builder, Node
+from ..ir.pairs import as_complex, as_real
 from ..names.opcodes import OpCode
 from ..ops.arguments import ArrayLike
+from ..ops.complex.parts import paired, parts
 from ..ops.declaration import declare
 from .world import rank, size, world
 
@@ -34,10 +36,13 @@ def _sum_on_host(detail: str, array: np.ndarray) -> tuple[np.ndarray]:
     batch=lambda x, detail: operator_named("c_allreduce_sum")(x, detail=detail),
     differentiable=False,
     collective=True,
+    complex=True,
 )
 def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:
     """The sum of every rank's `x`. `detail` describes it, and must be equal on all ranks."""
-    return builder.host(partial(_sum_on_host, detail), [x], (x.shape, x.dtype))[0]
+    pairs = as_real(x)
+    (total,) = builder.host(partial(_sum_on_host, detail), [pairs], (pairs.shape, pairs.dtype))
+    return total if pairs is x else as_complex(total)
 
 
 @declare(
@@ -46,8 +51,13 @@ def sum_over_ranks(builder: Builder, x: Node, detail: str) -> Node:
     results=lambda places: len(places),
     differentiable=False,
     collective=True,
+    complex=True,
 )
 def _mean_over_ranks(samples: Tensor, *tensors: Tensor, places: tuple[int, ...]) -> list[Tensor]:
+    if any(x.spec.complex for x in tensors):
+        reals = (ops.stack(parts(x)) if x.spec.complex else x for x in tensors)
+        pairs = zip(tensors, _mean_over_ranks(samples, *reals, places=places), strict=True)
+        return [paired(*mean) if x.spec.complex else mean for x, mean in pairs]
     dtypes = [x.dtype if x.spec.floating else np.dtype(float) for x in tensors]
     wide = np.result_type(np.float32, *dtypes)
     weight = ops.reshape(ops.astype(samples, wide), 1)

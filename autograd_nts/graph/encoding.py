@@ -106,6 +106,7 @@ def _scalar(parts: Any) -> np.generic:
 _TAGS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "scalar": ((np.number, np.bool_), lambda x: (x.dtype.name, x.tobytes()), _scalar),
     "float": (float, lambda x: _F8.pack(x).hex(), lambda x: _F8.unpack(bytes.fromhex(x))[0]),
+    "complex": (complex, lambda x: (x.real, x.imag), lambda parts: complex(*parts)),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "attrs": (Attrs, lambda attrs: tuple(attrs.items()), lambda pairs: Attrs(dict(pairs))),
     "tensor": (type(...), lambda _: None, lambda _: ...),

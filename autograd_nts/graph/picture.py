@@ -107,7 +107,10 @@ def _kind(data: Data) -> str:
 def _lines(data: Data, kind: str, module: str) -> list[str]:
     if kind == "number":
         return [scalar(data)]
-    brief = (x.replace("float", "f").replace("uint", "u").replace("int", "i") for x in types(data))
+    brief = (
+        x.replace("float", "f").replace("complex", "c").replace("uint", "u").replace("int", "i")
+        for x in types(data)
+    )
     runs = ((text, len([*run])) for text, run in groupby(x for x in brief if x != "-"))
     result = " · ".join(text + f" ×{count}" * (count > 1) for text, count in runs)
     label = str(data.get("label") or "")

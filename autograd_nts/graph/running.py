@@ -41,7 +41,7 @@ def _arguments(graph: BaseGraph, args: Sequence[Any], kwargs: dict[str, Any]) ->
             problem = str(error)
         else:
             for fixed, leaf in pairs:
-                plain = type(leaf) is float or not is_data(leaf)
+                plain = type(leaf) in (float, complex) or not is_data(leaf)
                 if not (fixed is ... or fixed is leaf or (plain and fixed == leaf)):
                     message = f"the graph was made for the argument {fixed!r}, not {leaf!r}: "
                     raise located(ValueError(message + "make it again, or trace with an array"))

@@ -13,7 +13,14 @@ import safetensors.numpy
 
 from ..core.trees import Tree, flatten
 from ..interop.file_kinds import START, other_kind
-from ..interop.tensor_files import CHECKSUM_KEY, checksum, is_safetensors, with_plain_bools
+from ..interop.tensor_files import (
+    CHECKSUM_KEY,
+    checksum,
+    from_pairs,
+    is_safetensors,
+    storable,
+    with_plain_bools,
+)
 from ..ir.spec import Spec
 from ..names.opcodes import OpCode
 from ..runtime.files import FilePath, write_whole
@@ -109,7 +116,7 @@ def _document(graph: BaseGraph, arrays: Arrays, prefix: str = "") -> Data:
             entries[-1]["bodies"] = {key: mapped(places.get, x) for key, x in held.items()}
         if data["op"] == CONSTANT:
             value = checking.constant(data, "cpu").array()
-            arrays[f"{prefix}{place}"] = np.asarray(value, order="C")
+            arrays[f"{prefix}{place}"] = storable(np.asarray(value, order="C"))
     return {
         "nodes": entries,
         "inputs": graph.inputs,
@@ -159,6 +166,7 @@ def _port(graph: BaseGraph, pair: Any) -> Port:
 def _constant(arrays: Arrays, key: str, spec: Spec) -> Any:
     if (array := arrays.get(key)) is None:
         raise ValueError("the file does not contain its array")
+    array = from_pairs(array) if spec.dtype == np.complex128 else array
     if (array.shape, array.dtype) != (spec.shape, spec.dtype):
         raise ValueError(f"its array is {array.dtype} of shape {array.shape}, not {spec}")
     array = with_plain_bools(array)

@@ -30,13 +30,22 @@ from ..ops import tensor
 from ..runtime.files import FilePath, beside, write_whole
 from .file_kinds import START, other_kind
 from .json_codec import Keys, Tagged, decode, encode
-from .tensor_files import CHECKSUM_KEY, checksum, is_safetensors, unpacked, with_plain_bools
+from .tensor_files import (
+    CHECKSUM_KEY,
+    checksum,
+    from_pairs,
+    is_safetensors,
+    storable,
+    unpacked,
+    with_plain_bools,
+)
 
 KEY, VERSION = "autograd_nts.checkpoint", 2
 MOST_DEPTH = 100
 MOST_INDEX_BYTES = 100_000_000
 File = FilePath | IO[bytes]
 _PLAIN = (type(None), bool, int, float, str)
+_NUMBERS: dict[str, Any] = {"float": float, "complex": lambda parts: complex(*parts)}
 _MISMATCH = (
     "its contents do not match their checksum. Either it is damaged, or another program, such as "
     "PyTorch, changed it and kept the old metadata: then use nts.load(path, verify=False)"
@@ -63,8 +72,10 @@ class _Contents:
         """A part of the state, as the codec takes it."""
         if len(path) > MOST_DEPTH:
             raise ValueError(f"the state contains itself, or has more than {MOST_DEPTH} levels")
-        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        if isinstance(value, np.generic) and value.dtype.kind in "biufcU":
             value = value.item()
+        if isinstance(value, complex):
+            return Tagged("complex", [value.real, value.imag])
         if isinstance(value, _PLAIN):
             return Tagged("float", str(value)) if value in (inf, -inf) or value != value else value
         if hasattr(value, "named_parameters"):  # its own tensors show which weights are tied
@@ -80,7 +91,8 @@ class _Contents:
             return list(value) if isinstance(value, list) else tuple(value)
         name = self._hold(".".join(map(str, path)).encode(errors="replace").decode(), value)
         layout = value.layout if isinstance(value, Tensor) else Layout.ANY
-        return Tagged("tensor", [name, str(layout)] if layout else [name])
+        tag = "pairs" if value.dtype.name == "complex128" else "tensor"
+        return Tagged(tag, [name, str(layout)] if layout else [name])
 
     def _hold(self, name: str, value: Any) -> str:
         """The name that an array is stored under. A tensor that comes twice is stored once."""
@@ -99,7 +111,7 @@ class _Contents:
 
     def arrays(self) -> dict[str, np.ndarray]:
         found = {name: x.array() if isinstance(x, Value) else x for name, x in self.held.items()}
-        return {name: np.asarray(x, supported(x.dtype), order="C") for name, x in found.items()}
+        return {k: storable(np.asarray(x, supported(x.dtype), order="C")) for k, x in found.items()}
 
 
 def save(state: Any, path: File) -> None:
@@ -217,12 +229,12 @@ def _state(metadata: dict[str, str], arrays: dict[str, np.ndarray], verify: bool
         return tensors
     if not verify:  # if tensors were added or removed, the description no longer holds
         named: set[str] = set()
-        decode(
-            list, {"float": float, "tensor": lambda x: named.update(x[:1])}, description["state"]
-        )
+        noting = dict.fromkeys(("tensor", "pairs"), lambda x: named.update(x[:1]))
+        decode(list, _NUMBERS | noting, description["state"])
         if named != tensors.keys():
             return tensors
-    return decode(list, {"float": float, "tensor": partial(_taken, tensors)}, description["state"])
+    readers = {"tensor": partial(_taken, tensors), "pairs": partial(_taken, tensors, pairs=True)}
+    return decode(list, _NUMBERS | readers, description["state"])
 
 
 def _description(
@@ -242,9 +254,11 @@ def _description(
     raise ValueError(_MISMATCH)
 
 
-def _taken(tensors: dict[str, Tensor], reference: Any) -> Tensor:
+def _taken(tensors: dict[str, Tensor], reference: Any, pairs: bool = False) -> Tensor:
     match reference:
         case [str(name), *layout] if name in tensors:
+            if pairs and not tensors[name].spec.complex:
+                tensors[name] = tensor(from_pairs(tensors[name].numpy()))
             found = tensors[name]
             return tensor(found, layout=layout[0]) if layout else wrap(as_value(found).without(0))
     raise ValueError(f"its description of the state is damaged at {str(reference)[:80]}")

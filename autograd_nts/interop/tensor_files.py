@@ -13,6 +13,7 @@ import safetensors
 CHECKSUM_KEY = "autograd_nts.crc32"
 _DTYPES = {
     "BOOL": "?",
+    "C64": "<c8",
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
 }
@@ -76,6 +77,18 @@ def _small_floats(dtype: str) -> np.ndarray:
     sizes = ((exponent > 0) + fraction / 2**bits) * 2.0 ** (np.maximum(exponent, 1) - bias)
     sizes[nans], sizes[infinities] = np.nan, np.inf
     return np.where(codes & 0x80, -sizes, sizes).astype(np.float32)
+
+
+def storable(array: np.ndarray) -> np.ndarray:
+    """safetensors has no complex128, so that is stored as float64 with a last axis of length 2."""
+    return array[..., None].view(np.float64) if array.dtype == np.complex128 else array
+
+
+def from_pairs(array: np.ndarray) -> np.ndarray:
+    """The complex128 array that `storable` was given."""
+    if array.dtype != np.float64 or array.shape[-1:] != (2,):
+        raise ValueError(f"{array.dtype} of shape {array.shape} is not pairs of float64")
+    return array.view(np.complex128)[..., 0]
 
 
 def with_plain_bools(array: np.ndarray) -> np.ndarray:

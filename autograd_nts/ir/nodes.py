@@ -106,6 +106,8 @@ class Builder:
         return self._node("input", (), position, shape, dtype)
 
     def constant(self, array: np.ndarray) -> Node:
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], -1)
         # Bytes tell 0.0 from −0.0, and find a NaN equal to itself.
         return self._node("constant", (), array.tobytes(), array.shape, array.dtype)
 

@@ -24,7 +24,9 @@ def supported(dtype: DTypeLike) -> np.dtype:
     """The dtype in native byte order, or an error that names it."""
     native = np.dtype(dtype).newbyteorder("=")
     if native not in _SUPPORTED:
-        raise TypeError(f"dtype {native} is not supported: use a float, an integer or bool")
+        raise TypeError(
+            f"dtype {native} is not supported: use a float, an integer, bool or complex"
+        )
     return np.dtype(native.name)
 
 
@@ -34,11 +36,12 @@ class Spec:
 
     A `weak` spec is a Python scalar's: it never widens another operand. A `hollow` one belongs to
     an operand whose elements were not saved because no gradient needs them; it reads as zeros.
+    A `floating` one, real or `complex`, can have a derivative.
     """
 
     __slots__ = (
         *("__weakref__", "_hollow_twin", "device", "dtype", "floating", "hollow", "layout"),
-        *("shape", "size", "storage", "weak"),
+        *("complex", "shape", "size", "storage", "weak"),
     )
     shape: Shape
     dtype: np.dtype
@@ -48,6 +51,7 @@ class Spec:
     hollow: bool
     size: int
     floating: bool
+    complex: bool
     storage: Shape  # the shape of the memory
     _hollow_twin: Spec | None
 
@@ -66,13 +70,16 @@ class Spec:
             self = object.__new__(cls)
             self.shape, self.dtype = tuple(map(int, shape)), supported(dtype)
             self.layout, self.device, self.weak, self.hollow = key[2:]
-            self.size, self.floating = prod(self.shape), self.dtype.kind == "f"
+            self.size, self.complex = prod(self.shape), self.dtype.kind == "c"
+            self.floating = self.complex or self.dtype.kind == "f"
             self.storage, self._hollow_twin = self.shape, None
             if len(shape) > MOST_AXES:
                 raise ValueError(f"a tensor has at most {MOST_AXES} axes, not {len(shape)}")
             if self.size >= 2**56:
                 raise MemoryError(f"a tensor of shape {self.shape} is larger than any memory")
             if layout is Layout.MKLDNN:
+                if self.complex:
+                    raise TypeError(f"the layout {layout} holds no complex numbers")
                 images, channels, *pixels = self.shape
                 self.storage = (images, -(-channels // CHANNEL_BLOCK), *pixels, CHANNEL_BLOCK)
             self = _specs.keep(key, self)
@@ -86,6 +93,14 @@ class Spec:
         own = {name: getattr(self, name) for name in ("shape", "dtype", "layout", "device")}
         return Spec(**{**own, **changes})
 
+    @property
+    def as_real(self) -> Spec:
+        """The same memory as the back ends see it: a complex number is a last axis of length 2."""
+        if not self.complex:
+            return self
+        part = np.finfo(self.dtype).dtype
+        return Spec((*self.shape, 2), part, device=self.device, hollow=self.hollow)
+
     def hollowed(self) -> Spec:
         if self._hollow_twin is None and not self.hollow:
             self._hollow_twin = self.replace(weak=self.weak, hollow=True)
@@ -93,6 +108,10 @@ class Spec:
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+def any_complex(specs: Iterable[Spec | None]) -> bool:
+    return any(spec.complex for spec in specs if spec)
 
 
 def common_device(specs: Iterable[Spec | None]) -> str:

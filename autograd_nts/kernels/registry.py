@@ -18,7 +18,8 @@ Kernel = Callable[..., Any]
 
 BACKENDS = ("cpu", "cuda")
 FLOATS = ("float16", "float32", "float64")
-DTYPES = (*FLOATS, *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)), "bool")
+REALS = (*FLOATS, *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)), "bool")
+DTYPES = (*REALS, "complex64", "complex128")
 
 
 class Key(NamedTuple):
@@ -30,11 +31,12 @@ class Key(NamedTuple):
 
 
 class Family(NamedTuple):
-    """An operator's own kernels: `build(order, layout)` gives the one for a gradient order."""
+    """An operator's own kernels: `build(order, layout, is_complex)` gives the one for an order."""
 
     name: str
-    build: Callable[[int, Layout], Kernel]
+    build: Callable[[int, Layout, bool], Kernel]
     layouts: tuple[Layout, ...]
+    dtypes: Callable[[], tuple[str, ...]]
 
 
 _families: dict[str, Family] = {}
@@ -68,7 +70,8 @@ def _family(name: str) -> tuple[Family, int]:
 
 
 def _keys(name: str) -> list[Key]:
-    own = product(BACKENDS, _family(name)[0].layouts, DTYPES)
+    family, _ = _family(name)
+    own = product(BACKENDS, family.layouts, family.dtypes())
     return sorted({*map(Key._make, own), *_registered.get(name, ())})
 
 
@@ -78,8 +81,8 @@ def lookup(name: str, key: Key) -> Kernel:
     for layout in (key.layout, Layout.ALL_LAYOUT):
         if kernel := _registered.get(name, {}).get(key._replace(layout=layout)):
             return kernel
-        if layout in family.layouts and key.backend in BACKENDS and key.dtype in DTYPES:
-            return family.build(order, layout)
+        if layout in family.layouts and key.backend in BACKENDS and key.dtype in family.dtypes():
+            return family.build(order, layout, key.dtype not in REALS)
     known = ", ".join(f"({', '.join(map(str, each))})" for each in _keys(name))
     raise LookupError(f"kernel {name!r} has no key ({', '.join(map(str, key))}); it has {known}")
 

@@ -2,6 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
+from . import complex as _complex
 from .functions import *
 from .functions import __all__ as _functions
 from .norms import *

@@ -10,7 +10,7 @@ import numpy as np
 
 def cofactors_of(*arrays: np.ndarray) -> tuple[np.ndarray]:
     """The gradient of `det` at the first array, differentiated along each other one in turn."""
-    a, *directions = (np.asarray(each, float) for each in arrays)
+    a, *directions = (np.asarray(each, np.promote_types(each.dtype, float)) for each in arrays)
     determinant = np.linalg.det(a)[..., None, None]
     if not directions and (abs(determinant) >= np.finfo(float).tiny).all():
         found = determinant * np.linalg.inv(a).mT
@@ -18,12 +18,9 @@ def cofactors_of(*arrays: np.ndarray) -> tuple[np.ndarray]:
             return (found,)
     finite = np.isfinite(a).all((-2, -1), keepdims=True)
     u, s, vh = np.linalg.svd(np.where(finite, a, 0))
+    sign, u, vh = np.linalg.slogdet(u @ vh).sign[..., None, None], u.conj(), vh.conj()
     found = _diagonal_cofactors(s, [u.mT @ each @ vh.mT for each in directions])
-    return (
-        np.where(
-            finite, np.linalg.slogdet(u @ vh).sign[..., None, None] * (u @ found @ vh), np.nan
-        ),
-    )
+    return (np.where(finite, sign * (u @ found @ vh), np.nan),)
 
 
 def _diagonal_cofactors(s: np.ndarray, directions: list[np.ndarray]) -> np.ndarray:
@@ -33,7 +30,7 @@ def _diagonal_cofactors(s: np.ndarray, directions: list[np.ndarray]) -> np.ndarr
     """
     n, order = s.shape[-1], len(directions) + 1
     batch = np.broadcast_shapes(s.shape[:-1], *(each.shape[:-2] for each in directions))
-    total = np.zeros((*batch, n, n))
+    total = np.zeros((*batch, n, n), np.result_type(s, *directions))
     if order > n:
         return total
     weights, rows = _products_without(s, order), range(order)

@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from ..core.tensor import Tensor
 from ..ir.nodes import Builder, Node
+from ..ops.complex.parts import conjugated
 from ..ops.creation import astype
 from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import Shape, iota
@@ -25,7 +26,17 @@ def matrix_shape(a: Node | Tensor, square: bool = False) -> tuple[Shape, int, in
 
 def float_type(*operands: Node | Tensor) -> np.dtype:
     """The dtype of a result. As in NumPy, integers count as float64."""
-    return np.result_type(*(x.dtype if x.dtype.kind == "f" else float for x in operands))
+    return np.result_type(*(x.dtype if x.dtype.kind in "fc" else float for x in operands))
+
+
+def real_type(x: Tensor) -> np.dtype:
+    """The dtype of a result that is real, whatever `x` is."""
+    return np.finfo(float_type(x)).dtype
+
+
+def adjoint(a: Tensor) -> Tensor:
+    """The conjugate transpose."""
+    return conjugated(a).mT
 
 
 def widened(x: Tensor) -> Tensor:
@@ -62,11 +73,12 @@ def diagonal_matrix(x: Tensor) -> Tensor:
 
 
 def mirrored(a: Tensor) -> Tensor:
-    """The symmetric matrix that has the lower triangle of `a`."""
-    return where(below_diagonal(matrix_shape(a, square=True)[1]) >= 0, a, a.mT)
+    """The symmetric, or Hermitian, matrix that has the lower triangle of `a`."""
+    below = below_diagonal(matrix_shape(a, square=True)[1])
+    return where(below >= 0, where(below == 0, a.real, a) if a.spec.complex else a, adjoint(a))
 
 
 def folded(gradient: Tensor) -> Tensor:
     """The transpose of `mirrored`: the gradient for a matrix whose lower triangle alone is read."""
     below = below_diagonal(gradient.shape[-1])
-    return where(below > 0, gradient + gradient.mT, where(below == 0, gradient, 0))
+    return where(below > 0, gradient + adjoint(gradient), where(below == 0, gradient.real, 0))

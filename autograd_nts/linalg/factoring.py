@@ -15,13 +15,15 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..ir.nodes import Builder, Node
 from ..names.opcodes import OpCode
+from ..ops.complex.parts import conjugated
 from ..ops.creation import zeros_like
 from ..ops.declaration import declare
 from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import surrogate
 from ..ops.shape.reshape import concatenate
-from .common import below_diagonal, diagonal_matrix, folded, lowered, mirrored
+from .common import adjoint, below_diagonal, diagonal_matrix, folded, lowered, mirrored
 from .lapack import Matrices
+from .phases import spin, without_spin
 from .solving import solve, solve_triangular
 
 ROUNDING = 64  # a difference of fewer units in the last place may be only rounding
@@ -37,7 +39,7 @@ def _rounding(x: Tensor) -> float:
 
 
 def _skew(x: Tensor) -> Tensor:
-    return (x - x.mT) / 2
+    return (x - adjoint(x)) / 2
 
 
 class _Ties:
@@ -61,10 +63,14 @@ class _Ties:
         return surrogate(where(tied & settled, 0, quotient), quotient)
 
     def over_pairs(self, top: Tensor, sign: int) -> Tensor:
-        """`top[i, j] / (values[j] + sign * values[i])`, with zeros on the diagonal."""
-        gap = where(self.apart, self.column + sign * self.row, 1)
-        tied = self.apart & (abs(gap) <= self.floor + _rounding(gap) * abs(self.row))
-        tied = tied | (self.apart & tied.mT)
+        """`top[i, j] / (values[j] + sign * values[i])`.
+
+        The diagonal of `top` is 0, unless it is complex and the values are added.
+        """
+        apart = True if top.spec.complex and sign > 0 else self.apart
+        gap = where(apart, self.column + sign * self.row, 1)
+        tied = apart & (abs(gap) <= self.floor + _rounding(gap) * abs(self.row))
+        tied = tied | (apart & tied.mT)
         size = self.sizes[..., :, None] + self.sizes[..., None, :]
         return self._quotient(top, gap, tied, size)
 
@@ -81,17 +87,17 @@ def _leading(q: Tensor, dq: Tensor, count: int) -> tuple[Tensor, Tensor, Any]:
     if count == q.shape[-1]:
         return q, dq, 0
     first, rest, drest = q[..., :count], q[..., count:], dq[..., count:]
-    ties = _Ties(zeros_like(rest[..., 0, :]), None, drest, strict=False)
-    turns = ties.over_pairs(_skew(rest.mT @ drest), -1).sum((-2, -1), keepdims=True)
-    return first, dq[..., :count] - rest @ (drest.mT @ first), turns
+    ties = _Ties(zeros_like(rest[..., 0, :].real), None, drest, strict=False)
+    turns = ties.over_pairs(_skew(adjoint(rest) @ drest), 1).sum((-2, -1), keepdims=True)
+    return first, dq[..., :count] - rest @ (adjoint(drest) @ first), turns
 
 
 def _cholesky_rule(a: Tensor, dy: Tensor) -> Tensor:
-    upper, below = cholesky(a).mT, below_diagonal(a.shape[-1])
+    upper, below = adjoint(cholesky(a)), below_diagonal(a.shape[-1])
     inner = upper @ where(below >= 0, dy, 0)
     inner = where(below > 0, inner, where(below == 0, inner / 2, 0))
     half = solve_triangular(upper, inner, lower=False, lenient=True)
-    return folded(solve_triangular(upper, half.mT, lower=False, lenient=True))
+    return folded(solve_triangular(upper, adjoint(half), lower=False, lenient=True))
 
 
 @declare(
@@ -111,10 +117,11 @@ def _qr_rule(a: Tensor, dq: Cotangent, dr: Cotangent, complete: bool) -> Tensor:
     q, dq, unknown = _leading(q, zeros_like(q) if dq is None else dq, count)
     # Columns past the square part only follow `q`: there, r = qᵀa.
     square, rest = r[..., :count, :count], dr[..., count:]
-    dq = dq + a[..., count:] @ rest.mT
+    dq = dq + a[..., count:] @ adjoint(rest)
     dsquare = where(below_diagonal(count) <= 0, dr[..., :count], 0)
-    inner = dq + q @ mirrored(square @ dsquare.mT - dq.mT @ q)
-    return concatenate([solve(square, inner.mT, lenient=True).mT, q @ rest], -1) + unknown
+    inner = dq + q @ mirrored(square @ adjoint(dsquare) - adjoint(dq) @ q)
+    first = adjoint(solve(square, adjoint(inner), lenient=True))
+    return concatenate([first, q @ rest], -1) + unknown
 
 
 @declare(
@@ -133,10 +140,12 @@ def _eig_rule(a: Tensor, dw: Cotangent, dv: Cotangent) -> Tensor:
     w, v = eig(a)
     inner: Any = 0 if dw is None else diagonal_matrix(dw)
     if dv is not None:
-        turns = v.mT @ (dv - v * (v * dv).sum(-2, keepdims=True))  # each vector keeps length 1
+        dv = without_spin(v, dv, spin(v, dv), None) if a.spec.complex else dv
+        along = (conjugated(v) * dv).real.sum(-2, keepdims=True)
+        turns = adjoint(v) @ (dv - v * along)  # each vector keeps length 1
         turns = where(below_diagonal(a.shape[-1]) == 0, 0, turns)
-        inner = inner + _Ties(w, dw, dv, strict=True).over_pairs(turns, -1)
-    return solve(v.mT, inner @ v.mT, lenient=True)
+        inner = inner + _Ties(conjugated(w), dw, dv, strict=True).over_pairs(turns, -1)
+    return solve(adjoint(v), inner @ adjoint(v), lenient=True)
 
 
 @declare("eig", OpCode.MATH_EIG, primitive=True, rule=_eig_rule, batch=lambda a: eig(a), results=2)
@@ -150,9 +159,10 @@ def _eigh_rule(
     w, v = eigh(a, upper=upper, strict=True)
     inner: Any = 0 if dw is None else diagonal_matrix(dw)
     if dv is not None:
-        inner = inner + _Ties(w, dw, dv, strict=strict).over_pairs(_skew(v.mT @ dv), -1)
-    gradient = folded(v @ inner @ v.mT)
-    return gradient.mT if upper else gradient
+        dv = without_spin(v, dv, spin(v, dv), -upper) if a.spec.complex else dv
+        inner = inner + _Ties(w, dw, dv, strict=strict).over_pairs(_skew(adjoint(v) @ dv), -1)
+    gradient = folded(v @ inner @ adjoint(v))
+    return adjoint(gradient) if upper else gradient
 
 
 @declare(
@@ -180,14 +190,18 @@ def _svd_rule(
     if du is None and dvh is None:
         return u[..., :count] @ inner @ vh[..., :count, :]
     u, du, unknown_u = _leading(u, zeros_like(u) if du is None else du, count)
-    v, dv, unknown_v = _leading(vh.mT, (zeros_like(vh) if dvh is None else dvh).mT, count)
-    ties, left, right = _Ties(s, ds, du, dv, strict=strict), u.mT @ du, v.mT @ dv
+    v, dv, unknown_v = _leading(adjoint(vh), adjoint(zeros_like(vh) if dvh is None else dvh), count)
+    if a.spec.complex and a.shape[-2] >= a.shape[-1]:
+        dv = without_spin(v, dv, spin(u, du) + spin(v, dv), 0)
+    elif a.spec.complex:
+        du = without_spin(u, du, spin(u, du) + spin(v, dv), 0)
+    ties, left, right = _Ties(s, ds, du, dv, strict=strict), adjoint(u) @ du, adjoint(v) @ dv
     inner = inner + ties.over_pairs(_skew(left + right), -1)
-    gradient = u @ (inner + ties.over_pairs(_skew(left - right), 1)) @ v.mT
+    gradient = u @ (inner + ties.over_pairs(_skew(left - right), 1)) @ adjoint(v)
     if a.shape[-2] > count:
-        gradient = gradient + ties.over_values(du - u @ left) @ v.mT
+        gradient = gradient + ties.over_values(du - u @ left) @ adjoint(v)
     if a.shape[-1] > count:
-        gradient = gradient + u @ ties.over_values(dv - v @ right).mT
+        gradient = gradient + u @ adjoint(ties.over_values(dv - v @ right))
     return gradient + (unknown_u + unknown_v)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from ..core.tensor import Tensor, as_tensor
 from ..ops.arguments import ArrayLike, Axes, axes_of
 from ..ops.creation import zeros
-from ..ops.elementwise.arithmetic import where
+from ..ops.elementwise.arithmetic import squared_size, where
 from ..ops.publishing import public
 from ..ops.shape.reshape import moveaxis
 from . import factoring, solving
-from .common import float_type, matrix_shape, mirrored
+from .common import adjoint, float_type, matrix_shape, mirrored, real_type
 
 __all__ = [
     "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_rank", "pinv",
@@ -94,7 +94,7 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
 
 @public
 def eig(a: ArrayLike) -> EigResult:
-    """Eigenvalues, and eigenvectors in columns. Complex ones raise `LinAlgError`."""
+    """Eigenvalues, and eigenvectors in columns. For complex ones, `a` must be complex."""
     return EigResult(*factoring.eig(a))
 
 
@@ -162,7 +162,7 @@ def pinv(
         _, s, vh = factoring.svd(a, full=False)
         cut = (s <= rtol * s[..., :1]) & (s > noise * s[..., :1])
         rows = where(cut[..., None], vh, 0)
-        a = a - a @ rows.mT @ rows
+        a = a - a @ adjoint(rows) @ rows
     return solving.pinv(a, rtol=rtol)
 
 
@@ -192,7 +192,8 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Tenso
         raise np.linalg.LinAlgError(f"a matrix {a.shape} and a right side {b.shape} do not fit")
     rtol = _noise(a) if rcond is None else float(rcond) if rcond >= 0 else 2.0**-53
     x = pinv(a, rtol) @ b
-    residuals = ((a @ x - b) ** 2).sum(0).reshape(-1) if len(a) > len(x) else zeros(0, x.dtype)
+    tall = len(a) > len(x)
+    residuals = squared_size(a @ x - b).sum(0).reshape(-1) if tall else zeros(0, real_type(x))
     return x, residuals, matrix_rank(a, rtol=rtol), factoring.svdvals(a)
 
 

@@ -100,7 +100,7 @@ class Matrices:
         args = new(n), new(n), 0.0, 1, new(n, n), ld, *self._work(3 * BLOCK * n)
         _, values, imaginary, vectors, _ = self._iterate("dgeev", ("N", "V", n), self.a, *args)
         found = self.map("less", 0, self.map("fabs", imaginary))
-        message = "an eigenvalue is complex, and tensors are real"
+        message = "an eigenvalue is complex, and the matrix is real: pass a.astype(complex)"
         return [self._check(x, found, message) for x in (values, self._t(vectors))]
 
     def eigh(self, upper: bool, vectors: bool = True) -> list[Node]:

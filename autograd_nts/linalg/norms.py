@@ -12,13 +12,13 @@ from ..names.opcodes import OpCode
 from ..ops.arguments import ArrayLike, Axes, axes_of
 from ..ops.creation import astype
 from ..ops.declaration import declare
-from ..ops.elementwise.arithmetic import product, where
+from ..ops.elementwise.arithmetic import product, squared_size, where
 from ..ops.elementwise.powers import root_of_squares
 from ..ops.primitives import Shape, stop_gradient
 from ..ops.publishing import public
 from ..ops.shape.reshape import moveaxis
 from . import factoring, solving
-from .common import float_type, matrix_shape, widened
+from .common import matrix_shape, real_type, widened
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 
@@ -34,7 +34,7 @@ def _extreme(x: Tensor, sign: float, axes: Shape) -> Tensor:
 
 def _of_vectors(x: Tensor, p: float, axes: Shape) -> Tensor:
     if p == 0:
-        return astype((x != 0).sum(axes, keepdims=True), x.dtype)
+        return astype((x != 0).sum(axes, keepdims=True), real_type(x))
     if p == 1:
         return abs(x).sum(axes, keepdims=True)
     extreme = _extreme(abs(x), p, axes)
@@ -44,7 +44,7 @@ def _of_vectors(x: Tensor, p: float, axes: Shape) -> Tensor:
     extreme, limit = stop_gradient(extreme), float(np.finfo(x.dtype).max) ** 0.25
     zero, moderate = extreme == 0, (extreme > 1 / limit) & (extreme < limit) & (p == 2)
     scale = where(zero | moderate | (extreme == inf), 1, extreme)
-    euclidean = scale * root_of_squares(((x := x / scale) * x).sum(axes, keepdims=True))
+    euclidean = scale * root_of_squares(squared_size(x := x / scale).sum(axes, keepdims=True))
     if p == 2:
         return euclidean
     total = (abs(where(zero, 1, x)) ** p).sum(axes, keepdims=True)
@@ -62,7 +62,7 @@ def _of_matrices(x: Tensor, p: float | str, axes: Shape) -> Tensor:
 
 
 def _squared(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Tensor:
-    squares = (x * x).sum(axes, keepdims=keepdims)
+    squares = squared_size(x).sum(axes, keepdims=keepdims)
     if ord == ("fro" if matrix else 2):
         return squares
     size = _norm(x, ord=ord, axes=axes, keepdims=keepdims, matrix=matrix)
@@ -71,13 +71,13 @@ def _squared(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> 
     return where(at_zero, squares, product(size, size))  # `*` would come back here
 
 
-@declare("p_norm", OpCode.MATH_NORM, squared=_squared)
+@declare("p_norm", OpCode.MATH_NORM, squared=_squared, complex=True)
 def _norm(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Tensor:
     result = (_of_matrices if matrix else _of_vectors)(widened(x), ord, axes)
     shape = [
         1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes
     ]
-    return astype(result.reshape(shape), float_type(x))
+    return astype(result.reshape(shape), real_type(x))
 
 
 @public

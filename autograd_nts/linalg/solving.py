@@ -13,7 +13,7 @@ from ..ops.declaration import declare
 from ..ops.elementwise.arithmetic import where
 from ..ops.primitives import mixed
 from .cofactors import cofactors_of
-from .common import below_diagonal, float_type, lowered, matrix_shape
+from .common import adjoint, below_diagonal, float_type, lowered, matrix_shape
 from .lapack import Matrices
 
 
@@ -152,10 +152,11 @@ def _pinv_rule(a: Tensor, dy: Tensor, rtol: float) -> Tensor:
     """Golub and Pereyra's, for constant rank. No product here is larger than `a`."""
     p = pinv(a, rtol=rtol)
     if wide := a.shape[-2] < a.shape[-1]:
-        a, p, dy = a.mT, p.mT, dy.mT
-    left, right = dy.mT @ (p @ p.mT), p.mT @ (p @ dy.mT)
-    gradient = left - a @ (p @ left) + right - right @ (p @ a) - p.mT @ (dy @ p.mT)
-    return gradient.mT if wide else gradient
+        a, p, dy = map(adjoint, (a, p, dy))
+    ph, dyh = adjoint(p), adjoint(dy)
+    left, right = dyh @ (p @ ph), ph @ (p @ dyh)
+    gradient = left - a @ (p @ left) + right - right @ (p @ a) - ph @ (dy @ ph)
+    return adjoint(gradient) if wide else gradient
 
 
 @declare(

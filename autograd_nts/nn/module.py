@@ -360,22 +360,24 @@ class Module:
         clear_gradients(self.parameters(), set_to_none)
 
     def to(self, *targets: Any, device: str | None = None, dtype: DTypeLike | None = None) -> Self:
-        """Move the state to a device, or its floats to a dtype, in place."""
+        """Move the state to a device, or its floats to a dtype, in place. Complex stays so."""
         for target in targets:
             if isinstance(target, str) and target.lower().startswith(("cpu", "cuda", "gpu")):
                 device = target
             else:
                 dtype = target
-        if dtype is not None and np.dtype(dtype).kind != "f":
+        if dtype is not None and np.dtype(dtype).kind not in "fc":
             raise located(TypeError(f"a module holds floats, not {np.dtype(dtype)}"))
         tensors = [*self.parameters(), *self.buffers()]
-        moved = [converted(x, dtype if x.spec.floating else None, device) for x in tensors]
+        wide = None if dtype is None else np.promote_types(dtype, np.complex64)
+        dtypes = (wide if x.spec.complex else dtype if x.spec.floating else None for x in tensors)
+        moved = [converted(x, own, device) for x, own in zip(tensors, dtypes, strict=True)]
         for tensor, new in zip(tensors, moved, strict=True):
             if new.spec is not tensor.spec:
                 trained, gradient = tensor.requires_grad, tensor.grad
                 rebind(tensor, as_value(new))
                 tensor.requires_grad_(trained)
-                tensor.grad = None if gradient is None else converted(gradient, dtype, device)
+                tensor.grad = None if gradient is None else converted(gradient, new.dtype, device)
         return self
 
     def cpu(self) -> Self:

@@ -51,6 +51,8 @@ def new_state(data: Any, dtype: DTypeLike | None = None, device: str | None = No
 
 def converted_like(data: Any, like: Tensor) -> Tensor:
     """`data` as the next value of `like`."""
+    if np.iscomplexobj(data) and not like.spec.complex:
+        raise ValueError(f"complex numbers were given for {like.dtype}")
     x = converted(data, like.dtype, like.device)
     if x.shape != like.shape:
         raise ValueError(f"shape {x.shape} was given for shape {like.shape}")

@@ -5,15 +5,15 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from numpy import bool, bool_, euler_gamma, float16, float32, float64, newaxis  # isort: skip
-from numpy import int8, int16, int32, int64, uint8, uint16, uint32, uint64  # isort: skip
+from numpy import complex64, complex128, int8, int16, int32, int64, uint8, uint16, uint32, uint64  # isort: skip
 
 from . import derivatives
+from .complex.functions import *
 from .conversion import *
 from .creation import *
 from .elementwise import square_roots
 from .elementwise.arithmetic import *
 from .elementwise.comparisons import *
-from .elementwise.complex import *
 from .elementwise.exponentials import *
 from .elementwise.floats import *
 from .elementwise.hyperbolic import *
@@ -46,6 +46,7 @@ from .shape.select import *
 from .sparse import *
 
 from . import ufunc_methods  # isort: skip  (it needs every ufunc)
+from .complex import forms as _forms  # isort: skip  (it needs every operator)
 
 if not _TYPE_CHECKING:  # mypy cannot follow a computed list, and sees every name without one
     __all__ = [name for name, x in globals().items() if name[0] != "_" and not _ismodule(x)]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..core.errors import user_line
 from ..core.hooks import FUNCTIONS
 from ..core.tensor import Number, Tensor, as_tensor, as_value, wrap
 from ..core.trace import TracingError, is_leaf
@@ -31,8 +33,14 @@ Shape = int | Sequence[int]
 def holds_tensor(data: Any) -> bool:
     if isinstance(data, (list, tuple)):
         kinds = set(map(type, data))
-        return not kinds <= {float, int, bool} and any(map(holds_tensor, data))
+        return not kinds <= {float, int, bool, complex} and any(map(holds_tensor, data))
     return isinstance(data, Tensor)
+
+
+def holds_complex(data: Any) -> bool:
+    if isinstance(data, (list, tuple)):
+        return not set(map(type, data)) <= {float, int, bool} and any(map(holds_complex, data))
+    return isinstance(data, complex) or getattr(getattr(data, "dtype", None), "kind", "") == "c"
 
 
 def placed(x: Tensor, device: str | None) -> Tensor:
@@ -78,7 +86,7 @@ def _converted(data: ArrayLike, dtype: np.dtype | None) -> Tensor:
         return astype(data, dtype)
     if holds_tensor(data):
         return _converted(FUNCTIONS["stack"]([as_tensor(each) for each in data]), dtype)
-    if type(data) in (float, int, bool):
+    if type(data) in (float, int, bool, complex):
         data = np.asarray(data, dtype)
     return wrap(value_of(data, dtype))
 
@@ -116,8 +124,16 @@ def array(
 
 @public
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Tensor:
-    """`x` in another dtype."""
-    return cast(x, dtype=supported(dtype).name)
+    """`x` in another dtype. From complex to real it warns, and keeps the real parts."""
+    return cast(x, dtype=narrowing(x, supported(dtype)).name)
+
+
+def narrowing(x: ArrayLike, dtype: np.dtype) -> np.dtype:
+    """`dtype`, after NumPy's warning if `x` would lose its imaginary parts to it."""
+    if dtype.kind not in "cb" and holds_complex(x):
+        message = f"converting to {dtype} drops the imaginary parts: if that is meant, take .real"
+        warnings.warn_explicit(message, np.exceptions.ComplexWarning, *user_line()[:2])
+    return dtype
 
 
 @declare("copy", OpCode.MOVEMENT_COPYVALUES, linear=True, elementwise=True)
@@ -154,7 +170,7 @@ def full(
 ) -> Tensor:
     """A tensor filled with `fill_value`, in which it is differentiable."""
     value = placed(as_tensor(fill_value), device)
-    name = supported(value.dtype if dtype is None else dtype).name
+    name = narrowing(value, supported(value.dtype if dtype is None else dtype)).name
     return fill_constant(value, shape=integers(shape), dtype=name)
 
 
@@ -191,6 +207,7 @@ def full_like(
         dtype = x.dtype if dtype is None else dtype
         device = device or (None if x.device == "cpu" else x.device)
         return full(shape, fill_value, dtype, device=device)
+    narrowing(fill_value, x.dtype if dtype is None else supported(dtype))
     settings = {} if dtype is None else {"dtype": supported(dtype).name}
     return placed(fill_any_like(Tensor(as_value(x).without(-1)), fill_value, **settings), device)
 

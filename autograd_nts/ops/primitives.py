@@ -14,6 +14,7 @@ import numpy as np
 from ..core.operator import Operator
 from ..core.tensor import Tensor
 from ..ir.nodes import BOOL, Builder, Node
+from ..ir.pairs import converted
 from ..ir.windows import Move, Window
 from ..names.layouts import Layout
 from ..names.opcodes import OpCode
@@ -45,7 +46,7 @@ def _as_they_are(nodes: Sequence[Node], _: Sequence[bool]) -> list[np.dtype]:
 )
 def cast(builder: Builder, x: Node, dtype: str, weak: Any) -> Node:
     """`x` in another dtype."""
-    return builder.cast(x, dtype)
+    return converted(builder, x, np.dtype(dtype))
 
 
 @declare(

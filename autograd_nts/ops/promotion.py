@@ -23,7 +23,7 @@ def operand_types(like: Any, operands: Sequence[Any], weak: Sequence[bool]) -> S
         return like(operands, weak)
     if len(operands) != like.nin:
         raise TypeError(f"takes {like.nin} operands, not {len(operands)}")
-    python = {"f": float, "i": int, "u": int} if like.nin > 1 else {}
+    python = {"f": float, "i": int, "u": int, "c": complex} if like.nin > 1 else {}
     given = [
         python.get(x.dtype.kind, x.dtype) if w else x.dtype
         for x, w in zip(operands, weak, strict=True)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import located
+from ..core.operator import Operator
 from ..core.tensor import Tensor
 from ..names.opcodes import OpCode
 from ..ops import absolute, astype, maximum, sqrt, where
+from ..ops.complex.parts import paired, parts, takes_complex
 from ..ops.declaration import declare
 from .fused import FusedOptimizer
 from .optimizer import Group, Parameters, require
@@ -19,6 +21,21 @@ from .optimizer import Group, Parameters, require
 def one_more(moments: int, **_: Any) -> int:
     """The number of an update's results: the parameter, and its moments."""
     return 1 + moments
+
+
+def on_both_parts(update: Operator) -> Operator:
+    """Let an update take a complex parameter. As in PyTorch, each part is one of its own."""
+
+    def body(*operands: Any, **settings: Any) -> list[Tensor]:
+        pairs = [parts(x) if x is not None and x.spec.complex else (x, x) for x in operands]
+        found = zip(*(update(*each, **settings) for each in zip(*pairs, strict=True)), strict=True)
+        olds = [operands[0], *operands[len(operands) - settings["moments"] :]]
+        return [
+            paired(*x) if old.spec.complex else x[0] for x, old in zip(found, olds, strict=True)
+        ]
+
+    takes_complex(update, body)
+    return update
 
 
 def flushed(moment: Tensor) -> Tensor:
@@ -49,6 +66,7 @@ def ignore_hints(optimizer: object, hints: dict[str, Any]) -> None:
             raise located(TypeError(f"{type(optimizer).__name__} does not take {name}="))
 
 
+@on_both_parts
 @declare("sgd", OpCode.FUNC_SGD, results=one_more, differentiable=False)
 def _sgd(
     parameter: Tensor,
@@ -116,6 +134,7 @@ def _corrections(
     return rate / (1 - beta1 ** (count + 1)), 1 / sqrt(1 - beta2 ** (count + 1))
 
 
+@on_both_parts
 @declare("adam", OpCode.FUNC_ADAM, results=one_more, differentiable=False)
 def _adam(
     parameter: Tensor,
@@ -201,6 +220,7 @@ class AdamW(Adam):
         super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
 
 
+@on_both_parts
 @declare("rmsprop", OpCode.FUNC_RMSPROP, results=one_more, differentiable=False)
 def _rmsprop(
     parameter: Tensor,

@@ -20,9 +20,12 @@ from ..core.value import Value
 from ..nn.state import converted, new_state
 from .optimizer import Group, Optimizer
 
+_SHARED = ("mu_product", "eta", "mu")  # single numbers, which serve both parts of a complex one
 
-def _moment_dtype(parameter: Tensor) -> np.dtype:
-    return np.promote_types(parameter.dtype, "f4")  # a squared gradient underflows float16
+
+def moment_dtype(parameter: Tensor, name: str) -> np.dtype:
+    dtype = np.promote_types(parameter.dtype, "f4")  # a squared gradient underflows float16
+    return np.finfo(dtype).dtype if name in _SHARED else dtype
 
 
 class FusedOptimizer(Optimizer):
@@ -84,7 +87,7 @@ class FusedOptimizer(Optimizer):
         return Tensor(trace.lift(as_value(converted(start, dtype, parameter.device))))
 
     def _moment(self, parameter: Tensor, name: str) -> Tensor:
-        state, dtype = self.state[parameter], _moment_dtype(parameter)
+        state, dtype = self.state[parameter], moment_dtype(parameter, name)
         moment = state.get(name)
         if moment is None or moment.dtype != dtype or moment.device != parameter.device:
             start = np.zeros(parameter.shape, dtype) if moment is None else moment
@@ -130,7 +133,7 @@ class FusedOptimizer(Optimizer):
         needed = self._moments({**group, "momentum": 0, "amsgrad": False, "centered": False})
         for key in self._moments(group):
             if state.get(key) is not None:
-                moment = restored[key] = new_state(state[key], _moment_dtype(parameter))
+                moment = restored[key] = new_state(state[key], moment_dtype(parameter, key))
                 if moment.shape != parameter.shape:
                     raise ValueError(f"{key} has shape {moment.shape} for the parameter {name}")
             elif key in needed:

@@ -113,7 +113,13 @@ def _initial_state() -> dict[str, Any]:
 
 
 def _vector(tensors: Any) -> np.ndarray:
-    return np.concatenate([as_tensor(each).numpy().ravel() for each in tensors], dtype=float)
+    """All elements, with both parts of a complex one side by side."""
+    arrays = (as_tensor(each).numpy().ravel() for each in tensors)
+    return np.concatenate([x.view(x.real.dtype) for x in arrays], dtype=float)
+
+
+def _count(parameter: Tensor) -> int:
+    return parameter.spec.as_real.size
 
 
 class LBFGS(Optimizer):
@@ -147,12 +153,15 @@ class LBFGS(Optimizer):
 
     def _move_to(self, position: np.ndarray) -> None:
         parameters = self._parameters()
-        parts = np.split(position, np.cumsum([each.size for each in parameters])[:-1])
+        parts = np.split(position, np.cumsum([*map(_count, parameters)])[:-1])
         for each, part in zip(parameters, parts, strict=True):
+            part = part.view(complex) if each.spec.complex else part
             replace(each, converted_like(part.reshape(each.shape), each))
 
     def _gradient(self) -> np.ndarray:
-        return _vector(np.zeros(x.shape) if x.grad is None else x.grad for x in self._parameters())
+        return _vector(
+            np.zeros(_count(x)) if x.grad is None else x.grad for x in self._parameters()
+        )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take up to `max_iter` steps, and give the first loss. After an error, none is taken.
@@ -230,7 +239,7 @@ class LBFGS(Optimizer):
         restored["ro"] = [as_tensor(each).item() for each in state["ro"]]
         restored.update({name: _vector([state[name]]) for name in _VECTORS})
         restored.update({name: [_vector([x]) for x in state[name]] for name in _HISTORIES})
-        size = sum(each.size for each in group["params"])
+        size = sum(map(_count, group["params"]))
         vectors = [*(restored[x] for x in _VECTORS), *restored["old_dirs"], *restored["old_stps"]]
         if {len(each) for each in vectors} != {size}:
             raise ValueError(f"its vectors do not have the parameters' {size} elements")

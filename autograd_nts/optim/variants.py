@@ -12,8 +12,16 @@ from ..names.opcodes import OpCode
 from ..nn.state import new_state, replace
 from ..ops import absolute, astype, maximum, sign, sqrt, where
 from ..ops.declaration import declare
-from .first_order import adjusted_gradient, check_betas, flushed, ignore_hints, one_more, or_none
-from .fused import FusedOptimizer
+from .first_order import (
+    adjusted_gradient,
+    check_betas,
+    flushed,
+    ignore_hints,
+    on_both_parts,
+    one_more,
+    or_none,
+)
+from .fused import FusedOptimizer, moment_dtype
 from .optimizer import Group, Parameters, require
 
 
@@ -68,9 +76,8 @@ class Tabled(FusedOptimizer):
 
     def _started(self, parameter: Tensor, name: str, group: Group) -> Tensor:
         if name not in self.state[parameter]:
-            start = np.full(
-                *self._start(parameter, name, group), np.promote_types(parameter.dtype, "f4")
-            )
+            start = np.full(*self._start(parameter, name, group), moment_dtype(parameter, name))
+            start *= 1 + 1j if start.dtype.kind == "c" else 1
             self.state[parameter][name] = self._state_tensor(start, start.dtype, parameter)
         return self._moment(parameter, name)
 
@@ -80,7 +87,7 @@ class Tabled(FusedOptimizer):
         for name, shape in (shapes | ({"step": ()} if self._counts(group) else {})).items():
             if state.get(name) is None or np.shape(state[name]) != shape:
                 raise ValueError(f"the parameter {title} needs {name} of shape {shape}")
-            dtype = float if name == "step" else np.promote_types(parameter.dtype, "f4")
+            dtype = float if name == "step" else moment_dtype(parameter, name)
             restored[name] = new_state(state[name], dtype)
         return restored
 
@@ -100,6 +107,7 @@ def blended(average: Tensor, new: Tensor, keep: Any) -> Tensor:
     return flushed(astype(keep, new.dtype) * average + astype(1 - keep, new.dtype) * new)
 
 
+@on_both_parts
 @update_rule("adagrad", OpCode.FUNC_RMSPROP)
 def _adagrad(p: Tensor, g: Tensor, *operands: Any, moments: int, maximize: bool) -> Any:
     rate, t, rate_decay, decay, eps, total = operands
@@ -133,6 +141,7 @@ class Adagrad(Tabled):
         return parameter.shape, group["initial_accumulator_value"]
 
 
+@on_both_parts
 @update_rule("adadelta", OpCode.FUNC_RMSPROP)
 def _adadelta(p: Tensor, g: Tensor, *operands: Any, moments: int, maximize: bool) -> Any:
     rate, _, rho, eps, decay, square, step_square = operands
@@ -164,6 +173,7 @@ class Adadelta(Tabled):
         super().__init__(params, hints, **numbers, maximize=maximize)
 
 
+@on_both_parts
 @update_rule("adamax", OpCode.FUNC_ADAM)
 def _adamax(p: Tensor, g: Tensor, *operands: Any, moments: int, maximize: bool) -> Any:
     rate, t, beta1, beta2, eps, decay, mean, largest = operands
@@ -200,6 +210,7 @@ def _decayed(p: Tensor, g: Tensor, rate: Tensor, decay: Any, **flags: bool) -> t
     return g, rate * decay if apart else None
 
 
+@on_both_parts
 @update_rule("nadam", OpCode.FUNC_ADAM)
 def _nadam(p: Tensor, g: Tensor, *operands: Any, moments: int, **flags: bool) -> Any:
     rate, t, beta1, beta2, eps, decay, warming, product, mean, square = operands
@@ -244,6 +255,7 @@ class NAdam(Tabled):
         return ((), 1) if name == "mu_product" else (parameter.shape, 0)
 
 
+@on_both_parts
 @update_rule("radam", OpCode.FUNC_ADAM)
 def _radam(p: Tensor, g: Tensor, *operands: Any, moments: int, **flags: bool) -> Any:
     rate, t, beta1, beta2, eps, decay, mean, square = operands
@@ -307,6 +319,7 @@ class SparseAdam(Tabled):
         super().__init__(params, {}, lr=lr, betas=tuple(betas), eps=eps, maximize=maximize)
 
 
+@on_both_parts
 @update_rule("asgd", OpCode.FUNC_SGD)
 def _asgd(p: Tensor, g: Tensor, *operands: Any, moments: int, maximize: bool) -> Any:
     rate, t, lambd, alpha, t0, decay, size, share, average = operands
@@ -342,6 +355,7 @@ class ASGD(Tabled):
         return (parameter.shape, 0) if name == "ax" else ((), 1)
 
 
+@on_both_parts
 @update_rule("rprop", OpCode.FUNC_SGD)
 def _rprop(p: Tensor, g: Tensor, *operands: Any, moments: int, maximize: bool) -> Any:
     rate, t, down, up, least, most, previous, size = operands

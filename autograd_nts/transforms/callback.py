@@ -15,6 +15,7 @@ from ..core.tensor import Tensor, as_tensor, as_value
 from ..core.trace import Mode
 from ..core.trees import Tree, flatten, leaves_like
 from ..ir.nodes import Builder, Node
+from ..ir.pairs import on_host
 from ..ir.spec import common_device, supported
 from ..names.opcodes import OpCode
 from ..ops.creation import asarray
@@ -85,9 +86,10 @@ def _no_gradient(*_: Tensor, function: _Callback) -> Any:
     rule=_no_gradient,
     batch=one_by_one(lambda *args, function: _callback(*args, function=function)),
     results=lambda function: len(function.types),
+    complex=True,
 )
 def _callback(builder: Builder, *nodes: Node, function: _Callback) -> list[Node]:
-    return builder.host(function, nodes, *function.types)
+    return on_host(builder, function, nodes, *function.types)
 
 
 def _type_of(like: Any) -> tuple[Shape, np.dtype]:
@@ -102,7 +104,7 @@ def pure_callback(f: Callable[..., Any], like: Any, /, *args: Any, **kwargs: Any
     `vmap` it runs once for each element. For a derivative, wrap the call in a `custom_vjp`.
     """
     leaves, arguments = flatten((args, kwargs))
-    is_operand = [isinstance(x, float) or hasattr(x, "__array__") for x in leaves]
+    is_operand = [isinstance(x, (float, complex)) or hasattr(x, "__array__") for x in leaves]
     fixed = tuple(Tensor if flag else x for flag, x in zip(is_operand, leaves, strict=True))
     examples, results = flatten(like)
     try:

@@ -25,7 +25,12 @@ def _recompute(*args: Tensor | None, program: Program) -> Any:
 
 
 _checkpoint = declare(
-    "checkpoint", OpCode.FUNC_CHECKPOINT, body=run_program, rule=_recompute, results=count_outputs
+    "checkpoint",
+    OpCode.FUNC_CHECKPOINT,
+    body=run_program,
+    rule=_recompute,
+    results=count_outputs,
+    complex=True,
 )
 
 

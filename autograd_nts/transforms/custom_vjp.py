@@ -70,6 +70,7 @@ custom = declare(
     batch=_batch,
     results=lambda rule, count: count,
     inline=True,
+    complex=True,
 )
 _inside: ContextVar[tuple[custom_vjp, ...]] = ContextVar("inside", default=())
 
@@ -96,7 +97,7 @@ def cut_off(results: Sequence[Any], sources: Sequence[Any], readings: Readings) 
 
 
 def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, (Tensor, np.ndarray, np.generic, float))
+    return isinstance(leaf, (Tensor, np.ndarray, np.generic, float, complex))
 
 
 def _is_compiled() -> bool:

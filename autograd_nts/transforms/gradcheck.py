@@ -31,12 +31,13 @@ def gradcheck(
     """`True` if both modes agree with finite differences up to `order`; otherwise it raises.
 
     The value is also compared with that of `f` on plain arrays, if it takes those.
-    Float arguments are taken in float64, and moved in random but repeatable directions. Without
-    `forward` only reverse mode is checked, as for a `custom_vjp` that leaves for NumPy.
+    Float arguments are taken in float64 or complex128, and moved in random but repeatable
+    directions. Without `forward` only reverse mode is checked, as for a `custom_vjp` that leaves
+    for NumPy.
     """
     random = np.random.default_rng(0)
     leaves, structure = flatten(args, fields_only=True)
-    arrays = (Tensor, np.ndarray, np.generic, float)
+    arrays = (Tensor, np.ndarray, np.generic, float, complex)
     varying = [
         i for i, x in enumerate(leaves) if isinstance(x, arrays) and as_tensor(x).spec.floating
     ]
@@ -52,6 +53,10 @@ def gradcheck(
         return flat(
             *(standing_for(leaves[i], as_value(x)) for i, x in zip(varying, xs, strict=True))
         )
+
+    def like(x: Any) -> Any:
+        drawn = random.normal(size=x.shape)
+        return drawn + 1j * random.normal(size=x.shape) if x.dtype.kind == "c" else drawn
 
     def compare(found: Any, expected: Any, what: str, other: str = "finite differences") -> None:
         if not np.allclose(found, expected, rtol, atol):
@@ -73,9 +78,9 @@ def gradcheck(
 
     def check(g: Callable[..., Any], xs: list[np.ndarray], level: int) -> None:
         ys, pullback = vjp(g, *xs)
-        weights = [random.normal(size=y.shape) for y in ys]
+        weights = [*map(like, ys)]
         for i, gradient in enumerate(pullback(weights)):
-            steps = [random.normal(size=x.shape) * (i == j) for j, x in enumerate(xs)]
+            steps = [like(x) * (i == j) for j, x in enumerate(xs)]
             above, below = (
                 g(*(as_tensor(x + h * v) for x, v in zip(xs, steps, strict=True)))
                 for h in (eps, -eps)
@@ -84,15 +89,16 @@ def gradcheck(
                 (a.numpy() - b.numpy()) / (2 * eps) for a, b in zip(above, below, strict=True)
             ]
             what = f"derivative of order {level} for float argument {i}"
-            along = sum(np.sum(w * slope) for w, slope in zip(weights, slopes, strict=True))
-            compare(np.sum(gradient.numpy() * steps[i]), along, f"the reverse-mode {what}")
+            along = sum(np.vdot(w, slope).real for w, slope in zip(weights, slopes, strict=True))
+            compare(np.vdot(gradient.numpy(), steps[i]).real, along, f"the reverse-mode {what}")
             if forward:
                 for tangent, slope in zip(jvp(g, xs, steps)[1], slopes, strict=True):
                     compare(tangent.numpy(), slope, f"the forward-mode {what}")
         if level < order:
             check(lambda *at: list(vjp(g, *at)[1](weights)), xs, level + 1)
 
-    start = [as_tensor(leaves[i]).numpy().astype(np.float64) for i in varying]
+    given = (as_tensor(leaves[i]).numpy() for i in varying)
+    start = [x.astype(np.promote_types(x.dtype, float)) for x in given]
     check_value(start)
     check(on_tensors, start, 1)
     return True

@@ -7,6 +7,8 @@ from functools import wraps
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..core.boundaries import SETTLE
 from ..core.derive import pulled, transposed, zeros_of
 from ..core.errors import located
@@ -19,6 +21,7 @@ from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import Tree, flatten
 from ..core.value import Value
 from ..kernels.registry import any_customised
+from ..ops.complex.parts import paired
 from ..ops.creation import astype
 from ..ops.primitives import broadcast, iota, regroup
 from .forward import Forward, jvp
@@ -30,17 +33,22 @@ Blocks = list[list[Tensor]]
 
 
 def _units(values: Sequence[Value]) -> list[Tensor]:
-    """The rows of an identity matrix, whose columns are the elements of all the values in turn."""
-    rows, units = iota(length=sum(x.spec.size for x in values)), []
+    """The rows of an identity matrix, whose columns are the elements of all the values in turn.
+
+    A complex value has columns for its real parts, and then as many for its imaginary ones.
+    """
+    rows, units = iota(length=_starts(values)[-1]), []
     for x, start in zip(values, _starts(values), strict=False):
         columns = regroup(iota(length=x.spec.size), shape=x.spec.shape) + start
-        ones = regroup(rows, shape=(len(rows), *[1] * columns.ndim)) == columns
+        places = regroup(rows, shape=(len(rows), *[1] * columns.ndim))
+        ones = places == columns
+        ones = paired(ones, places == columns + x.spec.size) if x.spec.complex else ones
         units.append(astype(ones, x.spec.dtype))
     return units
 
 
 def _starts(values: Sequence[Value]) -> list[int]:
-    return list(accumulate((x.spec.size for x in values), initial=0))
+    return list(accumulate((x.spec.as_real.size for x in values), initial=0))
 
 
 def _split(batches: Sequence[Tensor], values: Sequence[Value]) -> Blocks:
@@ -55,7 +63,9 @@ def _on_units(linear: Callable[..., Any], sources: Values, targets: Values) -> B
         found = linear(*vectors)
         return [zeros_of(x) if y is None else y for x, y in zip(targets, found, strict=True)]
 
-    if len(sources) == 1 and sources[0].spec.size == 1:  # a scalar's gradient needs no batch
+    if (
+        len(sources) == 1 and sources[0].spec.as_real.size == 1
+    ):  # a scalar's gradient needs no batch
         one = Tensor(cotangent_for(sources[0], None, "jacobian"))
         found = (Tensor(at_boundary(SETTLE, as_value(each))) for each in whole(one))
         return [[regroup(each, shape=(1, *each.shape)) for each in found]]
@@ -77,11 +87,17 @@ class _Derivatives(NamedTuple):
         y, x = self.ys[i].spec, self.xs[j].spec
         if not y.floating:
             raise located(TypeError(f"every result must be a float, not {y.dtype}"), "jacobian")
-        if self.forward:
-            found = regroup(self.blocks[j][i], shape=(x.size, y.size)).T
-        else:
-            found = self.blocks[i][j]
-        found = found if found.dtype == x.dtype else astype(found, x.dtype)
+        if x.complex and y.complex:
+            message = (
+                "the argument and the result are both complex, which takes two matrices: "
+                "take the result's .real or .imag, or use nts.jvp or nts.hvp"
+            )
+            raise located(TypeError(message), "jacobian")
+        found, along = (self.blocks[j][i], x) if self.forward else (self.blocks[i][j], y)
+        found = paired(found[: along.size], found[along.size :]) if along.complex else found
+        found = regroup(found, shape=(x.size, y.size)).T if self.forward else found
+        dtype = np.promote_types(x.dtype, np.complex64) if y.complex else x.dtype
+        found = found if found.dtype == dtype else astype(found, dtype)
         return regroup(found, shape=y.shape + x.shape)
 
 

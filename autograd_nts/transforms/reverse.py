@@ -43,6 +43,12 @@ def cotangent_for(result: Value, given: Any, subject: str) -> Value:
                 "sum it, give its cotangent, or use nts.jacobian"
             )
             raise located(NotScalar(message), subject)
+        if spec.complex:
+            message = (
+                "the result is complex, and only a real one has a gradient: take its .real or its "
+                "abs, or use nts.jvp for the complex derivative"
+            )
+            raise located(NotScalar(message), subject)
         plain = spec.replace(device="cpu", layout=Layout.ANY)
         return fit(Value(np.ones(spec.shape, spec.dtype), plain), spec)
     value = as_value(given)
@@ -51,6 +57,9 @@ def cotangent_for(result: Value, given: Any, subject: str) -> Value:
             f"a vector of shape {value.spec.shape} does not fit a tensor of shape {spec.shape}"
         )
         raise located(ValueError(message), subject)
+    if value.spec.complex and not spec.complex:
+        message = f"a complex vector does not fit a tensor of {spec.dtype}: make both complex"
+        raise located(TypeError(message), subject)
     if value.spec.weak:
         value = as_value(astype(Tensor(value), spec.dtype))
     return fit(value, spec)

@@ -38,7 +38,7 @@ def constant(x: Tensor) -> Tensor:
 
 def array_as_tensor(leaf: Any) -> Any:
     """An argument of a traced function: only a tensor can take a traced index or element."""
-    return as_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf" else leaf
+    return as_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc" else leaf
 
 
 def _spread(operand: Batched, size: int) -> Any:
@@ -143,6 +143,7 @@ _keeping_rule = declare(
     body=_batched_body,
     rule=_batched_rule,
     batches=True,
+    complex=True,
     results=lambda operator, of, flags, specs: operator.result_count(len(flags), of),
 )
 

@@ -58,7 +58,7 @@ def test_only_pten_names_are_known(name):
             use(name)
 
 
-@pytest.mark.parametrize("key", [{"dtype": "complex64"}, {"backend": "tpu"}])
+@pytest.mark.parametrize("key", [{"dtype": "datetime64"}, {"backend": "tpu"}])
 def test_a_missing_key_lists_those_that_exist(key):
     with pytest.raises(LookupError, match=r"it has .*\(cpu, Undefined\(AnyLayout\), float32\)"):
         kernels.select("matmul", **key)

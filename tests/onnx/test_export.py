@@ -15,7 +15,9 @@ from .helpers import assert_same, exported, in_runtime, kinds
 
 RECORDS = sampled([x for x in all_records() if x.traceable], 12)
 # The routines are LAPACK's, SciPy's special functions and users' own.
-INEXPRESSIBLE = r"export \w+: (it calls a routine|ONNX has no (lgamma|nextafter))|random numbers"
+INEXPRESSIBLE = (
+    r"export \w+: (it calls a routine|ONNX has no (lgamma|nextafter|complex))|random numbers"
+)
 
 
 def always_careful(model):

@@ -79,7 +79,7 @@ def _array(
 ) -> np.ndarray:
     buffer = access.buffer
     if buffer.argument is not None:
-        memory = arrays[buffer.argument]
+        memory = arrays[buffer.argument].reshape(-1).view(buffer.dtype)  # it may be complex
     elif buffer.constant is not None:
         memory = buffer.constant
     else:

@@ -15,6 +15,7 @@ from ...core.mode import no_grad
 from ...core.tensor import Tensor, as_tensor
 from ...ops.arguments import ArrayLike
 from ...ops.checks import require
+from ...ops.complex.parts import partwise
 from ...ops.primitives import relabel
 from ..module import Module
 from ..state import replace
@@ -43,7 +44,7 @@ def _joint_norm(tensors: list[Tensor], order: float, error_if_nonfinite: bool) -
     if not order > 0:
         raise located(ValueError(f"norm_type must be positive, not {order}"))
     # The gradients that need clipping most are those whose squares overflow their own dtype.
-    sizes = [ops.absolute(ops.astype(each, np.float64)) for each in tensors if each.size]
+    sizes = [abs(ops.astype(x, np.promote_types(x.dtype, float))) for x in tensors if x.size]
     if not sizes:
         return ops.zeros(())
     if order == inf:
@@ -56,7 +57,8 @@ def _joint_norm(tensors: list[Tensor], order: float, error_if_nonfinite: bool) -
 
 
 def _rounded(number: Any, tensors: list[Tensor]) -> Tensor:
-    return ops.astype(number, np.result_type(np.float32, *(each.dtype for each in tensors)))
+    dtype = np.result_type(np.float32, *(each.dtype for each in tensors))
+    return ops.astype(number, np.finfo(dtype).dtype)
 
 
 @no_grad()
@@ -101,7 +103,7 @@ def clip_grad_norm_(
 def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: Any = None) -> None:
     """Hold each element of the gradients between `-clip_value` and `clip_value`."""
     for each in _with_gradients(parameters, "clip_value", clip_value):
-        each.grad = ops.clip(each.grad, -clip_value, clip_value)
+        each.grad = partwise(ops.clip)(each.grad, min=-clip_value, max=clip_value)
 
 
 def parameters_to_vector(parameters: Tensors) -> Tensor:
@@ -116,6 +118,7 @@ def vector_to_parameters(vec: ArrayLike, parameters: Tensors) -> None:
     if vector.shape != (total := sum(each.size for each in listed),):
         raise located(ValueError(f"the parameters need shape {(total,)}, not {vector.shape}"))
     for each in listed:
-        part = ops.astype(vector[start : start + each.size].reshape(each.shape), each.dtype)
+        part = vector[start : start + each.size].reshape(each.shape)
+        part = ops.astype(part if each.spec.complex else part.real, each.dtype)
         replace(each, relabel(part, layout=each.layout) if each.layout else part)
         start += each.size

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from ...core.errors import Source, located
 from ...core.expansion import Specs, Wanted, expand
 from ...core.lower import Lowered, Lowering, Nodes, Roles
 from ...core.opdef import OpDef
 from ...core.program import Attrs, Program
 from ...ir.nodes import BOOL, Builder, Node
 from ...ir.regions import Region
+from ...ir.spec import any_complex
 from ...ir.zeros import Care, Role
 from ...ops.control.branches import switch
 from .arrays import Form
@@ -41,6 +43,11 @@ def _choice(branches: Sequence[Sequence[Node]], sheet: Sheet, index: Wire, *oper
     )
 
 
+def refuse_complex(name: str, source: Source | None = None) -> NoReturn:
+    message = f"cannot export {name}: ONNX has no complex arithmetic, so keep the two parts apart"
+    raise located(NotImplementedError(message), source=source)
+
+
 class Expander(Lowering):
     """With more than `Care.PLAIN` it expands everything, since the rule for zeros needs that.
 
@@ -55,6 +62,8 @@ class Expander(Lowering):
     def expanded(self, program: Program) -> list[Node]:
         inputs = self._inputs(program)
         outputs, _ = self.program(program, inputs, (None,) * len(inputs), top=True, ends=True)
+        if any_complex(program.specs_of(program.outputs)):
+            refuse_complex("a result")
         return [*filter(None, outputs)]
 
     def _inputs(self, program: Program) -> list[Node]:
@@ -85,6 +94,8 @@ class Expander(Lowering):
         roles: Roles,
         wanted: Wanted,
     ) -> Lowered:
+        if any_complex(specs) or any_complex(expand(operator, attrs, specs).results):
+            refuse_complex(operator.name, self.builder.origin.instruction.source)
         key: Any = (operator, attrs, specs, self.builder.pinned, *nodes)
         if operator is switch:
             if (key := (*key, roles, wanted)) not in self.forms:

@@ -50,7 +50,8 @@ def _lower(
 ) -> Lowered:
     """Each branch is a loop of one pass or none, which replaces the results so far."""
     builder, (index, *operands) = lowering.builder, nodes
-    results = _results(builder, *nodes, branches=branches)
+    specs = (x.as_real for x in branches[0].specs_of(branches[0].outputs) if x)
+    results = [builder.empty(x.shape, x.dtype) for x in specs]
     places = [n for n in range(len(results)) if wanted is None or wanted[n]]
     index, last = builder.cast(index, INDEX), len(branches) - 1
     index = builder.map("maximum", index, builder.full((), 0, INDEX))
@@ -96,4 +97,5 @@ switch = declare(
     control=_lower,
     rule=_rule,
     results=lambda branches, **_: len(branches[0].outputs),
+    complex=True,
 )

@@ -57,7 +57,9 @@ def _has_segments(loop: Loop) -> bool:
     return 0 < (loop.checkpoints or 0) < (loop.length or 0)
 
 
-@declare("segmented_scan", OpCode.FUNC_SCAN, results=lambda body, **_: len(body.outputs))
+@declare(
+    "segmented_scan", OpCode.FUNC_SCAN, results=lambda body, **_: len(body.outputs), complex=True
+)
 def _in_segments(*operands: Tensor, **settings: Any) -> list[Tensor]:
     """A loop of loops. Its gradient keeps the outer carries, and runs each inner loop again."""
     loop = Loop(**settings)
@@ -110,6 +112,7 @@ scan, while_loop = (
         control=_lower,
         rule=_rule,
         results=lambda body, **_: len(body.outputs),
+        complex=True,
     )
     for name, code in (("scan", OpCode.FUNC_SCAN), ("while_loop", OpCode.FUNC_WHILE))
 )
@@ -170,7 +173,7 @@ def _pullback_rule(*args: Any, **settings: Any) -> list[Tensor | None]:
 
 def _gradients(builder: Builder, *nodes: Node, body: Program, **_: Any) -> list[Node | None]:
     return [
-        builder.empty(x.shape, x.dtype) if x.dtype.kind == "f" else None
+        builder.empty(x.shape, x.dtype) if x.dtype.kind in "fc" else None
         for x in nodes[: len(body.inputs)]
     ]
 
@@ -190,4 +193,5 @@ pullback = declare(
     control=_lower_pullback,
     rule=_pullback_rule,
     results=lambda body, **_: len(body.inputs),
+    complex=True,
 )

@@ -15,6 +15,7 @@ from ...ir.nodes import Builder, Node
 from ...ir.spec import Spec
 from ...names.opcodes import OpCode as Op
 from ..arguments import ArrayLike
+from ..complex.parts import parts
 from ..declaration import declare
 from ..primitives import broadcast, select, surrogate
 from ..publishing import public
@@ -160,6 +161,13 @@ _plain_square = declare(
 )
 
 
+def squared_size(x: Tensor) -> Tensor:
+    """`abs(x) ** 2`, with no root."""
+    if x.spec.complex:
+        return add(*map(_plain_square, parts(x)))
+    return _plain_square(x)
+
+
 def _square(x: ArrayLike) -> Tensor:
     """`x * x`. The square of a root or a norm has the derivatives that it has without the root."""
     smooth = without_root(x)
@@ -183,7 +191,7 @@ absolute = public(
         like=np.absolute,
         slopes=[sign],
         lower="fabs",
-        squared=_plain_square,
+        squared=squared_size,
         keeps_weak=True,
         doc="The size of each element. Its slope at 0 is 0.",
     )

@@ -74,7 +74,7 @@ fmax = _ignoring_nan(np.fmax, Op.MATH_FMAX, maximum)
 fmin = _ignoring_nan(np.fmin, Op.MATH_FMIN, minimum)
 
 
-_LIMITS = {"f": (-math.inf, math.inf), "b": (False, True)}
+_LIMITS = {**dict.fromkeys("fc", (-math.inf, math.inf)), "b": (False, True)}
 _clip = declare(
     "clip",
     Op.MATH_CLIP,

@@ -159,9 +159,10 @@ cbrt: Any = public(
 
 
 def _float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
-    """`x ** y`, in float64."""
+    """`x ** y`, in float64 or complex128."""
     x = as_tensor(x)
-    return power(x if x.dtype == float and not x.spec.weak else x.astype(float), y)
+    dtype = np.promote_types(x.dtype, float)
+    return power(x if x.dtype == dtype and not x.spec.weak else x.astype(dtype), y)
 
 
 float_power = public(_float_power, "float_power", operands=2)

@@ -123,8 +123,8 @@ def _sinc_derivative(x: Tensor, order: int) -> Tensor:
     if not order:
         angle = math.pi * x
         return where(x == 0, 1, sin(angle) / angle)
-    x = x.astype(float)
-    angle, phase = math.pi * x, math.pi * (x - 2 * rint(x / 2))
+    x = x.astype(np.promote_types(x.dtype, float))
+    angle, phase = math.pi * x, math.pi * (x - 2 * rint(x.real / 2))
     # Differentiating t · f(t) = sin t gives each order from the one before. Near 0 that cancels.
     sines, far = (sin(phase), cos(phase), -sin(phase), -cos(phase)), sin(phase) / angle
     for n in range(1, order + 1):

@@ -7,6 +7,7 @@ import numpy as np
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike
+from ..complex.parts import paired, parts
 from ..creation import asarray, zeros_like
 from ..declaration import declare
 from ..elementwise.arithmetic import maximum, minimum, where
@@ -42,6 +43,11 @@ def interp(
     period: ArrayLike = None,
 ) -> Tensor:
     """At `x`, the lines through the points (`xp`, `fp`). At a knot the slope is the next line's."""
+    if (fp := as_tensor(fp)).spec.complex:
+        ends = ((None, None) if end is None else parts(end + 0j) for end in (left, right))
+        return paired(
+            *(interp(x, xp, f, a, b, period) for f, a, b in zip(parts(fp), *ends, strict=True))
+        )
     x, xp, fp = (asarray(each, float) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"the points need two vectors of one length, not {xp.shape}, {fp.shape}")

@@ -12,6 +12,7 @@ from ...core.tensor import Tensor
 from ...ir.windows import Window
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike
+from ..complex.parts import conjugated
 from ..creation import astype, common_dtype, full, precise
 from ..declaration import declare
 from ..elementwise.arithmetic import where
@@ -92,4 +93,4 @@ def convolve(x: ArrayLike, y: ArrayLike, mode: str = "full") -> Tensor:
 def correlate(x: ArrayLike, y: ArrayLike, mode: str = "valid") -> Tensor:
     """The dot products of `y` with `x` at each shift."""
     x, y = atleast_1d(x, y)
-    return _convolved(x, y[::-1], mode, later=len(y) > len(x))
+    return _convolved(x, conjugated(y)[::-1], mode, later=len(y) > len(x))

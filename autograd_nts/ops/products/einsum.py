@@ -16,6 +16,7 @@ from ...core.tensor import Tensor, as_tensor
 from ...ir.windows import Window
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, axes_of, integers
+from ..complex.parts import conjugated
 from ..creation import asarray, astype, common_dtype
 from ..declaration import declare
 from ..primitives import Shape, arrange, contract, regroup, view
@@ -205,8 +206,8 @@ def inner(x: ArrayLike, y: ArrayLike, /) -> Tensor:
 
 @public
 def vdot(x: ArrayLike, y: ArrayLike, /) -> Tensor:
-    """The dot product of all elements, each in a row."""
-    return dot(flatten(x), flatten(y))
+    """The dot product of all elements, each in a row. Those of `x` are conjugated."""
+    return dot(conjugated(flatten(x)), flatten(y))
 
 
 @declare("outer", OpCode.MATH_OUTER)
@@ -226,7 +227,7 @@ def vecdot(x: ArrayLike, y: ArrayLike, /, *, axis: int = -1) -> Tensor:
     x, y = (as_tensor(z) if axis == -1 else moveaxis(z, axis, -1) for z in (x, y))
     if x.shape[-1:] != y.shape[-1:]:
         raise ValueError(f"the vectors of {x.shape} and {y.shape} differ in length")
-    return einsum("...i,...i->...", x, y)
+    return einsum("...i,...i->...", conjugated(x), y)
 
 
 @public
@@ -238,7 +239,7 @@ def matvec(matrices: ArrayLike, vectors: ArrayLike, /) -> Tensor:
 @public
 def vecmat(vectors: ArrayLike, matrices: ArrayLike, /) -> Tensor:
     """Each vector times its matrix. The other axes broadcast."""
-    return (as_tensor(vectors)[..., None, :] @ as_tensor(matrices))[..., 0, :]
+    return (conjugated(vectors)[..., None, :] @ as_tensor(matrices))[..., 0, :]
 
 
 @declare("kron", OpCode.MATH_KRON)

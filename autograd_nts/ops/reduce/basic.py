@@ -119,7 +119,7 @@ def _limits(dtype: np.dtype) -> tuple[Any, Any]:
     """The least and the largest element of a dtype."""
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+    return (-np.inf, np.inf) if dtype.kind in "fc" else (False, True)
 
 
 def _extreme(

@@ -11,6 +11,7 @@ from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of
 from ..checks import require
+from ..complex.parts import conjugated, partwise
 from ..creation import asarray, astype, beside, common_dtype, full, inexact, known, precise, zeros
 from ..declaration import declare
 from ..elementwise.arithmetic import chain, mask_for, maximum, minimum, square, where
@@ -240,7 +241,9 @@ def median(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor
 
 
 def _centred_rows(x: ArrayLike, y: ArrayLike, rowvar: bool, dtype: DTypeLike | None) -> Tensor:
-    parts = [astype(each, dtype or float) for each in (x, y) if each is not None]
+    parts = [as_tensor(each) for each in (x, y) if each is not None]
+    dtype = dtype or np.promote_types(common_dtype(parts), float)
+    parts = [astype(each, dtype) for each in parts]
     if any(each.ndim > 2 for each in parts):
         raise ValueError("needs vectors or matrices")
     rows = concatenate([atleast_2d(each if rowvar else each.T) for each in parts])
@@ -255,24 +258,27 @@ def cov(
     bias: bool = False,
     ddof: int | None = None,
     *,
-    dtype: DTypeLike | None = float,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The covariances of the rows of `x` and `y`; without `rowvar`, of the columns."""
     rows = _centred_rows(x, y, rowvar, dtype)
-    return (rows @ rows.T / max(rows.shape[1] - (not bias if ddof is None else ddof), 0)).squeeze()
+    degrees = max(rows.shape[1] - (not bias if ddof is None else ddof), 0)
+    return (rows @ conjugated(rows).T / degrees).squeeze()
 
 
 @public
 def corrcoef(
-    x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = float
+    x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """Pearson's correlations of the rows of `x` and `y`; without `rowvar`, of the columns."""
-    rows = precise(_centred_rows(x, y, rowvar, dtype))
+    rows = precise(centred := _centred_rows(x, y, rowvar, dtype))
     rows = rows * unit_for(rows, 1)
-    products = rows @ rows.T
-    spreads = sqrt(diagonal(products))
-    ratios = astype(products / spreads[:, None] / spreads, dtype or float).squeeze()
-    return surrogate(clip(ratios, -1, 1), ratios)  # only rounding can leave the range
+    products = rows @ conjugated(rows).T
+    spreads = sqrt(diagonal(products).real)
+    ratios = astype(products / spreads[:, None] / spreads, centred.dtype).squeeze()
+    return surrogate(
+        partwise(clip)(ratios, min=-1, max=1), ratios
+    )  # only rounding can leave the range
 
 
 @public
@@ -284,4 +290,5 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         return beside(x, counts)
     if as_tensor(weights).shape != labels.shape:
         raise ValueError(f"weights of shape {np.shape(weights)} do not fit {labels.shape}")
-    return assign(zeros(len(counts)), weights, labels.astype(np.int64), key=("array",), add=True)
+    totals = zeros(len(counts), np.promote_types(as_tensor(weights).dtype, float))
+    return assign(totals, weights, labels.astype(np.int64), key=("array",), add=True)

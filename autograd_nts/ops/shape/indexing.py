@@ -23,7 +23,7 @@ from ...ir.windows import Move, Window
 from ...names.opcodes import OpCode
 from ...runtime.memory import own_memory
 from ..arguments import ArrayLike
-from ..creation import common_dtype, copy
+from ..creation import common_dtype, copy, narrowing
 from ..declaration import declare
 from ..elementwise.arithmetic import only, where
 from ..primitives import Shape, broadcast, cast, gather, iota, regroup, scatter, update, view
@@ -31,6 +31,7 @@ from ..publishing import explained, public
 from .bounds import TracedKey, traced_key, wrapped
 from .keys import Key, parse_key, plain_key, slicing
 from .views import (
+    Component,
     Place,
     Shifted,
     assign_strided,
@@ -207,8 +208,12 @@ def _write_through(x: View, place: Place, values: Any) -> None:
 def _accepted(x: Any, values: ArrayLike) -> ArrayLike:
     """`values`, unless the dtype of `x` would lose their gradient or cannot hold a number."""
     dtype = (x._base if is_view(x) else x).dtype
+    if type(values) is not float:
+        narrowing(
+            values, x.dtype if dtype.kind == "c" and type(place_of(x)) is Component else dtype
+        )
     if (
-        dtype.kind != "f"
+        dtype.kind not in "fc"
         and not isinstance(values, (int, float))
         and as_tensor(values).requires_grad
     ):

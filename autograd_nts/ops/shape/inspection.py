@@ -93,8 +93,8 @@ def array_equiv(x: ArrayLike, y: ArrayLike) -> Tensor:
 
 @public
 def isrealobj(x: ArrayLike) -> bool:
-    """Whether the dtype is not complex, as no tensor's is."""
-    return isinstance(x, Tensor) or np.isrealobj(x)
+    """Whether the dtype is not complex."""
+    return not x.spec.complex if isinstance(x, Tensor) else np.isrealobj(x)
 
 
 @public

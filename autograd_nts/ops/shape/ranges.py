@@ -46,7 +46,7 @@ def arange(
 @declare("linspace", OpCode.GETANDSET_IOTA, linear=True)
 def _linspace(start: Tensor, stop: Tensor, num: int, endpoint: bool) -> Tensor:
     dtype = inexact(start + stop).dtype
-    start, stop = astype(start, float), astype(stop, float)
+    start, stop = (astype(x, np.promote_types(dtype, float)) for x in (start, stop))
     counts = positions(num, max(start.ndim, stop.ndim))
     points = counts * ((stop - start) / max(num - endpoint, 1)) + start
     return astype(where(counts == num - 1, stop, points) if endpoint and num > 1 else points, dtype)

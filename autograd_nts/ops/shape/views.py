@@ -21,6 +21,7 @@ from ...core.tensor import Tensor, View
 from ...core.value import Value
 from ...ir.windows import Window
 from ...names.opcodes import OpCode
+from ..complex.parts import paired, parts
 from ..declaration import declare
 from ..primitives import (
     Shape,
@@ -78,8 +79,18 @@ def _table(x: Tensor, row: int) -> Tensor:
 
 @declare("strided", OpCode.MOVEMENT_VIEW, linear=True, touches_part="reads")
 def _strided(
-    x: Tensor, *start: Tensor, shape: Shape, strides: Shape, offset: int = 0, row: int = 1
+    x: Tensor,
+    *start: Tensor,
+    shape: Shape,
+    strides: Shape,
+    offset: int = 0,
+    row: int = 1,
+    part: int | None = None,
 ) -> Tensor:
+    if part is not None:
+        return parts(_strided(x, *start, shape=shape, strides=strides, offset=offset, row=row))[
+            part
+        ]
     if start:
         return regroup(gather(_table(x, row), _rows(start[0], shape, strides, row)), shape=shape)
     return view(_table(x, 1), **_window(shape, strides, offset))
@@ -94,8 +105,13 @@ def assign_strided(
     strides: Shape,
     offset: int = 0,
     row: int = 1,
+    part: int | None = None,
 ) -> Tensor:
-    """`x`, with `values` written at the places of a view."""
+    """`x`, with `values` written at the places of a view; with `part`, over only that of each."""
+    if part is not None:
+        both = [*parts(_strided(x, *start, shape=shape, strides=strides, offset=offset, row=row))]
+        both[part] = fitted(values, shape, both[part])
+        values = paired(*both)
     table, values = _table(x, row), fitted(values, shape, x)
     if start:
         rows = _rows(start[0], shape, strides, row)
@@ -164,8 +180,36 @@ class Shifted(Place):
         return [start], {"shape": shape, "strides": strides, "row": row}
 
 
+class Component(Place):
+    """The real parts of the complex numbers at a place, or with `part` 1 the imaginary ones."""
+
+    def __init__(self, whole: Place, part: int) -> None:
+        self.twin, self.whole, self.part = whole.twin, whole, part
+        self.shifts = getattr(whole, "shifts", ())
+
+    @property
+    def fixed(self) -> Place:
+        return self.whole.fixed
+
+    def moved(self, fixed: Place) -> Place:
+        return component(self.whole.moved(fixed), self.part)
+
+    def arguments(self, size: int) -> tuple[list[Any], dict[str, Any]]:
+        operands, settings = self.whole.arguments(size)
+        return operands, {**settings, "part": self.part}
+
+
+_fixed_component = lru_cache(1024)(Component)  # `jit` knows a place by its identity
+
+
+def component(whole: Place, part: int) -> Place:
+    return (Component if type(whole) is Shifted else _fixed_component)(whole, part)
+
+
 def shifted(place: Place, fixed: Place, shifts: Mapping[int, Callable[[], Tensor]]) -> Place:
     """The part `fixed` of the view at `place`, moved along some of that view's axes."""
+    if isinstance(place, Component):
+        return Component(shifted(place.whole, fixed, shifts), place.part)
     new = ((steps, place.twin.strides[axis]) for axis, steps in shifts.items())
     return Shifted(fixed, (*getattr(place, "shifts", ()), *new))
 

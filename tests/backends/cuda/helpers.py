@@ -8,7 +8,7 @@ from autograd_nts.backends.cuda import machines
 from autograd_nts.kernels import registry
 
 EVERYTHING = os.environ.get("NTS_TEST_CUDA") in ("all", "gpu")
-DTYPES = [np.dtype(name) for name in registry.DTYPES]
+DTYPES = [np.dtype(name) for name in registry.REALS]
 
 
 @contextmanager
