@@ -20,6 +20,7 @@ from .opdef import DECLARED
 from .program import NO_ATTRS, Attrs, Instruction, Program, Variable
 
 LEAST_INSTRUCTIONS, LEAST_PASSES = 1500, 24
+SMALL, VERY_LONG = 512, 8000  # elements of a result, on average; instructions
 MOST_PERIODS = 40  # that are tried at one place
 FARTHEST = 4  # passes back, that a pass may read
 MOST_COPIED = 2**12  # elements of an operand that each pass has its own of, for these are stacked
@@ -105,10 +106,16 @@ class _Roller:
                 start += 1
                 continue
             start = best.stop
-            if run := self._regular_part(best):
+            if self._gains(best) and (run := self._regular_part(best)):
                 runs.append(run)
                 self.run_at.update(dict.fromkeys(range(run.start, run.stop), run))
         return runs
+
+    def _gains(self, run: _Run) -> bool:
+        """Passes on large arrays run faster written out, in strips, if that compiles in time."""
+        results = (x.outputs for x in self.originals[run.start : run.start + run.period])
+        size = sum(self.specs[x].size for x in chain.from_iterable(results) if x is not None)
+        return size < SMALL * run.period or len(self.originals) > VERY_LONG
 
     def source(self, x: Variable, run: _Run, number: int) -> tuple[Any, ...]:
         """Where the pass `number` of a run gets an operand, in words that all passes may share."""

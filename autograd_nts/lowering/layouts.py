@@ -39,8 +39,9 @@ def loop_order(shape: Shape, accesses: Sequence[Access], reduced: Shape) -> list
     totals = dense_strides(tuple(1 if a in reduced else n for a, n in enumerate(shape)), order)
     strides = [tuple(each[a] for a in order) for each in (totals, *(x.strides for x in accesses))]
     width = merge_axes(tuple(shape[axis] for axis in order), strides)[0][-1]
-    is_free = all(is_repeated(each, shape) for each in accesses)
-    if width <= FEW_COLUMNS or (is_free and width < (LONG_ROW if order[-1] in reduced else VECTOR)):
+    gaps = [abs(x.strides[long[-1]]) for x in accesses if not is_repeated(x, shape)]
+    least = FEW_COLUMNS + 1 if gaps else LONG_ROW if order[-1] in reduced else VECTOR
+    if width < least and max(gaps, default=0) < LONG_ROW:
         order.append(order.pop(order.index(long[-1])))
     return order
 
