@@ -4,6 +4,8 @@
 An engine is imported only when it is made, so that each has its process to itself.
 """
 
+from functools import partial
+
 import numpy as np
 
 RATE = 1e-3
@@ -25,11 +27,33 @@ class _LikeTorch:
         return self.f.binary_cross_entropy_with_logits(logits, chances, reduction="sum")
 
 
+class UsersAdam:
+    """Adam as a user would write it. Nothing keeps its moments from becoming subnormal."""
+
+    def __init__(self, nts, parameters, lr):
+        self.nts, self.lr, self.count = nts, lr, nts.zeros(())
+        self.state = [(p, nts.zeros_like(p), nts.zeros_like(p)) for p in parameters]
+
+    def zero_grad(self):
+        for p, _, _ in self.state:
+            p.grad = None
+
+    def step(self):
+        with self.nts.no_grad():
+            self.count += 1
+            rate, spread = self.lr / (1 - 0.9**self.count), (1 - 0.999**self.count) ** -0.5
+            for p, m, v in self.state:
+                m[...] = 0.9 * m + 0.1 * p.grad
+                v[...] = 0.999 * v + 0.001 * p.grad * p.grad
+                p -= rate.astype(p.dtype) * m / (np.sqrt(v) * spread.astype(p.dtype) + 1e-8)
+
+
 class Nts(_LikeTorch):
-    def __init__(self, compiled=True, device="cpu"):
+    def __init__(self, compiled=True, device="cpu", own_adam=False):
         import autograd_nts as nts
 
         self.nts, self.device = nts, device
+        self.adam = partial(UsersAdam, nts) if own_adam else nts.optim.Adam
         self.compile = nts.jit if compiled else lambda f: f
         self.tanh, self.relu, self.sigmoid = nts.tanh, nts.relu, nts.sigmoid
         self.cross_entropy, self.layer_norm, self.conv = (
@@ -75,7 +99,7 @@ class Nts(_LikeTorch):
 
     def train_step(self, workload):
         p = {name: self.array(x).requires_grad_() for name, x in workload.parameters.items()}
-        optimizer = self.nts.optim.Adam(p.values(), lr=RATE)
+        optimizer = self.adam(p.values(), lr=RATE)
         batch = [self.array(x) for x in workload.batch]
         loss_of = workload.loss  # at each call, `jit` compares the NumPy arrays that a step names
 
@@ -260,6 +284,7 @@ class Torch(_LikeTorch):
 
 ENGINES = {
     "nts.jit": lambda float64: Nts(),
+    "nts.jit, own Adam": lambda float64: Nts(own_adam=True),
     "nts eager": lambda float64: Nts(compiled=False),
     "jax.jit": Jax,
     "torch.compile": lambda float64: Torch(compiled=True),

@@ -46,13 +46,15 @@ def bounded(program: Program, derivatives: Iterable[Variable] = (), ends: bool =
         twins[x] = len(specs) - 1
         return Instruction(DECLARED[name], IMPLIED, (x,), (twins[x],), source)
 
-    plain_operands = []
+    plain_operands, results = [], set(program.outputs if ends else ())
     for operator, attrs, inputs, outputs, source, _ in program.instructions:
         floats = [x for x in inputs if x is not None and specs[x].floating]
         derives = bool(operator and operator.differentiates(attrs))
         ordinary = not derives and bool(source) and type(source) is not InRule
         if operator and operator.name in CARRYING and found.issuperset(floats):
             ordinary = False
+        if operator and operator.name == "stop_gradient" and outputs[0] in results:
+            ordinary = True  # a `grad` that is left behind: its alarm should not wait for the end
         if operator and derives:
             count = operator.primal_count(len(inputs), attrs)
             plain = range(0 if operator.layers(attrs)[-1].linear or not source else count)
@@ -62,7 +64,7 @@ def bounded(program: Program, derivatives: Iterable[Variable] = (), ends: bool =
         needed.update(inputs[n] for n in plain if inputs[n] in found)
         if derives or not (ordinary or found.isdisjoint(floats)):
             found.update(x for x in outputs if x is not None and specs[x].floating)
-    needed.update(found.intersection(program.outputs) if ends else ())
+    needed.update(found & results)
 
     instructions += [convert(SETTLE, x, None) for x in program.inputs if x in needed]
     for each, plain in zip(program.instructions, plain_operands, strict=True):

@@ -16,6 +16,7 @@ from ..ir.steps import (
     Jump,
     Loop,
     Step,
+    Unsettled,
     aligned,
     copy_loop,
     partners,
@@ -129,6 +130,8 @@ class _Plan:
     def protect(self, overwrites: Mapping[Buffer, Buffer | None]) -> list[Step]:
         """Move to the arena each result that would be written too early, and copy it at the end."""
         fallible = [t for t, step in enumerate(self.steps) if isinstance(step, (Check, Host, Jump))]
+        # An alarm only has the run repeated, and that writes anew whatever it does not read.
+        final = [t for t in fallible if getattr(self.steps[t], "error", None) is not Unsettled]
         copies: list[Step] = []
         for new, old in overwrites.items():
             if (time := self.born.get(new)) is None:
@@ -137,13 +140,13 @@ class _Plan:
             clear = last_read < time or (
                 old is not None and last_read == time and self.can_replace(old, new, time)
             )
-            if clear and time > max(fallible[-1:], default=-1):
+            if clear and time > max((fallible if old else final)[-1:], default=-1):
                 if old:
                     self.merged[old] = new
                 continue
-            final = Buffer(new.dtype, new.size, argument=new.argument)
+            given = Buffer(new.dtype, new.size, argument=new.argument)
             new.argument, self.dies[new] = None, len(self.steps)
-            copies.append(copy_loop(Access(new, 0, (1,)), Access(final, 0, (1,)), (new.size,)))
+            copies.append(copy_loop(Access(new, 0, (1,)), Access(given, 0, (1,)), (new.size,)))
             copies[-1].origins = self.steps[time].origins
         return copies
 

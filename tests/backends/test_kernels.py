@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_nts as nts
+from autograd_nts.backends.cpu.machine import Machine
 
 from ..records.images import convolve
 
@@ -136,3 +137,19 @@ def test_results_repeat_bit_for_bit():
 def test_the_threads_totals_are_added_when_they_are_long():
     x = whole_numbers(96, 100_000)
     np.testing.assert_array_equal(nts.tensor(x).sum(0), x.sum(0))
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+def test_decaying_moments_keep_every_bit(stalls, monkeypatch):
+    monkeypatch.setattr(Machine, "stalls_on_subnormals", stalls)
+
+    def step(p, m, v, g):
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+        return p - 0.01 * m / (np.sqrt(v) + 1e-30), m, v
+
+    sizes = 10.0 ** np.random.default_rng(0).uniform(-46, 0, (4, 500))
+    arrays = np.concatenate([sizes, np.ones((4, 500)), -sizes * [[1], [1], [0], [1]]], 1).astype(
+        "f4"
+    )
+    for found, expected in zip(nts.jit(step)(*arrays), step(*arrays), strict=True):
+        np.testing.assert_array_equal(found.numpy(), expected, strict=True)

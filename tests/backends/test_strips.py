@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_nts as nts
+from autograd_nts.backends import cpu
 from autograd_nts.backends.cpu import strips as walker
 
 from .test_kernels import threads, whole_numbers  # noqa: F401  (a fixture)
@@ -83,3 +84,20 @@ def test_transposing_copies(shape, dtype):
     for axes in ((0, 2, 1), (2, 1, 0), (2, 0, 1)):
         found = nts.jit(lambda x, axes=axes: x[::-1].transpose(axes))(x)
         np.testing.assert_array_equal(found.numpy(), x[::-1].transpose(axes), strict=True)
+
+
+def test_a_train_step_writes_its_state_in_place(monkeypatch):
+    seen, prepare = [], cpu.prepare
+    monkeypatch.setattr(cpu, "prepare", lambda each: seen.append(each) or prepare(each))
+    layer, frozen = nts.nn.Linear(500, 400), nts.nn.Linear(400, 2)
+    optimizer = nts.optim.Adam(layer.parameters())
+
+    @nts.jit
+    def step(x):
+        optimizer.zero_grad(), frozen.zero_grad()
+        frozen(layer(x)).sum().backward()
+        optimizer.step()
+
+    for _ in range(3):
+        step(np.ones((8, 500), "f4"))
+    assert seen[-1].arena < layer.weight.nbytes

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from math import prod
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir.steps import COUNTER, Access, Loop, Scalar, identity, merge_axes, total_loop
+from ...ir.steps import COUNTER, SIMPLE, Access, Loop, Scalar, identity, merge_axes, total_loop
 from .calls import Call, Kernel, Workspace, element_bytes, shares
 from .code import BOOL, F64, I64, Type, Value, Variable
 from .loader import load
 from .machine import host
 from .maths import FUNCTIONS
-from .scalars import INSTRUCTIONS, compute, register_type
+from .scalars import INSTRUCTIONS, compute, compute_widely, is_tiny, register_type
 
 MOST_AXES = 64
 ROWS_AT_A_TIME = 16
@@ -57,6 +58,7 @@ class Form(NamedTuple):
     across: bool  # whether the last axis is reduced
     lanes: int | None  # if the rows are too short for a whole vector
     long: bool  # whether a long row is reduced, with little else to do
+    decaying: tuple[int, ...]  # the loads that may hold subnormal numbers
 
 
 def _reversed(x: Any) -> Any:
@@ -190,23 +192,34 @@ class _Writer:
         mask: Value | None,
         add: Adder,
     ) -> None:
-        lines: list[Value] = []
-        for line in self.form.body:
-            if line.name == "literal":
-                type = register_type(line.dtype).times(self.lanes)
-                lines.append(self.kernel.literal(type, line.detail))
-            elif line.name != "load":
-                lines.append(compute(line, [lines[arg] for arg in line.args]))
-            elif line.detail in loaded:
-                lines.append(loaded[line.detail])
-            else:
-                lines.append(self._load(line.detail, pointers[line.detail], column, mask))
-        for store, (number, combine) in enumerate(self.form.stores):
-            if combine:
-                add(store, lines[number], mask)
-            else:
-                operand = self.first_store + store
-                self._store(operand, pointers[operand], lines[number], column, mask)
+        operands = [
+            loaded[i] if i in loaded else self._load(i, pointers[i], column, mask)
+            for i in range(self.first_store)
+        ]
+
+        def finish(way: Callable[[Scalar, list[Value]], Value]) -> None:
+            lines: list[Value] = []
+            for line in self.form.body:
+                if line.name == "literal":
+                    type = register_type(line.dtype).times(self.lanes)
+                    lines.append(self.kernel.literal(type, line.detail))
+                elif line.name == "load":
+                    lines.append(operands[line.detail])
+                else:
+                    lines.append(way(line, [lines[arg] for arg in line.args]))
+            for store, (number, combine) in enumerate(self.form.stores):
+                if combine:
+                    add(store, lines[number], mask)
+                else:
+                    operand = self.first_store + store
+                    self._store(operand, pointers[operand], lines[number], column, mask)
+
+        if not self.form.decaying:
+            return finish(compute)
+        tiny = reduce(or_, [is_tiny(operands[i]) for i in self.form.decaying]).any()
+        for condition, way in ((~tiny, compute), (tiny, compute_widely)):
+            with self.kernel.when(condition):
+                finish(way)
 
     def _advance(self) -> None:
         """Each axis, fastest first, lists its length and how far its tick moves each pointer."""
@@ -281,6 +294,20 @@ def _kernel(form: Form) -> int:
     return load(_Writer(form).kernel.source())
 
 
+def _decaying(loop: Loop) -> tuple[int, ...]:
+    """What a loop reads if it looks like an optimiser's: the caller's arrays, scaled and added to.
+
+    Such moments decay into subnormal numbers, and stay there.
+    """
+    given = (x.buffer for x in (*loop.reads, *loop.writes) if x.strides[-1] == 1)
+    names = {line.name for line in loop.body if line.dtype == np.float32}
+    updates = {"mul", "add"} <= names <= {*SIMPLE, "load", "literal", "div", "sqrt"}
+    if not (host().stalls_on_subnormals and updates and sum(not x.is_temporary for x in given) > 1):
+        return ()
+    loads = enumerate(loop.loads)
+    return tuple(i for i, x in loads if x.buffer.dtype == np.float32 and x.strides[-1] == 1)
+
+
 def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     """The form and the parameters that run a loop whose axes are merged."""
     accesses = [*loop.reads, *loop.writes]
@@ -321,7 +348,8 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     # A masked store that overlaps the next row would make the load of that row wait.
     short = width in (2, 4, 8) and prod(loop.shape[:-1]) >= MANY_ROWS
     long = across and width >= LONG_ROW and len(loop.body) < FEW_LINES
-    return Form(operands, loop.body, stores, across, width if short else None, long), parameters
+    lanes = width if short else None
+    return Form(operands, loop.body, stores, across, lanes, long, _decaying(loop)), parameters
 
 
 def _with_accesses(loop: Loop, accesses: Sequence[Access], **changes: Any) -> Loop:

@@ -21,6 +21,11 @@ class Machine(NamedTuple):
         """Whether loading or storing some lanes costs no more than all of them."""
         return self.vector_bytes == 64
 
+    @property
+    def stalls_on_subnormals(self) -> bool:
+        """Intel's processors multiply and divide such numbers in microcode, 40 times slower."""
+        return self.triple.startswith("x86") and not self.name.startswith("znver")
+
 
 @cache
 @uninterrupted()

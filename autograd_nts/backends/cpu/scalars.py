@@ -9,7 +9,7 @@ import numpy as np
 
 from ...ir.steps import Scalar
 from . import maths
-from .code import BOOL, F32, F64, I32, Type, Value
+from .code import BOOL, F32, F64, Type, Value
 from .loader import user_symbol
 
 
@@ -77,14 +77,7 @@ INSTRUCTIONS: dict[str, Callable[..., Value]] = {
 
 def _to_half(x: Value) -> Value:
     """`x` rounded to float16, as a float32."""
-    single = x.to(F32)
-    if x.type[:2] == F64[:2]:
-        # Few processors do this in one step, and two would round twice. Rounding the first to an
-        # odd number, where it is inexact, keeps the second right.
-        back, bits = single.to(F64), single.view(I32)
-        towards_zero = bits - (_absolute(back) > _absolute(x)).to(I32)
-        single = ((back < x) | (back > x)).select(towards_zero | 1, bits).view(F32)
-    return single.to(Type("f", 16)).to(F32)
+    return (x if x.type.kind == "f" else x.to(F32)).to(Type("f", 16)).to(F32)
 
 
 def compute(line: Scalar, args: list[Value]) -> Value:
@@ -99,3 +92,15 @@ def compute(line: Scalar, args: list[Value]) -> Value:
         result = INSTRUCTIONS.get(line.name, partial(maths.c_library, line.name))(*args)
     # Rounding every line makes a result the same however the operators are fused.
     return _to_half(result) if half else result
+
+
+def compute_widely(line: Scalar, args: list[Value]) -> Value:
+    """The same number, by way of float64, in which float32's subnormal numbers are ordinary."""
+    if line.name in ("mul", "div", "sqrt") and line.dtype == np.float32:
+        return INSTRUCTIONS[line.name](*(x.to(F64) for x in args)).to(F32)
+    return compute(line, args)
+
+
+def is_tiny(x: Value) -> Value:
+    """Whether a float32 is so near 0, without being 0, that its products may be subnormal."""
+    return (x.view(Type("u", 32)) << 1) - 1 < (127 - 100) << 24
