@@ -110,7 +110,8 @@ class Loop(Step):
 
     @property
     def is_copy(self) -> bool:
-        return len(self.body) == len(self.loads) == 1 and not self.stores[0].combine
+        single = len(self.body) == len(self.loads) == len(self.stores) == 1
+        return single and not self.stores[0].combine
 
     @property
     def calls_scipy(self) -> bool:

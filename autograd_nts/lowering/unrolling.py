@@ -23,6 +23,7 @@ from ..ir.steps import (
     Step,
     Unsettled,
 )
+from .joining import joined
 from .memory import Home
 from .small_matrices import ROUTINES
 from .symbolic import Block, Machine, flattened, nested
@@ -170,7 +171,7 @@ def unrolled(
     steps: list[Step], home: Home, state: Container[Buffer], drops_zeros: bool
 ) -> list[Step]:
     """The same work. Once `state` has been written, no new check may fail."""
-    items = nested(steps)
+    items = nested(steps := joined(steps, home))
     straight = sum(size for x in items if not isinstance(x, Block) and (size := _size(x)) < inf)
     least = inf if straight > MOST_OUTSIDE_LOOPS else LEAST_STEPS if len(items) == len(steps) else 2
     return _Unroller(steps, home, drops_zeros, state).unroll(items, least)
