@@ -64,8 +64,9 @@ def entry(operator):
 
 
 def lines():
-    for name in nts.__all__:  # the modules that load on first use declare operators too
-        getattr(nts, name)
+    for module in (nts, nts.scipy):  # the modules that load on first use declare operators too
+        for name in module.__all__:
+            getattr(module, name)
     yield HEAD
     for module in (nts, nts.linalg, nts.fft, nts.random):
         yield f"### `{module.__name__.removeprefix('autograd_')}`\n\n{functions(module)}\n"

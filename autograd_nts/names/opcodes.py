@@ -255,6 +255,7 @@ class OpCode(IntEnum):
     FUNC_SCAN = 0x4117
     FUNC_WHILE = 0x4118
     FUNC_SWITCH = 0x4119
+    FUNC_DISTRIBUTION = 0x411A
 
     LOSS_MSE = 0x8100
     LOSS_L1 = 0x8101

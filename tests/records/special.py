@@ -1,6 +1,7 @@
 """SciPy's special functions, in all their operands. Their slopes are long, so they are sampled."""
 
 import scipy.special as special
+import scipy.stats
 
 import autograd_nts as nts
 
@@ -46,4 +47,10 @@ IN_PARAMETERS = [
 ]
 for case in IN_PARAMETERS:
     case.name += " with parameters"
-RECORDS = sampled(CHEAP, 12) + sampled(IN_PARAMETERS, len(IN_PARAMETERS))
+RECORDS = [
+    *sampled(CHEAP, 12),
+    *sampled(IN_PARAMETERS, len(IN_PARAMETERS)),
+    record(
+        "distribution", nts.scipy.stats.norm.logpdf, X, ROW, SIZE, reference=scipy.stats.norm.logpdf
+    ),
+]
