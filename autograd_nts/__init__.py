@@ -69,6 +69,7 @@ __all__ = [
     *("get_num_threads", "jit", "set_num_threads"),
     "fft",
     *("extern", "fluid", "linalg", "niutrans", "random", "data", "distributed", "nn", "optim"),
+    "distributions",
     *("Graph", "make_graph", "detect_nan", "profile", "load", "save", "from_dlpack"),
 ]
 __all__ += _array_functions

@@ -37,12 +37,12 @@ MODULES = {
     "nts.optim.lr_scheduler": nts.optim.lr_scheduler,
     "nts.optim.swa_utils": nts.optim.swa_utils,
     "nts.onnx": nts.onnx,
-    "nts.scipy.special": nts.scipy.special,
+    "nts.distributions": nts.distributions,
     **{
         f"nts.scipy.{name}": import_module(f"autograd_nts.scipy.{name}")
         for name in (
-            *("linalg", "integrate", "optimize", "sparse", "sparse.linalg", "interpolate"),
-            *("ndimage", "signal", "spatial.distance"),
+            *("special", "stats", "linalg", "integrate", "optimize", "sparse", "sparse.linalg"),
+            *("interpolate", "ndimage", "signal", "spatial.distance"),
         )
     },
 }

@@ -64,7 +64,7 @@ def both(name, method, *args):
 
 
 @pytest.mark.parametrize(
-    ("name", "method"), sampled([(x, y) for x in SHAPES for y in methods(x)], 19)
+    ("name", "method"), sampled([(x, y) for x in SHAPES for y in methods(x)], 29)
 )
 def test_values(name, method):
     x = np.array(CHANCES if method in ("ppf", "isf") else POINTS)
@@ -158,7 +158,7 @@ def test_vectors(f, arrays):
     check_value("stats", f, arrays)
 
 
-@some(SMOOTH + VECTORS, 71)
+@some(SMOOTH + VECTORS, 1000)
 def test_derivatives_and_transforms(f, arrays):
     check_value("stats", f, arrays)
     check_transforms("stats", f, arrays)
