@@ -123,3 +123,11 @@ def test_steps_leave_nothing_behind_even_without_the_garbage_collector(kind):
     finally:
         gc.unfreeze()
         gc.enable()
+
+
+def test_a_scan_keeps_only_its_checkpoints_and_one_stretch(run):
+    def loss(x):
+        return nts.scan(lambda u, _: (np.sin(u), None), x, length=400, checkpoints=20)[0].sum()
+
+    x = nts.ones(20_000)
+    assert peak(run(nts.grad(loss)), x) < 400 / 4 * x.nbytes
