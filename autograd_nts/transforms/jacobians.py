@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -14,8 +14,6 @@ from ..core.derive import pulled, transposed, zeros_of
 from ..core.errors import located
 from ..core.instruments import deliver
 from ..core.numbers import standing_for
-from ..core.opdef import OpDef
-from ..core.program import programs_among
 from ..core.tape import at_boundary, history
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import Tree, flatten
@@ -26,6 +24,7 @@ from ..ops.creation import astype
 from ..ops.primitives import broadcast, iota, regroup
 from .forward import Forward, jvp
 from .reverse import Argnums, Pullback, cotangent_for, for_argnums, grad, of_arguments, primal
+from .sparsity.jacobian import has_users_rule, sparse_jacobian
 from .vmap import vmap
 
 Values = Sequence[Value]
@@ -117,15 +116,10 @@ def _by_tangents(f: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -
     return _Derivatives(arguments, xs, results, ys, _split(batches, xs), True, aux)
 
 
-def _has_users_rule(operator: OpDef | None, attrs: Mapping[str, Any] | None) -> bool:
-    inner = (x for program in programs_among(attrs) for x in program.instructions)
-    return bool(operator and operator.inline) or any(_has_users_rule(*x[:2]) for x in inner)
-
-
 def _is_linear(pullback: Pullback) -> bool:
     """Whether it surely is, and so can be transposed. A user's rule may clip its cotangent."""
     records = history(pullback.results, pullback.bit)
-    return not any_customised() and not any(_has_users_rule(x.operator, x.attrs) for x in records)
+    return not any_customised() and not any(has_users_rule(x.operator, x.attrs) for x in records)
 
 
 def _by_tape(pullback: Pullback, may_transpose: bool) -> _Derivatives:
@@ -145,20 +139,39 @@ def _by_tape(pullback: Pullback, may_transpose: bool) -> _Derivatives:
     return _Derivatives(*structures, blocks, forward, pullback.aux)
 
 
+def _as_input(x: Any) -> Any:
+    """A float argument as a tensor, so that a pattern does not depend on its zeros."""
+    is_float = type(x) is float or (
+        isinstance(x, (np.ndarray, np.floating)) and x.dtype.kind == "f"
+    )
+    return standing_for(x, as_value(wrap(as_value(x)))) if is_float else x
+
+
 def jacobian(
-    f: Callable[..., Any], argnums: Argnums = 0, mode: str = "auto", has_aux: bool = False
+    f: Callable[..., Any],
+    argnums: Argnums = 0,
+    mode: str = "auto",
+    has_aux: bool = False,
+    sparse: bool = False,
 ) -> Callable[..., Any]:
     """A function that gives all partial derivatives of `f`, in the result's shape + the argument's.
 
     `f` runs once. `"forward"` mode carries one tangent per input element along with it, and keeps
     no tape. `"reverse"` mode pulls one cotangent per output element back. `"auto"` keeps a tape,
     and goes through it in the direction that needs the smaller batch.
+
+    With `sparse`, `f` is traced, and each block is a CSR matrix of the result's size by the
+    argument's. Its pattern holds for every input of that shape.
     """
     if (mode := str(mode).lower()) not in ("auto", "forward", "reverse"):
         raise located(ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}"))
 
     @wraps(f, updated=())
     def evaluate(*args: Any, **kwargs: Any) -> Any:
+        if sparse:
+            return evaluate_sparsely(
+                *map(_as_input, args), **{k: _as_input(x) for k, x in kwargs.items()}
+            )
         restricted, primals = of_arguments(f, argnums, args, kwargs)
         if mode == "forward":
             found = _by_tangents(restricted, primals, has_aux)
@@ -171,14 +184,19 @@ def jacobian(
         matrix = found.results.build(for_argnums(row, argnums) for row in rows)
         return (matrix, found.aux) if has_aux else matrix
 
+    def evaluate_sparsely(*args: Any, **kwargs: Any) -> Any:
+        results, rows, aux = sparse_jacobian(*of_arguments(f, argnums, args, kwargs), mode, has_aux)
+        matrix = results.build(for_argnums(row, argnums) for row in rows)
+        return (matrix, aux) if has_aux else matrix
+
     return evaluate
 
 
 def hessian(
-    f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+    f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, sparse: bool = False
 ) -> Callable[..., Any]:
-    """A function that gives the second derivatives of `f`."""
-    return jacobian(jacobian(f, argnums, "reverse", has_aux), argnums, has_aux=has_aux)
+    """A function that gives the second derivatives of `f`. `sparse` is as for `jacobian`."""
+    return jacobian(jacobian(f, argnums, "reverse", has_aux), argnums, "auto", has_aux, sparse)
 
 
 def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:

@@ -72,9 +72,13 @@ _on_host = declare(
 
 def _suits_a_loop(indices: Tensor, a: Tensor, b: Tensor) -> bool:
     work = indices.shape[-1] * prod(b.shape[1:])
-    fits = indices.dtype == np.int32 and indices.ndim == len(indices) == 2
     on_cpu = all(x.device == "cpu" and x.size for x in (indices, a, b))
-    return fits and on_cpu and work >= LEAST_FOR_LOOP and a.dtype == b.dtype in ("f4", "f8")
+    return (
+        indices.dtype == np.int32
+        and on_cpu
+        and work >= LEAST_FOR_LOOP
+        and a.dtype == b.dtype in ("f4", "f8")
+    )
 
 
 def _block_diagonal(
@@ -129,7 +133,11 @@ def sparse_matmul(
 ) -> Tensor:
     """A sparse matrix, or its transpose, times the vector or matrix `x`. It gives `rows` rows."""
     of, shape = Attrs({"rows": rows, "transposed": bool(transposed)}), (rows, *x.shape[1:])
-    if rows > 0 and values.shape == indices.shape[1:] and _suits_a_loop(indices, values, x):
+    if (
+        rows > 0
+        and indices.shape == (2, len(values)) == (2, values.size)
+        and _suits_a_loop(indices, values, x)
+    ):
         ways = {"loop": native.product, "composed": _composed_matmul}
         return _on_host(indices, values, x, **ways, of=of, shape=shape)
     return _composed_matmul(indices, values, x, **of)
@@ -158,10 +166,30 @@ def _composed_samples(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
 @declare("sampled_matmul", OpCode.MATH_SPARSEMUL, rule=_sampled_rule, batch=_sampled_batch)
 def sampled_matmul(indices: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """The elements of `a @ b.T` at `indices`. Vectors count as single columns."""
-    if a.size == len(a) and b.size == len(b) and _suits_a_loop(indices, a, b):
+    single = a.size == len(a) and b.size == len(b) and indices.shape[:-1] == (2,)
+    if single and _suits_a_loop(indices, a, b):
         ways = {"loop": native.samples, "composed": _composed_samples}
         return _on_host(indices, a, b, **ways, of=NO_ATTRS, shape=indices.shape[1:])
     return _composed_samples(indices, a, b)
+
+
+def _composed_take(places: Tensor, values: Tensor) -> Tensor:
+    return gather(values, _checked(places, len(values)))
+
+
+@declare(
+    "sparse_take",
+    OpCode.MOVEMENT_GATHER,
+    rule=lambda places, values, dy: (None, segment_sum(places, dy, length=len(values))),
+    batch=lambda places, values: values[iota(length=len(values))[:, None], places],
+    linear=True,
+)
+def take(places: Tensor, values: Tensor) -> Tensor:
+    """The elements of the vector `values` at `places`."""
+    if places.ndim == values.ndim == 1 and _suits_a_loop(places, values, values):
+        ways = {"loop": native.taken, "composed": _composed_take}
+        return _on_host(places, values, **ways, of=NO_ATTRS, shape=places.shape)
+    return _composed_take(places, values)
 
 
 @declare("segment_sum", OpCode.REDUCE_REDUCESUM, linear=True)

@@ -73,6 +73,14 @@ def _sampling(
     return count
 
 
+def _taking(count: int, places: Any, length: int, values: Any, out: Any) -> int:
+    for i in range(count):
+        if places[i] >= length:
+            return i
+        out[i] = values[places[i]]
+    return count
+
+
 def _finish(done: int, indices: np.ndarray, out: np.ndarray) -> tuple[np.ndarray]:
     if done < indices.shape[1]:
         raise ValueError(f"the place {indices[:, done].tolist()} is not in the matrix")
@@ -96,3 +104,10 @@ def samples(indices: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarr
     out = np.empty(indices.shape[1], a.dtype)
     done = run(_sampling, len(out), *indices.view(np.uint32), len(a), len(b), a, b, out)
     return _finish(done, indices, out)
+
+
+def taken(places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray]:
+    """What the operator `sparse_take` gives."""
+    out = np.empty(len(places), values.dtype)
+    done = run(_taking, len(out), places.view(np.uint32), len(values), values, out)
+    return _finish(done, places[None], out)
