@@ -34,11 +34,12 @@ _PURE = {
 }
 _IMPURE = {
     *("open", "input", "breakpoint", "globals", "__import__", "fromfile", "tofile"),
-    *("now", "utcnow", "today", "getcontext", "setcontext"),
+    *("now", "utcnow", "today", "getcontext", "setcontext", "locked"),
 }
 _HARMLESS_CLASSES = {"lock", "RLock", "_local"}
 _HARMLESS_METHODS = {*_HARMLESS_CLASSES, "StringIO", "BytesIO"}  # if the function made the object
-_BOOKKEEPING = {"get_ident", "allocate_lock", "fspath", "globals", "__import__"}  # in libraries
+# In libraries, these have no bearing on results.
+_BOOKKEEPING = {"get_ident", "allocate_lock", "cpu_count", "fspath", "globals", "__import__"}
 
 
 def package_of(module: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import random
 import sys
@@ -176,7 +177,8 @@ class Observer(Listener):
             else:
                 module = getattr(function, "__module__", None)
                 full = f"{module}.{name}" if module else function.__qualname__
-                self._calls.append(Obstacle.outside(f"calls {full}", user_call()[0]))
+                source, called = user_call()  # the user knows `np.load`, and not what that calls
+                self._calls.append(Obstacle.outside(f"calls {called or full}", source))
 
     # Afterwards
 
@@ -228,6 +230,7 @@ class Observer(Listener):
             found.append(Obstacle.outside("starts or stops a profiler", None))
         for path, value in self.reach.hidden:
             kind = "iterator" if hasattr(value, "__next__") else type(value).__name__
+            kind = "file" if isinstance(value, io.IOBase) else kind
             what = f"calls {path.text}" if callable(value) else f"uses the {kind} {path.text}"
             found.append(Obstacle(what, _CURES["hidden"], self.line_of(path)))
         # `RandomState(seed)` first takes a seed from the system, and then drops it.

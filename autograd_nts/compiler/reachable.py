@@ -7,6 +7,7 @@ contents of containers. So each part is recorded before anything can read or wri
 from __future__ import annotations
 
 import array
+import builtins
 import gc
 import operator
 import os
@@ -63,12 +64,14 @@ from .watches import (
     Table,
     Variable,
     Watch,
+    attributes_of,
 )
 
 _MUTABLE = (list, OrderedDict, dict, set, deque)
 _CONTAINERS = (*_MUTABLE, tuple, frozenset)
 _INTERNAL = tuple(f"{__name__.partition('.')[0]}.{x}." for x in ("core", "ir", "compiler"))
 _GLOBAL_GENERATORS = {np.random: np.random.mtrand._rand, random: vars(random)["_inst"]}
+_BUILT_IN = {name for name, x in vars(builtins).items() if getattr(x, "__name__", None) == name}
 SEEDING = {"seed", "set_state", "setstate", "get_state", "getstate"}
 
 
@@ -91,22 +94,15 @@ def members(value: Any) -> Iterable[tuple[Any, Any]]:
     return enumerate(base.__iter__(value))
 
 
-def _attributes(value: Any) -> Any:
-    """Its `__dict__`, without running any code of the user's."""
-    try:
-        return (type if isinstance(value, type) else object).__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-
-
 def parts_of(path: Path, container: Any) -> list[Watch]:
     """Watches on a list, a dict or a dataclass, that lead no further."""
     if isinstance(container, (list, dict)):
         return [Contents(path, container, next(x for x in _MUTABLE if isinstance(container, x)))]
-    space, (fields, _) = _attributes(container), parts(container) or ((), ())
+    space, (fields, _) = attributes_of(container), parts(container) or ((), ())
     slots = [Slot(path.attribute(name), container, name) for name in fields if name not in space]
     named = [Variable(path.attribute(name), container, name, space) for name in space]
-    return [Attributes(path, container, space), *slots, *named]
+    has_dict = space is attributes_of(container)
+    return [*[Attributes(path, container, space)] * has_dict, *slots, *named]
 
 
 def _trust(kind: type) -> Trust:
@@ -156,6 +152,8 @@ class Reachable:
         owner = module if getattr(module, "__dict__", None) is variables else variables
         for name in names.globals:
             self._watch(Variable(Path(name, name), owner, name, variables))
+            if name not in variables and name not in _BUILT_IN:
+                self._watch(Variable(Path(name, name), builtins, name, vars(builtins)))
         for name in names.imports:
             with suppress(ImportError):
                 name = resolve_name(name, variables.get("__package__"))
@@ -191,7 +189,7 @@ class Reachable:
             if not isinstance(value := pending.pop(), SCALARS) and id(value) not in done:
                 done.add(id(value))
                 self.use_on(value, None)
-                space = _attributes(value)
+                space = attributes_of(value)
                 pending += [space[name] for name in names if name in space]
                 pending += [x for _, x in members(value)] if isinstance(value, _CONTAINERS) else ()
 
@@ -240,7 +238,7 @@ class Reachable:
             for key, item in members(value):
                 self._glance(path, item, (value, key))
         elif id(value) in self.constant:
-            for key, item in [] if callable(value) else [*_attributes(value).items()]:
+            for key, item in [] if callable(value) else [*attributes_of(value).items()]:
                 self._glance(path, item, (value, key))
         elif _trust(kind) is Trust.ENGINE or (callable(value) and not hides_state(kind)):
             self._follow(path, value)
@@ -331,12 +329,15 @@ class Reachable:
         elif issubclass(kind, np.ndarray):
             self.watches[id(value)] = Elements(path, value)
             self._follow(path, tuple(value.flat) if value.dtype == object else None)
+        elif issubclass(kind, np.void):  # a record, which is a view
+            self._follow(path, value.base)
         elif issubclass(kind, (array.array, bytearray, memoryview)):
             self.watches[id(value)] = Buffer(path, value)
         elif issubclass(kind, GENERATORS) and kind is not random.SystemRandom:
             self.watches.setdefault(id(value), Draws(path, value))
         elif is_pandas(value) or (hasattr(kind, "__pandas_priority__") and hasattr(kind, "equals")):
             self.watches[id(value)] = Table(path, value)
+            self._follow(path.attribute("attrs"), getattr(value, "attrs", None))
             return
         elif kind is ContextVar:
             self.watches[id(value)] = watch = Reading(path, partial(value.get, MISSING))
@@ -354,7 +355,7 @@ class Reachable:
 
     def _visit_wrapper(self, path: Path, value: Any) -> None:
         """An object of C that only holds others: a bound method, a `partial`, a property ..."""
-        kind, space = type(value), _attributes(value)
+        kind, space = type(value), attributes_of(value)
         held = [value()] if issubclass(kind, weakref.ref) else gc.get_referents(value)
         if kind in (operator.attrgetter, operator.methodcaller):
             texts = (x for x in value.__reduce__()[1] if type(x) is str)
@@ -384,14 +385,15 @@ class Reachable:
     # Attributes
 
     def _own(self, path: Path, value: Any, trust: Trust) -> Owner:
-        space = vars(value) if isinstance(value, threading.local) else _attributes(value)
+        space = attributes_of(value)
         inherited = (x for base in type(value).__mro__ for x in vars(base).items())
         is_instance = not isinstance(value, (type, ModuleType, FunctionType))
         slots = {name for name, x in inherited if is_instance and type(x) is MemberDescriptorType}
         names = {x for x in (*space, *slots) if type(x) is str}
         first = dict(space) if is_instance and trust is Trust.ENGINE else {}
         owner = self.owners[id(value)] = Owner(path, value, space, names, trust, first)
-        if (space or type(value).__dictoffset__) and (trust is Trust.USER or is_instance):
+        has_dict = isinstance(value, type) or space is attributes_of(value)
+        if has_dict and (trust is Trust.USER or is_instance):
             self.watches["attributes", id(value)] = Attributes(path, value, space)
         self._watch_named(owner)
         return owner

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import random
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..core.trees import flatten
 
-SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
+SCALARS = (int, float, complex, str, bytes, type(None), np.number, np.bool_, np.datetime64)
 GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 MISSING: Any = object()
 SMALL = 8192  # bytes; copying fewer is quicker than lending them
@@ -232,25 +233,45 @@ class Contents(Watch):
 
 
 class Attributes(Keys):
-    """How many attributes an object has. A new one may be one that the code asks for."""
+    """An object's class, and which attributes it has. A new one may be one that code asks for."""
 
     def __init__(self, path: Path, owner: Any, space: Any) -> None:
-        self.space, self.names = space, {*space}
+        self.space, self.kind = space, type(owner)
         super().__init__(path, owner)
 
     def read(self, owner: Any) -> Any:
-        return len(self.space)
+        return {*self.space}
+
+    def holds(self) -> bool:
+        has_space = isinstance(self.owner, type) or attributes_of(self.owner) is self.space
+        return has_space and type(self.owner) is self.kind and self.space.keys() == self.before
 
     def parts(self) -> list[Watch]:
-        names = [x for x in self.space if x not in self.names and not str(x).startswith("__")]
-        self.before = len(self.space) - len(names)  # Python adds some, such as `__slotnames__`
+        self.before |= {x for x in self.space if str(x).startswith("__")}  # as `__slotnames__`
+        names = [x for x in self.space if x not in self.before]
         new = [Variable(self.path.attribute(x), self.owner, x, self.space) for x in names]
         for each in new:
             each.before = MISSING
         return [self, *new]
 
     def test(self, name: Namer) -> str:
-        return f"len({name(self.space)}) == {self.before}"
+        """A new name comes last."""
+        owner, space = name(self.owner), name(self.space)
+        quick = [f"len({space}) == {len(self.before)}"]
+        if self.space:
+            quick.append(f"next(reversed({space})) is {name(next(reversed(self.space)))}")
+        if not isinstance(self.owner, type):
+            quick += f"type({owner}) is {name(self.kind)}", f"{owner}.__dict__ is {space}"
+        return f"({' and '.join(quick)} or {name(self.holds)}())"
+
+
+def attributes_of(value: Any) -> Any:
+    """Its `__dict__`, without running any code of the user's."""
+    base: Any = next(x for x in (type, threading.local, object) if issubclass(type(value), x))
+    try:
+        return base.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
 
 
 class Elements(Watch):
@@ -289,7 +310,8 @@ class Table(Watch):
         return owner.copy()
 
     def holds(self) -> bool:
-        return self.owner.equals(self.before)
+        names = (getattr(x, "_name", None) for x in (self.owner, self.before))
+        return self.owner.equals(self.before) and same(*names)
 
 
 class Draws(Watch):

@@ -209,6 +209,15 @@ def only_this_call(action: str) -> None:
     trace.compute = trace.compute or _OnDemand(trace)
 
 
+def using_file(action: str) -> None:
+    """`only_this_call`, for what the other transforms may do once, as they run only once."""
+    trace = current().trace
+    while trace and not trace.live:
+        trace = trace.outer.trace
+    with entering(trace=trace):
+        only_this_call(f"{action} a file")
+
+
 def outliving(trace: Trace) -> list[Tensor]:
     """The trace's tensors that something still holds."""
     alive = {id(x): x for reference in trace.tensors if (x := reference()) is not None}

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ..core.staging import using_file
 from ..core.trees import Tree, flatten
 from ..interop.file_kinds import START, other_kind
 from ..interop.tensor_files import (
@@ -271,6 +272,7 @@ def _read(graph: BaseGraph, document: Any, arrays: Arrays, prefix: str = "") -> 
 
 def load(graph: BaseGraph, path: FilePath) -> None:
     """Fill an empty graph from a file."""
+    using_file("reads")
     name = os.path.expanduser(path)
     status = os.stat(name)
     try:

@@ -21,6 +21,7 @@ import safetensors.numpy
 
 from ..core.errors import located
 from ..core.locks import between_changes
+from ..core.staging import using_file
 from ..core.tensor import Tensor, as_value, wrap
 from ..core.trees import map_leaves
 from ..core.value import Value
@@ -120,6 +121,7 @@ def save(state: Any, path: File) -> None:
     `path` may also be a binary file. A model, an optimiser or a scheduler is saved as its
     `state_dict()`. If the save fails or is killed, an older file at the path stays whole.
     """
+    using_file("writes")
     contents = _Contents()
     file: Any = path
     try:
@@ -154,6 +156,7 @@ def load(path: File, device: str = "cpu", *, verify: bool = True) -> Any:
         is_path = _is_path(file, "read")
     except TypeError as error:
         raise located(error, "load") from None
+    using_file("reads")
     name = os.fspath(file) if is_path else getattr(file, "name", None)
     place = Path(name).expanduser() if isinstance(name, str) else None
     try:

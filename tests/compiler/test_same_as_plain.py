@@ -461,6 +461,59 @@ def test_a_file_is_read_at_every_call(way, tmp_path):
             assert f(1.0).item() == n
 
 
+def test_a_checkpoint_is_read_and_written_at_every_call(tmp_path):
+    path = tmp_path / "state.safetensors"
+    nts.save({"x": nts.zeros(2)}, path)
+    add = nts.jit(lambda x: nts.save({"x": nts.load(path)["x"] + x}, path))
+    read = nts.jit(nts.vmap(lambda x: x * nts.load(path)["x"][0]))
+    with pytest.warns(RuntimeWarning, match="because it reads a file"):
+        for n in range(1, 5):
+            add(X)
+            assert read(X).tolist() == [n, 2 * n]
+
+
+class One:
+    v = 1
+
+
+class Two:
+    v = 2
+
+
+def with_other():
+    (s := One()).other = 0
+    return s
+
+
+# What is made, how it gives 1, and a change after which it gives 2.
+UNUSUAL = {
+    "class": (One, lambda s: s.v, lambda s: setattr(s, "__class__", Two)),
+    "dict": (One, lambda s: s.v, lambda s: setattr(s, "__dict__", {"v": 2})),
+    "exchange": (with_other, lambda s: s.v, lambda s: (delattr(s, "other"), setattr(s, "v", 2))),
+    "local": (threading.local, lambda s: getattr(s, "v", 1), lambda s: setattr(s, "v", 2)),
+    "record": (lambda: np.ones(1, [("v", "f8")])[0], lambda s: s["v"], lambda s: s.base.fill(2)),
+    "name": (lambda: pd.Series(X, name=1), lambda s: s.name, lambda s: setattr(s, "name", 2)),
+    "attrs": (lambda: pd.Series(X), lambda s: s.attrs.get("v", 1), lambda s: s.attrs.update(v=2)),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSUAL)
+def test_an_unusual_change_is_followed(kind):
+    make, read, change = UNUSUAL[kind]
+    s = make()
+    f = nts.jit(lambda x: x * read(s), strict=True)
+    assert [f(1.0).item() for _ in range(3)] == [1, 1, 1]
+    change(s)
+    assert f(1.0).item() == 2
+
+
+def test_a_variable_among_the_builtins_is_followed(monkeypatch):
+    f = nts.jit(eval("lambda x: x * SOME_SCALE", {}), strict=True)
+    for n in (1, 2):
+        monkeypatch.setattr("builtins.SOME_SCALE", n, raising=False)
+        assert f(1.0).item() == n
+
+
 CLOCK = functools.partial(time.perf_counter_ns)
 
 

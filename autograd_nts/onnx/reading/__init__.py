@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import inliner, version_converter
 
 from ...core.errors import located
+from ...core.staging import using_file
 from ...interop.file_kinds import other_kind
 from ...interop.tensor_files import is_safetensors
 from ...nn import Module
@@ -79,6 +80,8 @@ def load(path_or_model: FilePath | IO[bytes] | onnx.ModelProto) -> Module:
     if not (path or isinstance(source, (onnx.ModelProto, bytes)) or hasattr(source, "read")):
         message = f"takes a path, a binary file or a ModelProto, not {type(source).__name__}"
         raise located(TypeError(message), "onnx.load")
+    if not isinstance(source, (onnx.ModelProto, bytes)):
+        using_file("reads")
     try:
         if path and not stat.S_ISREG(path.stat().st_mode):
             raise ValueError("it is not a file")
