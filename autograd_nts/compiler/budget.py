@@ -7,11 +7,12 @@ does. So `jit` never takes much more than twice the time of the plain program.
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
 from ..core.blocks import Block
+from ..core.program import Instruction, programs_among
 
 FREE = 2000  # operators; a trace counts as at least a tenth of that, and at most as a fifth
 MOST_WAITING = 8192
@@ -48,8 +49,10 @@ class Budget:
         self.credit = 0.0  # those of all plain calls, less those of the traces that were not free
         self.waiting: dict[Hashable, Waiting] = {}
 
-    def charge(self, operators: int, start: float) -> None:
-        """Count a trace that began at that time."""
+    def charge(self, instructions: Sequence[Instruction], start: float) -> None:
+        """Count a trace that began at that time. A loop compiles as slowly as many operators."""
+        has_bodies = any(any(programs_among(each.attrs)) for each in instructions[:FREE])
+        operators = FREE if has_bodies else len(instructions)
         self.price = perf_counter() - start
         self.credit -= self.price if self.free <= 0 else 0
         self.free -= min(max(operators, FREE // 10), FREE // 5)

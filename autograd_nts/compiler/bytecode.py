@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -27,7 +28,7 @@ class Names:
     imports: set[str] = field(default_factory=set)
     read: set[str] = field(default_factory=set)  # of any kind; the others are only assigned
     first_lines: dict[str, int] = field(default_factory=dict)
-    assigning_lines: dict[str, int] = field(default_factory=dict)
+    assigning_lines: dict[str, int] = field(default_factory=dict)  # an item's name is "[key]"
     computes_names: bool = False  # it may use an attribute that it does not spell out
     compares_identity: bool = False
 
@@ -48,19 +49,29 @@ def _is_method(each: dis.Instruction) -> bool:
     return bool(flagged) or each.opname == "LOAD_METHOD"
 
 
+def _line(each: dis.Instruction, code: CodeType) -> int:
+    return (each.positions and each.positions.lineno) or code.co_firstlineno
+
+
 @lru_cache(4096)
 def names_in(code: CodeType) -> Names:
     """Functions and comprehensions inside the code count when they run."""
-    found = Names()
+    found, texts = Names(), defaultdict[int, list[str]](list)  # the strings on each line
     idle = ("EXTENDED_ARG", "PUSH_NULL", "NOP")
     instructions = [x for x in dis.get_instructions(code) if x.opname not in idle]
     for n, each in enumerate(instructions):
         kind, name, before = each.opname, each.argval, instructions[n - 1]
+        line = _line(each, code)
         if kind == "IMPORT_NAME":
             found.imports.add("." * instructions[n - 2].argval + name)
         elif kind == "MATCH_CLASS":
             found.attributes.update(before.argval)
             found.computes_names |= bool(each.arg)
+        elif kind == "LOAD_CONST" and type(name) is str:
+            texts[line].append(name)
+        elif kind == "STORE_SUBSCR":
+            for key in texts[line]:
+                found.assigning_lines.setdefault(f"[{key}]", line)
         elif kind == "IS_OP":
             found.compares_identity |= before.opname != "LOAD_CONST"
         elif each.opcode in dis.hasname or kind.endswith("DEREF"):
@@ -70,7 +81,6 @@ def names_in(code: CodeType) -> Names:
                 found.attributes.add(name)
             elif each.opcode in dis.hasname:
                 found.globals.add(name)
-            line = (each.positions and each.positions.lineno) or code.co_firstlineno
             if kind.startswith(("STORE_", "DELETE_")):
                 found.assigning_lines.setdefault(name, line)
             else:

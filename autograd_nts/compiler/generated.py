@@ -257,6 +257,8 @@ class _Run(_Source):
         tensors = [f"{name(new)}(Value(r{n}, {name(spec)}))" for n, (new, spec) in pairs]
         if staged.structure is LEAF and tensors:
             return tensors[0]
+        if staged.structure == flatten(tuple(tensors))[1] and len(tensors) == len(staged.leaves):
+            return f"({''.join(x + ', ' for x in tensors)})"
         if not staged.leaves and staged.structure.kind is type(None):
             return "None"
         build = staged.structure.build if len(tensors) == len(staged.leaves) else staged.result

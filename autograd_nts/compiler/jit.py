@@ -31,6 +31,7 @@ from .entry import Entry, run_once
 from .generated import MISS, Code, Shortcut, generate, missing
 from .observer import Obstacle
 from .plain_call import call_plainly
+from .proxy import CompiledObject
 from .recording import Recording, Unfaithful
 from .rules import instructions_in
 from .signature import Call
@@ -171,13 +172,13 @@ class Compiled:
             recording.undo()
             if recording.effects:
                 raise refusal(self._f, unfaithful.obstacle, also=recording.effects[0]) from None
-            self._budget.charge(0, start)
+            self._budget.charge((), start)
             self._judge(recording, [unfaithful.obstacle])
             return partial(self._plainly, call.args, call.kwargs)
         except BaseException:
             recording.undo()
             raise
-        self._budget.charge(len(recording.staged.program.instructions), start)
+        self._budget.charge(recording.staged.program.instructions, start)
         return then
 
     def _use(self, recording: Recording) -> Callable[[], Any]:
@@ -247,48 +248,6 @@ class Compiled:
 
         entry = exclusively([self._token], aloud, trace)
         return hooks.graph_module().compiled_graph(entry, call.leaves, self._f, call.structure)
-
-
-class CompiledObject:
-    """A compiled layer, or another object that can be called. All else about it is the object's."""
-
-    __slots__ = ("__weakref__", "_compiled")
-
-    def __init__(self, compiled: Compiled) -> None:
-        object.__setattr__(self, "_compiled", compiled)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(*args, **kwargs)
-
-    def graph(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled.graph(*args, **kwargs)
-
-    def __reduce_ex__(self, _: object) -> Any:
-        return CompiledObject, (self._compiled,)
-
-    def __getattr__(self, name: str) -> Any:
-        inner = self._compiled._f
-        found = inner if name == "__wrapped__" else getattr(inner, name)
-        if not (inspect.ismethod(found) and found.__self__ is inner):
-            return found
-
-        def method(*args: Any, **kwargs: Any) -> Any:  # `model = model.eval()` stays compiled
-            return self if (result := found(*args, **kwargs)) is inner else result
-
-        return update_wrapper(method, found)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._compiled._f, name, value)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._compiled._f[key]
-
-    def __repr__(self) -> str:
-        return f"jit({self._compiled._f!r})"
-
-    # With these it can be a layer of another model.
-    __class__ = property(lambda self: type(self._compiled._f))
-    __dict__ = property(lambda self: vars(self._compiled._f))
 
 
 def jit(

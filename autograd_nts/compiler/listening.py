@@ -48,9 +48,10 @@ class Listener:
     def _on_interrupt(self, handler: Any, number: int, frame: FrameType | None) -> None:
         """An exception from the hook skips the call that it heard, which may release a lock.
 
-        So Ctrl-C in there waits until a function begins, where it could have struck anyway.
+        One from the collector's callback is dropped. So Ctrl-C in those waits until a function
+        begins, where it could have struck anyway.
         """
-        if frame and any(each.f_code is _HOOK for each, _ in walk_stack(frame)):
+        if frame and any(each.f_code in _DELICATE for each, _ in walk_stack(frame)):
             self._interrupt = partial(handler, number)
         else:
             handler(number, frame)
@@ -69,16 +70,15 @@ class Listener:
             self._silence = self._earlier_silences.pop()
 
     def _listen(self) -> Generator[None]:
-        earlier, handler = sys.getprofile(), signal.getsignal(signal.SIGINT)
+        earlier, handler, were_open = sys.getprofile(), signal.getsignal(signal.SIGINT), ears.open
         has_signals = callable(handler) and threading.current_thread() is threading.main_thread()
         own, on_interrupt = self._hook, partial(self._on_interrupt, handler)
         first, last = (partial(self._on_collection, threading.get_ident(), x) for x in _PHASES)
-        were_open = ears.open
         try:
-            ears.open = sys.gettrace() is None  # a pause would blind a debugger too
-            gc.callbacks[:] = first, *gc.callbacks, last
-            if has_signals:
+            if has_signals:  # first and last, so that Ctrl-C waits for the rest
                 signal.signal(signal.SIGINT, on_interrupt)
+            gc.callbacks[:] = first, *gc.callbacks, last
+            ears.open = sys.gettrace() is None  # a pause would blind a debugger too
             sys.setprofile(own)
             yield
         finally:
@@ -89,11 +89,12 @@ class Listener:
                 sys.setprofile(earlier if callable(earlier) else None)
             if enable := getattr(earlier, "enable", None):  # cProfile, which is no function
                 enable()
-            if signal.getsignal(signal.SIGINT) is on_interrupt:
-                signal.signal(signal.SIGINT, handler)
             gc.callbacks[:] = [x for x in gc.callbacks if x is not first and x is not last]
             self._silence = None
+            if signal.getsignal(signal.SIGINT) is on_interrupt:
+                signal.signal(signal.SIGINT, handler)
             self._pass_on_interrupt(sys._getframe())
 
 
-_HOOK, _PHASES = Listener._hook.__code__, ("start", "stop")
+_PHASES = ("start", "stop")
+_DELICATE = {x.__code__ for x in (Listener._hook, Listener._on_collection, Listener._listen)}

@@ -16,7 +16,7 @@ import numpy as np
 from ..core.errors import Source, user_call
 from ..core.mode import current
 from .bytecode import names_in
-from .libraries import Trust, is_pure, trust_in
+from .libraries import Trust, is_pure, is_written_in_c, trust_in
 from .listening import Listener
 from .reachable import SEEDING, Reachable
 from .watches import Attributes, Draws, Path, Variable, Watch
@@ -63,7 +63,8 @@ class Observer(Listener):
         self.reads_any = self.compares_identity = False
         self._calls: list[Obstacle] = []
         self._entropy: list[tuple[Obstacle, Any]] = []  # with the generator that it went into
-        self._lines: tuple[dict[str, Source], dict[str, Source]] = {}, {}  # assigning, reading
+        self._assigning: dict[str, Source] = {}  # the first line for each name
+        self._reading: dict[str, Source] = {}
         self._frames: dict[FrameType, Trust] = {}  # that are running, and observed
         self._inner: set[int] = set()  # code whose closures are made by observed code
         codes = (getattr(x, "__code__", None) for x in self.reach.constant.values() if callable(x))
@@ -113,11 +114,10 @@ class Observer(Listener):
                     if type(each) is FunctionType:
                         reach.add(Path(code.co_name), each)
             self._inner.update(id(x) for x in code.co_consts if type(x) is CodeType)
-            for lines, own in zip(
-                self._lines, (names.assigning_lines, names.first_lines), strict=True
-            ):
-                for name, line in own.items():
-                    lines.setdefault(name, (code.co_filename, line, ()))
+            for name, line in names.assigning_lines.items():
+                self._assigning.setdefault(name, (code.co_filename, line, ()))
+            for name, line in names.first_lines.items():
+                self._reading.setdefault(name, (code.co_filename, line, ()))
             self.read |= names.read
             self.reads_any |= names.computes_names
             self.compares_identity |= names.compares_identity
@@ -138,24 +138,23 @@ class Observer(Listener):
                 reach.use_on(
                     value, None if names.computes_names else names.attributes | names.methods
                 )
-            elif (
-                type(value) is np.random.SeedSequence
-                and self._entropy[-1:]
-                and not self._entropy[-1][1]
-            ):
-                holders = (
-                    x for x in gc.get_referrers(value) if isinstance(x, np.random.BitGenerator)
-                )
-                self._entropy[-1] = self._entropy[-1][0], next(holders, True)
+            elif type(value) is np.random.SeedSequence:
+                self._find_seeded(value)
         if code is random.Random.seed.__code__ and frame.f_locals["a"] is None:
             self._calls.append(self._fresh_numbers())
 
+    def _find_seeded(self, seed: np.random.SeedSequence) -> None:
+        """Note which generator has got the latest seed from the system."""
+        if self._entropy and not self._entropy[-1][1]:
+            holders = (x for x in gc.get_referrers(seed) if isinstance(x, np.random.BitGenerator))
+            self._entropy[-1] = self._entropy[-1][0], next(holders, True)
+
     def _returned(self, frame: FrameType, value: Any) -> None:
-        caller = frame.f_back
+        caller: Any = frame.f_back
         if type(value) is type(sys):  # as from `import_module`
             self.reach.add(Path(value.__name__), value)
-        if self._frames.get(caller) is Trust.USER and names_in(caller.f_code).computes_names:  # type: ignore[arg-type, union-attr]
-            self.reach.use_any_attribute([value], names_in(caller.f_code).attributes)  # type: ignore[union-attr]
+        if self._frames.get(caller) is Trust.USER and names_in(caller.f_code).computes_names:
+            self.reach.use_any_attribute([value], names_in(caller.f_code).attributes)
 
     def _fresh_numbers(self) -> Obstacle:
         return Obstacle("makes a random generator with no seed", _CURES["random"], user_call()[0])
@@ -183,7 +182,8 @@ class Observer(Listener):
     # Afterwards
 
     def line_of(self, path: Path) -> Source | None:
-        return self._lines[0].get(path.word) or self._lines[1].get(path.word)
+        assigning = self._assigning.get(f"[{path.key}]") or self._assigning.get(path.word)
+        return assigning or self._reading.get(path.word)
 
     def watches(self) -> list[Watch]:
         """Each as it was before the code ran, outermost first."""
@@ -203,7 +203,9 @@ class Observer(Listener):
         if isinstance(part, Variable):
             named = part.key in self.reach.named[Trust.USER] or self.reads_any
             return named or owner.trust is not Trust.ENGINE
-        if owner.trust is Trust.ENGINE or type(owner.value) is FunctionType:
+        kind: Any = type(owner.value)
+        is_function = callable(owner.value) and is_written_in_c(kind) and kind is not type
+        if owner.trust is Trust.ENGINE or is_function:
             return bool({"getattr", "hasattr", "AttributeError"} & self.read)
         return True
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,6 @@ from ..core.value import Symbol, Value
 RUN_TIME = (np.ndarray, Tensor, float, complex, np.number, np.bool_)
 _SCALARS = frozenset((float, complex, *(np.dtype(code).type for code in "?efdgFDGbhilqBHILQ")))
 _PLAIN = frozenset((int, bool, str))
-
-
 _KNOWN = {np.ndarray, Static, *_SCALARS, *_PLAIN}
 
 
@@ -151,15 +148,13 @@ class Call:
 
     def argument_of(self, container: int) -> int | str:
         """The position or the name of the argument in which the container of this number lies."""
-        keys: Any
-        for whole, keys in zip(self.structure.children, (count(), self.kwargs), strict=True):
-            container -= 1
-            for key, tree in zip(keys, whole.children, strict=False):
-                if (
-                    container := container - sum(is_container(x) for _, x in _parts("", tree))
-                ) <= 0:
-                    return key
-        raise IndexError(container)
+        owners: list[Any] = [None]  # the first is the pair of `args` and `kwargs`
+        every_key = range(len(self.args)), self.kwargs
+        for whole, keys in zip(self.structure.children, every_key, strict=True):
+            owners.append(None)
+            for key, tree in zip(keys, whole.children, strict=True):
+                owners += [key for _, part in _parts("", tree) if is_container(part)]
+        return owners[container]
 
     def names(self, f: Callable[..., Any]) -> list[str]:
         return [name for name, tree in self._paths(f) if tree.kind is None]

@@ -28,12 +28,14 @@ class Path(NamedTuple):
 
     text: str
     word: str = ""
+    key: str = ""  # of an item, if it is a string
 
     def attribute(self, name: str) -> Path:
         return Path(f"{self.text}.{name}", name)
 
     def item(self, key: Any) -> Path:
-        return Path(f"{self.text}[{repr(key) if isinstance(key, SCALARS) else '...'}]", self.word)
+        text = f"{self.text}[{repr(key) if isinstance(key, SCALARS) else '...'}]"
+        return Path(text, self.word, key if type(key) is str else "")
 
 
 def same(a: Any, b: Any) -> bool:
@@ -285,6 +287,12 @@ class Elements(Watch):
         in_place = array.nbytes > SMALL and array.flags.c_contiguous and dtype.kind in "biufc"
         same_form = array.shape == shape and array.dtype == dtype
         return same_form and before == (array.data if in_place else np.ndarray.tobytes(array))
+
+    def test(self, name: Namer) -> str:
+        if type(self.owner) is not np.ndarray or self.owner.nbytes > SMALL:
+            return super().test(name)
+        x, shape, dtype, before = map(name, (self.owner, *self.before[:2], bytes(self.before[2])))
+        return f"{x}.tobytes() == {before} and {x}.shape == {shape} and {x}.dtype == {dtype}"
 
     def undo(self) -> None:
         shape, dtype, before = self.before

@@ -66,6 +66,17 @@ class Labelled(Tensor):
     def T(self) -> Tensor:
         return Labelled(self._labels[::-1], as_value(super().T))
 
+    def transpose(self, *axes: Any) -> Tensor:
+        return super().transpose(*axes) if axes else self.T
+
+    def dot(self, other: Any) -> Tensor:
+        return self @ other
+
+    def _by_position(self, *_: Any, **__: Any) -> Tensor:
+        raise differs("pandas would give the result other labels")
+
+    squeeze = take = repeat = _by_position
+
 
 def _as_in_pandas(name: str, **defaults: Any) -> Callable[..., Tensor]:
     def method(self: Labelled, *args: Any, **options: Any) -> Tensor:

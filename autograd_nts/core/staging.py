@@ -209,12 +209,17 @@ def only_this_call(action: str) -> None:
     trace.compute = trace.compute or _OnDemand(trace)
 
 
-def using_file(action: str) -> None:
-    """`only_this_call`, for what the other transforms may do once, as they run only once."""
+def kept_trace() -> Trace | None:
+    """The trace that `jit` will keep, if what runs now goes into one."""
     trace = current().trace
     while trace and not trace.live:
         trace = trace.outer.trace
-    with entering(trace=trace):
+    return trace
+
+
+def using_file(action: str) -> None:
+    """`only_this_call`, but other transforms do not mind: they trace anew at each call."""
+    with entering(trace=kept_trace()):
         only_this_call(f"{action} a file")
 
 

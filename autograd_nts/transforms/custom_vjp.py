@@ -19,6 +19,7 @@ from ..core.levels import Level
 from ..core.mode import current
 from ..core.numbers import standing_for
 from ..core.program import Attrs
+from ..core.staging import kept_trace
 from ..core.tensor import Tensor, as_tensor, as_value, wrap
 from ..core.trees import Tree, flatten, leaves_like
 from ..names.opcodes import OpCode
@@ -100,14 +101,6 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, (Tensor, np.ndarray, np.generic, float, complex))
 
 
-def _is_compiled() -> bool:
-    """Whether what runs now goes into a program that `jit` will keep."""
-    trace = current().trace
-    while trace and not trace.live:
-        trace = trace.outer.trace
-    return trace is not None
-
-
 def _tensors_read() -> int:
     """How many outer tensors have become constants of the kernel that is being traced."""
     trace = current().trace
@@ -119,7 +112,7 @@ class _Call:
 
     def __init__(self, function: custom_vjp, fixed: dict[int, Any], arguments: Tree) -> None:
         self.function, self.fixed, self.arguments = function, fixed, arguments
-        self.compiled = _is_compiled()
+        self.compiled = kept_trace() is not None
 
     def forward(self, inputs: Tensors, plainly: bool) -> Any:
         """Call `fwd`. With `plainly`, where it calls this function again, that is only `f`."""

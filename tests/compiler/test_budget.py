@@ -48,6 +48,16 @@ def test_a_cycle_that_is_too_long_to_keep_pushes_nothing_out(counted, monkeypatc
     assert [counted(99) for _ in range(5)] == [*["plain"] * 3, "traced", "compiled"]
 
 
+def test_fewer_traces_are_free_where_each_compiles_a_loop(capsys):
+    @nts.jit
+    def total(xs):
+        print(repr(xs))
+        return nts.scan(lambda total, x: (total + x, None), 0.0, xs)[0]
+
+    assert [total(np.ones(n)).item() for n in range(1, 8)] == [*range(1, 8)]
+    assert capsys.readouterr().out.count("traced") == 5
+
+
 def test_strict_always_traces():
     f = nts.jit(lambda x, n: repr(x), strict=True)
     assert all("traced" in f(1.0, n) for n in range(15))

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import autograd_nts as nts
+from autograd_nts.core.hearing import ears
 from autograd_nts.core.instruments import Instrument, using
 from autograd_nts.core.levels import Level
 from autograd_nts.core.locks import claims
@@ -247,12 +248,15 @@ def switch_modes():
 )
 def test_ctrl_c_leaves_no_mode_switched_on(ctrl_c, work, unit):
     work()
+    callbacks = gc.callbacks.copy()
     for n in range(1, 400):
         with contextlib.suppress(KeyboardInterrupt):
             ctrl_c(n * unit)
             for _ in range(300):  # Python drops one that strikes in a weak reference's callback
                 work()
             ctrl_c(0)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        assert (gc.callbacks, ears.open, ears.paused) == (callbacks, False, False)
         assert (current(), Level.live, Level.forward, claims) == (Mode(), 1, (), {})
         assert sys.getprofile() is None
     with ThreadPoolExecutor(1) as other:  # no lock is left held

@@ -158,6 +158,15 @@ def test_the_warning_names_the_line_that_assigns():
     assert caught[0].lineno == two_lines.__code__.co_firstlineno + 2
 
 
+def test_the_warning_names_the_line_that_assigns_an_item():
+    def counting(s, x):
+        own = s.table
+        own["step"] = own.get("step", 0) + 1
+
+    with pytest.warns(RuntimeWarning, match=r"(?s)s\.table\['step'\].*: own\[.step.\] ="):
+        history_of(nts.jit, counting)
+
+
 def moving(s, x):
     s.h = 0.5 * s.h + x
 
@@ -750,7 +759,7 @@ def test_a_compiled_model_is_still_the_model():
     assert compiled.eval() is compiled and not model.training and not compiled.training
     assert compiled(x).tolist() == model(x).tolist()
     assert [*map(id, compiled.parameters())] == [*map(id, model.parameters())]
-    assert compiled[0] is model[0]
+    assert compiled[0] is model[0] and len(compiled) == 2 and nts.jit(model[0])
     assert compiled.state_dict().keys() == model.state_dict().keys()
     assert copy.deepcopy(compiled)(x).tolist() == model(x).tolist()
     outer = nts.nn.Sequential(compiled)

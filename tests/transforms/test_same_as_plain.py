@@ -86,11 +86,14 @@ AS_IN_PANDAS = {
     "std": lambda t, a, frame: (t * a).std() + (a * t).var(ddof=0) + np.std(t * a),
     "through a ufunc": lambda t, a, frame: np.exp(-t * a).var(),
     "by column": lambda t, a, frame: ((t * frame).mean() * [1, 10]).std(),
+    "transposed": lambda t, a, frame: (t * frame).transpose().sum().std(),
     "by row": lambda t, a, frame: ((t * frame).sum(axis=1) - a).sum(),
     "product": lambda t, a, frame: ((t * np.ones(3)) @ frame).std(),
 }
 REFUSED = {
     "other order": lambda t, a, frame: (t * a - A[::-1]).sum(),
+    "dot": lambda t, a, frame: (t * a).dot(A[::-1]),
+    "take": lambda t, a, frame: (t * frame).take([0]).sum(),
     "shifted": lambda t, a, frame: ((t * a)[1:] - (t * a)[:-1]).sum(),
     "nan": lambda t, a, frame: (t * A.where(A > 1)).sum(),
     "label": lambda t, a, frame: (t * pd.Series([1.0, 2], index=[1, 0]))[0],
