@@ -69,6 +69,38 @@ def merge(
                 place += 1
 
 
+def largest(top: int, bottom: int, _: int, length: int, count: int, keys: Any, out: Any) -> None:
+    """The last `count` places of each row's order. They hold a heap, whose root is the very last."""
+
+    def precedes(start: int, first: int, second: int) -> bool:
+        a, b = keys[start + first], keys[start + second]
+        ties = (a == b) | ((a != a) & (b != b))
+        return (a < b) | ((b != b) & (a == a)) | (ties & (first < second))
+
+    def sink(start: int, index: int, first: int, size: int) -> None:
+        root, child = start + length - 1, 2 * first + 1
+        while child < size:
+            if child + 1 < size and precedes(start, out[root - child - 1], out[root - child]):
+                child += 1
+            if precedes(start, index, out[root - child]):
+                break
+            out[root - (child - 1 >> 1)], child = out[root - child], 2 * child + 1
+        out[root - (child - 1 >> 1)] = index
+
+    for row in range(top, bottom):
+        start, root = row * length, (row + 1) * length - 1
+        for hole in range(count - 1, -1, -1):
+            sink(start, length - 1 - hole, hole, count)
+        least = keys[start + out[root]]
+        for i in range(length - count - 1, -1, -1):
+            if not keys[start + i] <= least and least == least:
+                sink(start, i, 0, count)
+                least = keys[start + out[root]]
+        for size in range(count - 1, 0, -1):
+            index, out[root - size] = out[root - size], out[root]
+            sink(start, index, 0, size)
+
+
 def take(
     top: int, bottom: int, segment: int, size: int, length: int, source: Any, order: Any, out: Any
 ) -> None:

@@ -75,6 +75,13 @@ def test_whole_powers_roots_and_logarithms_are_exact(dtype):
     np.testing.assert_array_equal(nts.log10(powers[x == 10]).numpy(), n[x == 10])
 
 
+@pytest.mark.parametrize("dtype", WIDER)
+def test_the_neighbours_of_wider_floats(dtype):
+    with np.errstate(all="ignore"):
+        x, goals = whole_range(dtype, 100), np.array([[-np.inf], [-0.0], [1], [np.nan]], dtype)
+        assert worst_ulps(nts.nextafter(x, goals).numpy(), np.nextafter(x, goals)) == 0
+
+
 def test_erf_within_4_ulp_over_the_whole_range():
     with np.errstate(all="ignore"):
         x = whole_range("float32")

@@ -34,7 +34,7 @@ def test_sorts_are_stable(shape):
 def test_topk_takes_the_first_of_equal_elements(shape):
     for x in samples(shape):
         ranks = np.unique(x, return_inverse=True)[1].reshape(shape)
-        for k in (0, 1, shape[1] // 5, shape[1]):
+        for k in (0, 1, 4, shape[1] // 70, shape[1] // 5, shape[1]):
             order = np.argsort(-ranks, kind="stable")[:, :k]
             values, indices = nts.topk(x, k)
             assert_array_equal(indices.numpy(), order)
@@ -79,3 +79,20 @@ def test_accumulating_rows_of_any_length(length):
     slopes = nts.grad(lambda x: np.logaddexp.accumulate(x, 1).sum())(x)
     shares = np.exp(x[:, None] - np.logaddexp.accumulate(x, 1)[..., None]) * np.tri(length)
     assert_allclose(slopes.numpy(), shares.sum(1))
+
+
+@pytest.mark.parametrize("length", [2**15, 2**15 + 5])
+def test_the_first_extreme_of_long_rows(length):
+    x = np.zeros((5, length))
+    x[1, -1] = x[2, [-2000, -3]] = x[3, [2047, 2048]] = x[4, 9] = 1
+    x[4, [5000, -1]] = np.nan
+    assert_array_equal(nts.argmax(x, 1).numpy(), np.argmax(x, 1))
+    assert_array_equal(nts.argmin(-x, 1, keepdims=True).numpy(), np.argmax(x, 1, keepdims=True))
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+def test_distinct_elements(equal_nan):
+    for x in samples((7, 600))[:5]:
+        found, expected = (f(x, 1, 1, 1, equal_nan=equal_nan) for f in (nts.unique, np.unique))
+        for a, b in zip(found, expected, strict=True):
+            assert_array_equal(a.numpy(), b, strict=True)

@@ -53,6 +53,7 @@ RECORDS = [
     record("repeat", lambda x: np.repeat(x, 2, 0), M),
     record("pad", lambda x, c: np.pad(x, (1, 2), constant_values=c), M, normal()),
     record("pad by reflecting", lambda x: np.pad(x, (1, 2), "reflect"), M),
+    record("pad with a ramp", lambda x: np.pad(x, (1, 2), "linear_ramp", end_values=3), M),
     record("prod", lambda x: np.prod(x, 0), M),
     record("cumprod", np.cumprod, V),
     record("var", lambda x: np.var(x, 1, ddof=1), M),

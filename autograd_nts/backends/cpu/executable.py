@@ -28,7 +28,8 @@ from ...ir.steps import (
     partners,
 )
 from ...runtime.threads import get_num_threads
-from . import contract, loops, routines, sorting, strips, transposing, unrolled
+from ..sorting import by_numpy
+from . import contract, loops, routines, strips, transposing, unrolled
 from .calls import Call, Workspace
 from .driver import JUMPS, launcher, poll_record, workers
 
@@ -104,7 +105,7 @@ class _Table:
     """What the driver walks. It stops at a step that needs Python, and can go on after it."""
 
     def __init__(self, schedule: Schedule) -> None:
-        steps = [*map(sorting.by_numpy, schedule.steps)]
+        steps = [*map(by_numpy, schedule.steps)]
         self.workspace = workspace = Workspace(schedule, get_num_threads())
         found = [_calls(step, workspace) for step in steps]
         self.steps = [step for step, calls in zip(steps, found, strict=True) for _ in calls]

@@ -46,7 +46,7 @@ Adder = Callable[[int, Value, Value | None], None]  # takes a store's number, a 
 
 class Operand(NamedTuple):
     dtype: np.dtype | None  # None for a counter
-    stride: int | None  # along the last axis: −1, 0, 1, 2, or None for any other
+    stride: int | None  # along the last axis: from −1 to `NARROW`, or None for any other
 
 
 class Form(NamedTuple):
@@ -244,10 +244,10 @@ class _Writer:
         columns = self.kernel.lane_numbers(I64, self.lanes) + column
         return (columns.min(self.width - 1) if clamp else columns) * self.strides[operand]
 
-    def _even(self, mask: Value | None) -> Value:
-        """The mask for every other element of two vectors."""
+    def _spaced(self, mask: Value | None, stride: int) -> Value:
+        """The mask for one in each `stride` elements, of as many vectors."""
         none, every = (self.kernel.literal(BOOL.times(self.lanes), n) for n in (0, 1))
-        picks = [self.lanes if lane % 2 else lane // 2 for lane in range(2 * self.lanes)]
+        picks = [self.lanes if n % stride else n // stride for n in range(stride * self.lanes)]
         return (every if mask is None else mask).shuffle(none, picks)
 
     def _load(self, operand: int, pointer: Value, column: Value, mask: Value | None) -> Value:
@@ -262,9 +262,10 @@ class _Writer:
         elif stride == -1:
             last = pointer.at(1 - self.lanes - column, type)
             value = _reversed(last.load(type.times(self.lanes), _reversed(mask)))
-        elif stride == 2:
-            both = pointer.at(column * 2, type).load(type.times(2 * self.lanes), self._even(mask))
-            value = both.shuffle(both, range(0, 2 * self.lanes, 2))
+        elif stride:
+            first, spaced = pointer.at(column * stride, type), self._spaced(mask, stride)
+            whole = first.load(type.times(stride * self.lanes), spaced)
+            value = whole.shuffle(whole, range(0, stride * self.lanes, stride))
         else:
             offsets = self._offsets(operand, column, mask is not None)
             value = pointer.at(offsets, type).load(type.times(self.lanes))
@@ -281,9 +282,9 @@ class _Writer:
         value = self._stored(operand, value)
         stride = self.form.operands[operand].stride
         offsets = column * stride if stride else self._offsets(operand, column, False)
-        if stride == 2:
-            value = value.shuffle(value, [lane // 2 for lane in range(2 * self.lanes)])
-            mask = self._even(mask)
+        if stride and stride > 1:
+            value = value.shuffle(value, [n // stride for n in range(stride * self.lanes)])
+            mask = self._spaced(mask, stride)
         elif stride == -1:
             value, mask, offsets = _reversed(value), _reversed(mask), offsets + (1 - self.lanes)
         pointer.at(offsets, value.type).store(value, mask)
@@ -341,7 +342,7 @@ def _task(loop: Loop, workspace: Workspace) -> tuple[Form, list[int]]:
     def operand(access: Access, written: bool) -> Operand:
         stride = 1 if written and width == 1 else access.strides[last]
         dtype = None if access.buffer is COUNTER else access.buffer.dtype
-        return Operand(dtype, stride if stride in (-1, 0, 1, 2) else None)
+        return Operand(dtype, stride if -1 <= stride <= NARROW else None)
 
     operands = tuple(operand(access, i >= len(loop.loads)) for i, access in enumerate(accesses))
     stores = tuple((store.line, store.combine or "") for store in loop.stores)

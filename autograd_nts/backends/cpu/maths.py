@@ -276,6 +276,13 @@ def fmod(x: Value, y: Value) -> Value:
     return result.get()
 
 
+def nextafter(x: Value, y: Value) -> Value:
+    bits = x.view(_integer(x))
+    moved = ((x < y) == (bits >= 0)).select(bits + 1, bits - 1).view(x.type)
+    least = x.like(float(_info(x).smallest_subnormal)).intrinsic("copysign", y)
+    return ((x < y) | (x > y)).select((x == 0).select(least, moved), (x == y).select(y, x + y))
+
+
 def _quarter_exp(x: Value) -> tuple[Value, Value]:
     """p and q with exp(|x|) / 4 = q (1 + p), which is finite for as long as sinh is."""
     n, p = _reduce_exp(x.intrinsic("fabs").min((_info(x).maxexp + 1.25) * math.log(2)))
@@ -442,6 +449,6 @@ def erf(x: Value) -> Value:
 
 
 FUNCTIONS = (
-    *(exp, exp2, expm1, log, log2, log10, log1p, pow, cbrt, hypot, erf),
+    *(exp, exp2, expm1, log, log2, log10, log1p, pow, cbrt, hypot, nextafter, erf),
     *(sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, sech2, asinh, acosh, atanh),
 )

@@ -12,7 +12,8 @@ from functools import cache
 import numpy as np
 
 from ...ir.steps import Access, Check, Lapack, Routine, pieces
-from ..rows import Pass, scanning, sorting
+from ..rows import Pass, largest, scanning, sorting
+from ..sorting import suits_a_heap
 from .calls import Call, Kernel, Workspace, shares
 from .code import BYTE, POINTER, Type, Value
 from .loader import load, load_python, scipy_address
@@ -100,7 +101,9 @@ def calls(step: Routine | Check, workspace: Workspace) -> list[Call]:
     *_, rows, length = step.sizes
     threads = max(1, min(workspace.threads, rows * length // ELEMENTS_PER_THREAD))
     dtype = step.out.buffer.dtype
-    if step.sorts:
+    if suits_a_heap(step):
+        passes = [Pass(largest, rows, 1, (length, len(step.ranks)), (*step.operands, step.out))]
+    elif step.sorts:
         passes = sorting(step, pieces(length, max(1, threads // rows)), workspace)
     elif step.name in ("cumsum", "cumprod"):
         passes = scanning(step, length, np.dtype(float) if dtype.kind == "f" else dtype, workspace)

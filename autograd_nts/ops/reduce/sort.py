@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import Tensor, as_tensor
+from ...backends.sorting import stable_order
+from ...core.tensor import Tensor, as_tensor, as_value
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, axis_of, integers
 from ..checks import require
@@ -161,6 +162,19 @@ def isin(
     return (take(table, searchsorted(table, x), mode="clip") == x) ^ bool(invert)
 
 
+def _runs(x: np.ndarray, equal_nan: bool, inverse: bool) -> list[Any]:
+    """The indices, inverse and counts of `np.unique`, which takes ten times as long to sort."""
+    order = stable_order(x.reshape(-1))
+    ordered = x.reshape(-1)[order]
+    begins = np.append(True, ordered[1:] != ordered[:-1])
+    if equal_nan and ordered[-1] != ordered[-1]:
+        begins[1:] &= ordered[:-1] == ordered[:-1]
+    starts, places = np.flatnonzero(begins), np.empty(x.shape, np.int64)
+    if inverse:
+        places.reshape(-1)[order] = np.cumsum(begins) - 1
+    return [order[starts], places, np.diff(starts, append=x.size)]
+
+
 @public
 def unique(
     x: ArrayLike,
@@ -174,7 +188,12 @@ def unique(
 ) -> Any:
     """The distinct elements, in order. The gradient of each goes to its first occurrence."""
     elements = known(x, "use sort, and compare neighbours")
-    _, *facts = np.unique(elements, True, True, True, axis, equal_nan=equal_nan)
+    if not (return_index or return_inverse or return_counts or as_value(as_tensor(x)).mask):
+        return beside(x, np.unique(elements, axis=axis, equal_nan=equal_nan))
+    if axis is None and elements.size and elements.dtype.kind != "c":
+        facts = _runs(elements, equal_nan, return_inverse)
+    else:
+        _, *facts = np.unique(elements, True, True, True, axis, equal_nan=equal_nan)
     asked = zip(facts, (return_index, return_inverse, return_counts), strict=True)
     values, more = take(x, facts[0], axis), [beside(x, fact) for fact, wanted in asked if wanted]
     return (values, *more) if more else values

@@ -17,7 +17,7 @@ from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of, axis_of, integers
 from ..creation import astype, full, known
 from ..declaration import declare
-from ..primitives import Shape, broadcast, regroup, update, view
+from ..primitives import Shape, barrier, broadcast, regroup, update, view
 from ..publishing import public
 from .ranges import linspace
 from .reshape import concatenate, flatten, moveaxis, swapaxes, transpose
@@ -224,14 +224,43 @@ _PAD_OPTIONS = {
 }
 
 
-def _margin(x: Tensor, axis: int, width: int, mode: str, option: Any) -> Tensor:
-    """What `mode` puts before `x` along `axis`."""
+def _margin(x: Tensor, axis: int, side: int, width: int, mode: str, option: Any) -> Tensor:
+    """What `mode` puts before `x` along `axis`, or on `side` 1 after it."""
     if mode == "linear_ramp":
-        return linspace(option, take(x, 0, axis), width, False, dtype=x.dtype, axis=axis)
+        ramp = linspace(option, take(x, -side, axis), width, False, dtype=x.dtype, axis=axis)
+        return barrier(flip(ramp, axis) if side else ramp)  # it must not read while it is written
     if mode in _STATISTICS:
-        option = FUNCTIONS[_STATISTICS[mode]](part(x, axis, None, option), axis, keepdims=True)
+        count = x.shape[axis] if option is None else min(option, x.shape[axis])
+        near = part(x, axis, start := side * (x.shape[axis] - count), start + count)
+        option = FUNCTIONS[_STATISTICS[mode]](near, axis, keepdims=True)
         option = option.round() if option.spec.floating and not x.spec.floating else option
     return broadcast(astype(option, x.dtype), (*x.shape[:axis], width, *x.shape[axis + 1 :]))
+
+
+@declare("pad_by_axes", OpCode.MOVEMENT_PAD)
+def _pad_by_axes(
+    x: Tensor, *values: Tensor, widths: tuple[Shape, ...], mode: str, lengths: Any = None
+) -> Tensor:
+    """Each axis's margins are made from `x` and the margins of the axes before it."""
+    result = _pad(x, 0, widths=widths)
+    starts, shape = [before for before, _ in widths], [*x.shape]
+
+    def block(start: int, length: int) -> dict[str, Any]:
+        lengths, firsts = (
+            [*z[:axis], n, *z[axis + 1 :]] for z, n in ((shape, length), (starts, start))
+        )
+        return Window.of(lengths, firsts, [((n, 1),) for n in range(x.ndim)])._asdict()
+
+    for axis, pair in enumerate(widths):
+        inside, margins = view(result, **block(pair[0], x.shape[axis])), []
+        for side in np.flatnonzero(pair).tolist():
+            option = values[0][axis, side] if values else lengths[axis][side]
+            place = block(side * (pair[0] + x.shape[axis]), pair[side])
+            margins.append((_margin(inside, axis, side, pair[side], mode, option), place))
+        for margin, place in margins:
+            result = update(result, margin, add=False, **place)
+        starts[axis], shape[axis] = 0, result.shape[axis]
+    return result
 
 
 @public
@@ -251,21 +280,17 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any) ->
     if (pairs < 0).any():
         raise ValueError("a width cannot be negative: to crop, take a slice")
     if mode in _STATISTICS:
-        option = np.broadcast_to(option, (x.ndim, 2))
-    elif mode not in _COPYING:
+        lengths = tuple(map(tuple, np.broadcast_to(option, (x.ndim, 2)).tolist()))
+        return _pad_by_axes(x, widths=widths, mode=mode, lengths=lengths)
+    if mode not in _COPYING:
         option = as_tensor(0 if option is None else option)
         if mode != "linear_ramp" and not option.ndim:
             return _pad(x, option, widths=widths)
-        option = broadcast(option, (x.ndim, 2))
+        return _pad_by_axes(x, broadcast(option, (x.ndim, 2)), widths=widths, mode=mode)
     axes = np.flatnonzero(pairs.any(1)).tolist()
     # Each margin is then one run, and there are no more than 27 blocks.
-    if mode in _COPYING and 0 < len(axes) <= 3 and x.size and (pairs.max(1) < x.shape).all():
+    if 0 < len(axes) <= 3 and (pairs.max(1) < x.shape).all():
         return _pad_by_copying(x, widths=widths, mode=mode)
     for axis in axes:
-        if mode in _COPYING:
-            x = take(x, np.pad(np.arange(x.shape[axis]), widths[axis], mode), axis)  # type: ignore[call-overload]
-        else:
-            before = _margin(x, axis, widths[axis][0], mode, option[axis, 0])
-            after = _margin(flip(x, axis), axis, widths[axis][1], mode, option[axis, 1])
-            x = concatenate([before, x, flip(after, axis)], axis)
+        x = take(x, np.pad(np.arange(x.shape[axis]), widths[axis], mode), axis)  # type: ignore[call-overload]
     return x

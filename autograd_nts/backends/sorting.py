@@ -1,4 +1,4 @@
-"""Large sorts, by NumPy, whose routines are vectorised. Small ones stay native, in `rows.py`."""
+"""The CPU's large sorts, by NumPy's vectorised routines. Small ones stay native, in `rows.py`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from math import prod
 
 import numpy as np
 
-from ...ir.steps import Host, Ranks, Routine, Step
+from ..ir.steps import Host, Routine, Shape, Step
 
 MOST_NATIVE = 256  # elements; sorting so many takes as long as a call of Python does
-FEW = 2048  # elements, for which NumPy's stable sort is quicker than the passes of `_stable_order`
+FEW = 2048  # elements, for which NumPy's stable sort is quicker than the passes of `stable_order`
 
 
 def _keys(x: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def _keys(x: np.ndarray) -> np.ndarray:
     return (x - x.min()).view(f"u{x.itemsize}")
 
 
-def _stable_order(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+def stable_order(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """The stable order along the last axis.
 
     NumPy's quick sorts are not stable. So each key gets its index as its last bits, and those
@@ -53,32 +53,19 @@ def _stable_order(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         rest = keys.reshape(-1)[tied // length * length + order[tied]] & ((1 << lost) - 1)
         if (follows[tied[1:]] & (rest[1:] < rest[:-1])).any():
             runs = np.cumsum(~follows[tied], dtype=np.uint64)
-            order[tied] = order[tied][_stable_order(runs << lost | rest)]
+            order[tied] = order[tied][stable_order(runs << lost | rest)]
     return out
 
 
-def _last(x: np.ndarray, out: np.ndarray, count: int) -> None:
-    """The last `count` places of the stable order of each row."""
-    rows, length = x.shape
-    least = np.partition(x, length - count)[:, length - count, None]
-    places = np.flatnonzero(~(x < least))  # more than `count` in a row, if there are ties
-    places = places[_stable_order(x.reshape(-1)[places])]
-    places = places[_stable_order(places // length)]
-    ends = np.cumsum(np.bincount(places // length, minlength=rows))
-    out[:, -count:] = places[ends[:, None] + np.arange(-count, 0)] % length
-
-
-def _argsort(ranks: Ranks, x: np.ndarray, out: np.ndarray) -> tuple[()]:
-    if isinstance(ranks, tuple) and ranks:
+def _argsort(ranks: Shape, x: np.ndarray, out: np.ndarray) -> tuple[()]:
+    if ranks:
         out[...] = np.argpartition(x, ranks)
-    elif ranks and 4 * len(ranks) < x.shape[1]:
-        _last(x, out, len(ranks))
     else:
-        _stable_order(x, out)
+        stable_order(x, out)
     return ()
 
 
-def _sort(ranks: Ranks, x: np.ndarray, out: np.ndarray) -> tuple[()]:
+def _sort(ranks: Shape, x: np.ndarray, out: np.ndarray) -> tuple[()]:
     out[...] = x
     if len(ranks) == 1:  # for several, NumPy's partition is slower than its sort
         out.partition(ranks[0])
@@ -91,12 +78,19 @@ def _sort(ranks: Ranks, x: np.ndarray, out: np.ndarray) -> tuple[()]:
     return ()
 
 
+def suits_a_heap(step: Routine) -> bool:
+    """Whether only a few of the largest elements are wanted."""
+    return isinstance(step.ranks, range) and len(step.ranks) <= max(8, step.sizes[1] // 64)
+
+
 def by_numpy(step: Step) -> Step:
     """A large sort as a call of Python, which writes to its last operand. Other steps stay."""
     if not (isinstance(step, Routine) and step.sorts and prod(step.sizes) > MOST_NATIVE):
         return step
+    if suits_a_heap(step):
+        return step
     # How a row is partitioned must not depend on how many others there are.
-    ranks = step.ranks if step.sizes[1] > MOST_NATIVE or isinstance(step.ranks, range) else ()
+    ranks = step.ranks if step.sizes[1] > MOST_NATIVE and isinstance(step.ranks, tuple) else ()
     function = partial(_sort if step.name == "sort" else _argsort, ranks)
     operands = tuple((each, step.sizes) for each in (*step.operands, step.out))
     return Host(function, operands, (), origins=step.origins)
