@@ -14,7 +14,7 @@ from autograd_nts.ops.primitives import relabel
 from tests.records import normal, record
 
 # Records whose functions have their shapes written in. Each has a case here.
-REPLACED = "conv2d.*|conv3d.*|conv_transpose.*|linalg.*|triangular_solve|.*pool2d.*|interpolate|grid_sample"
+REPLACED = r"conv[23_].*|linalg\..*|triangular_solve|.*pool2d.*|interpolate|grid_sample"
 
 V, M, CUBE = normal(5), normal(3, 4), normal(2, 3, 4)
 

@@ -50,7 +50,7 @@ torch_numpy.ndarray.__array__ = None  # fails at once, where NumPy would read nu
 
 
 class Stretched:
-    """A random generator whose arrays are `factor` times as long, on those `axes` that are not 1."""
+    """A random generator whose arrays are `factor` times as long, on the `axes` that are not 1."""
 
     def __init__(self, factor, axes):
         self.random, self.factor, self.axes = np.random.default_rng(0), factor, axes
@@ -75,7 +75,7 @@ def samples(case, dtype, factor, axes):
 
 
 def operands(case, dtype):
-    """For each of the `SIZES`. Two small trials show which axes can grow, and how much that does."""
+    """For each of the `SIZES`. Two small trials show which axes can grow, and to what effect."""
     for axes in AXES:
         with suppress(Exception):
             sizes = []

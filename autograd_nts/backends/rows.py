@@ -70,7 +70,7 @@ def merge(
 
 
 def largest(top: int, bottom: int, _: int, length: int, count: int, keys: Any, out: Any) -> None:
-    """The last `count` places of each row's order. They hold a heap, whose root is the very last."""
+    """The last `count` places of each row's order. They hold a heap, with its root at the end."""
 
     def precedes(start: int, first: int, second: int) -> bool:
         a, b = keys[start + first], keys[start + second]
