@@ -132,6 +132,12 @@ class LogNormal(_Placed):
     def _peak(self, *shapes: Tensor) -> Any:
         return ops.exp(-shapes[0] * shapes[0])
 
+    def log_prob(self, value: ArrayLike) -> Tensor:
+        logs = ops.log(x := self._value(value))  # `exp(loc)` may overflow where this does not
+        loc, scale = self._parameters(x)
+        normal = Normal(loc, scale, validate_args=False)
+        return self._over_batch(ops.where(x <= 0, -inf, normal.log_prob(logs) - logs))
+
 
 class _Scaled(Standardised):
     """Its last parameter is the scale."""

@@ -22,7 +22,7 @@ from ..scipy.stats.discrete import log_choices
 from ..scipy.stats.multivariate import log_arrangements
 from . import constraints
 from .constraints import nonnegative, nonnegative_integer, positive, real, unit_interval
-from .distribution import Distribution, Validate
+from .distribution import Distribution, Validate, widened
 from .transforms import inside_unit
 
 __all__ = [
@@ -36,6 +36,19 @@ def _off_the_ends(probs: Tensor) -> Tensor:
     """As in PyTorch, so that a probability that has rounded to 0 or 1 has a finite logarithm."""
     eps = float(np.finfo(probs.dtype).eps)
     return ops.clip(probs, eps, 1 - eps)
+
+
+def _log_tosses(successes: Any, failures: Any, logits: Tensor) -> Tensor:
+    return chain(successes, log_expit(logits)) + chain(failures, log_expit(-logits))
+
+
+def _log_binomial(k: Tensor, n: Tensor, logits: Tensor) -> Tensor:
+    return log_choices(n, k) + _log_tosses(k, n - k, logits)
+
+
+def _log_negative_binomial(k: Tensor, n: Tensor, logits: Tensor) -> Tensor:
+    some = ops.where(k == 0, 1, k)
+    return _log_tosses(k, n, logits) - ops.where(k == 0, 0, log_beta(n, some) + ops.log(some))
 
 
 class _Chances(Distribution):
@@ -82,8 +95,7 @@ class _Coin(_Chances):
         return sigmoid(-self.logits) if self._has_logits else 1 - self.probs
 
     def _log_tosses(self, successes: Any, failures: Any) -> Tensor:
-        logits = self.logits
-        return chain(successes, log_expit(logits)) + chain(failures, log_expit(-logits))
+        return _log_tosses(successes, failures, self.logits)
 
 
 class Bernoulli(_Coin):
@@ -176,8 +188,7 @@ class Binomial(_Tosses):
         return self._floats(random.binomial(astype(self.total_count, int), self.probs, shape))
 
     def log_prob(self, value: ArrayLike) -> Tensor:
-        k, n = self._value(value), self._count
-        return log_choices(n, k) + self._log_tosses(k, n - k)
+        return widened(_log_binomial)(self._value(value), self._count, self.logits)
 
     def entropy(self) -> Tensor:
         logs = self.log_prob(self.enumerate_support(False))
@@ -216,9 +227,7 @@ class NegativeBinomial(_Tosses):
         return self._floats(random.poisson(random.gamma(self._count, odds, shape)))
 
     def log_prob(self, value: ArrayLike) -> Tensor:
-        k, n = self._value(value), self._count
-        some = ops.where(k == 0, 1, k)
-        return self._log_tosses(k, n) - ops.where(k == 0, 0, log_beta(n, some) + ops.log(some))
+        return widened(_log_negative_binomial)(self._value(value), self._count, self.logits)
 
     @property
     def mean(self) -> Tensor:

@@ -5,7 +5,7 @@ So one that is made from a model's parameters follows them, and `jit` can take a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -26,6 +26,16 @@ Validate = bool | None
 
 def sum_last(x: Tensor, count: int) -> Tensor:
     return x.sum(tuple(range(-count, 0))) if count else x
+
+
+def widened(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`formula`, worked out in float64: logarithms of large factorials cancel in it."""
+
+    def wide(*operands: ArrayLike) -> Tensor:
+        dtype = np.result_type(*(x.dtype for x in map(as_tensor, operands) if not x.spec.weak))
+        return ops.astype(formula(*(ops.astype(x, float) for x in operands)), dtype)
+
+    return wide
 
 
 class Distribution(Container):

@@ -22,7 +22,7 @@ from ..ops.primitives import broadcast
 from ..scipy.stats.multivariate import log_multibeta, log_volume, mahalanobis
 from . import continuous as c
 from . import discrete as d
-from .distribution import Distribution, sum_last
+from .distribution import Distribution, sum_last, widened
 from .multivariate import Dirichlet, Gaussian, LowRankMultivariateNormal
 from .wrappers import Independent, TransformedDistribution
 
@@ -110,6 +110,7 @@ def _gumbel(loc: Tensor, scale: Tensor, other_loc: Tensor, other_scale: Tensor) 
 
 
 @_of_parameters(c.InverseGamma)
+@widened
 def _gamma(a: Tensor, rate: Tensor, b: Tensor, other_rate: Tensor) -> Tensor:
     ratio = other_rate / rate
     return (a - b) * digamma(a) + gammaln(b) - gammaln(a) + a * (ratio - 1) - b * log(ratio)
@@ -129,12 +130,14 @@ for _p in (c.Gamma, c.Exponential):
 
 
 @_of_parameters(c.Beta)
+@widened
 def _beta(a: Tensor, b: Tensor, other_a: Tensor, other_b: Tensor) -> Tensor:
     surprises = (other_a - a) * rise(a, b) + (other_b - b) * rise(b, a)
     return log_beta(other_a, other_b) - log_beta(a, b) + surprises
 
 
 @_of_parameters(Dirichlet)
+@widened
 def _dirichlet(alpha: Tensor, other: Tensor) -> Tensor:
     logs = digamma(alpha) - digamma(alpha.sum(-1, keepdims=True))
     return log_multibeta(other) - log_multibeta(alpha) + ((alpha - other) * logs).sum(-1)

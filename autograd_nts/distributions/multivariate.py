@@ -16,7 +16,7 @@ from ..ops.primitives import Shape
 from ..scipy.stats import multivariate as formulas
 from . import constraints
 from .constraints import independent, positive, real, real_vector
-from .distribution import Distribution, Validate
+from .distribution import Distribution, Validate, widened
 
 __all__ = ["Dirichlet", "LowRankMultivariateNormal", "MultivariateNormal"]
 
@@ -52,10 +52,10 @@ class Dirichlet(Distribution):
         return ops.clip(drawn, np.finfo(drawn.dtype).tiny)  # at 0, `log_prob` may be infinite
 
     def log_prob(self, value: ArrayLike) -> Tensor:
-        return formulas.log_dirichlet(self._value(value), self._alpha)
+        return widened(formulas.log_dirichlet)(self._value(value), self._alpha)
 
     def entropy(self) -> Tensor:
-        return formulas.dirichlet_entropy(self._alpha)
+        return widened(formulas.dirichlet_entropy)(self._alpha)
 
     @property
     def mean(self) -> Tensor:

@@ -10,12 +10,15 @@ import numpy as np
 
 from .. import ops
 from ..core.tensor import Tensor, as_tensor
+from ..names.opcodes import OpCode
 from ..ops import cbrt, exp2, expm1, log1p, sinc, where
 from ..ops.arguments import ArrayLike, Axes
 from ..ops.creation import inexact, precise
 from ..ops.elementwise import scipy_special, special
 from ..ops.elementwise.arithmetic import chain
 from ..ops.elementwise.scipy_special import *  # noqa: F403
+from ..ops.elementwise.scipy_special.declaring import fused
+from ..ops.elementwise.scipy_special.gammas import turned
 from ..ops.elementwise.scipy_special.integrals import lambert
 from ..ops.elementwise.scipy_special.quadrature import before
 from ..ops.elementwise.special import *  # noqa: F403
@@ -148,6 +151,7 @@ def perm(N: ArrayLike, k: ArrayLike, exact: bool = False) -> Tensor:
     return where((k <= N) & (k >= 0), ops.poch(N - k + 1, k), 0)
 
 
+@fused("hurwitz_zeta", OpCode.MATH_POLYGAMMA)
 def _hurwitz(s: Tensor, q: Tensor) -> Tensor:
     """The first terms, and the rest by Euler and Maclaurin's formula."""
     far = q + special.SHIFT
@@ -159,19 +163,21 @@ def _hurwitz(s: Tensor, q: Tensor) -> Tensor:
     return first + far ** (1 - s) / (s - 1) + chain(far**-s, 0.5 + s / far * series)
 
 
-@_named
-def zeta(x: ArrayLike, q: ArrayLike = None) -> Tensor:
-    """Riemann's zeta function; or Hurwitz's, which is NaN unless `x >= 1` and `q > 0`."""
-    x = as_tensor(x)
-    dtype, s = (x * 1.0 if q is None else x * 1.0 * q).dtype, x.astype(float)
-    if q is not None:
-        q = as_tensor(q).astype(float)
-        return (_hurwitz(s, q) * where((s >= 1) & (q > 0), 1, math.nan)).astype(dtype)
+@fused("riemann_zeta", OpCode.MATH_POLYGAMMA)
+def _riemann(s: Tensor) -> Tensor:
     left = s < -0.5  # there by the functional equation
     mirror = where(left, 1 - s, 2)
     size = ops.exp(ops.gammaln(mirror) - mirror * math.log(math.tau))
-    factor = where(left, 2 * size * scipy_special.gammas.turned(s / 2)[0], 1)
-    return (factor * _hurwitz(where(left, mirror, s), as_tensor(1.0))).astype(dtype)
+    return where(left, 2 * size * turned(s / 2)[0], 1) * _hurwitz(where(left, mirror, s), 1.0)
+
+
+@_named
+def zeta(x: ArrayLike, q: ArrayLike = None) -> Tensor:
+    """Riemann's zeta function; or Hurwitz's, which is NaN unless `x >= 1` and `q > 0`."""
+    if q is None:
+        return _riemann(x)
+    found = _hurwitz(x := as_tensor(x), q := as_tensor(q))
+    return found * where((x >= 1) & (q > 0), found.dtype.type(1), math.nan)
 
 
 def __getattr__(name: str) -> Any:

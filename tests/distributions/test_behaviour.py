@@ -71,6 +71,22 @@ def test_draws_with_tiny_shapes_have_finite_densities_and_slopes(law):
     assert np.isfinite([x.item() for x in nts.value_and_grad(total)(np.float32(0.01))]).all()
 
 
+LARGE = [
+    lambda x: D.kl_divergence(D.Gamma(x, 1), D.Gamma(x + 300, 1)),
+    lambda x: D.Gamma(x, 1).entropy(),
+    lambda x: D.Dirichlet(x).log_prob(x / 2**17),
+    lambda x: D.Binomial(2 * x, logits=0 * x).log_prob(x),
+    lambda x: D.LogNormal(x / 512, 64).log_prob(x),
+]
+
+
+@pytest.mark.parametrize("f", sampled(LARGE, 2))
+def test_float32_keeps_its_digits_with_large_parameters(f):
+    x = np.array([49152.0, 81920])
+    found = nts.jit(f)(x.astype("f4")).numpy()
+    assert_allclose(found, nts.jit(f)(x).numpy().astype("f4"), 1e-6, strict=True)
+
+
 def test_transforms_take_and_return_distributions():
     law = nts.jit(lambda x: D.Independent(D.Normal(x, np.exp(x)), 1))(P)
     expected = -(np.log(2 * np.pi) + P.sum())

@@ -37,6 +37,7 @@ CHEAP = [
     *map(of_count, (special.kn, special.expn, special.pdtr, special.pdtrc)),
     ours("lambertw", SIZE, reference=lambda x: special.lambertw(x).real.astype(x.dtype)),
     ours("zeta", uniform(1.5, 4, 2, 3), SHAPE),
+    record("riemann_zeta", nts.scipy.special.zeta, uniform(-3, 0.5, 3), reference=special.zeta),
 ]
 IN_PARAMETERS = [
     *named("gammainc gammaincc chdtr chdtrc jv yv iv ive kv kve", SHAPE, SIZE),

@@ -90,5 +90,7 @@ def test_what_is_not_supported_says_so():
         special.comb(5, 2, exact=True)
     with pytest.raises(NotImplementedError, match="k=1"):
         special.lambertw(1.0, 1)
+    with pytest.raises(TypeError, match="complex"):
+        special.zeta(0.5 + 14j)
     with pytest.raises(AttributeError, match=r"no hyp2f1.*pure_callback"):
         special.hyp2f1  # noqa: B018

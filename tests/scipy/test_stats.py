@@ -216,6 +216,8 @@ def test_a_frozen_distribution_takes_scipys_keywords():
     [
         (lambda: stats.gamma.logpdf(1.0), TypeError, "gamma.logpdf.*'a'"),
         (lambda: stats.norm.pdf([1, 2], [1, 2, 3]), ValueError, r"\(2,\).*\(3,\)"),
+        (lambda: stats.norm(1, 2).pdf(), TypeError, "'x'"),
+        (lambda: stats.norm().pdf(1, 2), TypeError, "'loc'"),
         (lambda: stats.norm.fit([1, 2]), AttributeError, "minimise"),
         (lambda: stats.skewnorm, AttributeError, "nts.scipy.special"),
         (lambda: stats.norm.rvs(random_state=0), NotImplementedError, "nts.seed"),

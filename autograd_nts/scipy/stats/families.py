@@ -136,7 +136,9 @@ def _or_nan(holds: Any, like: Tensor) -> Tensor:
 def evaluate(*operands: Tensor, family: str, method: str, dtype: str) -> Tensor:
     """A family's method, in `dtype`. It takes the point if any, the shapes, `loc` and `scale`."""
     own, shape = FAMILIES[family], broadcast_shapes(*(each.shape for each in operands))
-    *rest, loc, scale = (astype(each, np.promote_types(dtype, "f4")) for each in operands)
+    # The terms of an entropy grow with the shapes, and cancel.
+    working = np.promote_types(dtype, "f8" if method == "entropy" and own.shapes else "f4")
+    *rest, loc, scale = (astype(each, working) for each in operands)
     shapes = rest[len(rest) - len(own.shapes) :]
     if len(rest) > len(shapes):
         found = own.at(method, rest[0], shapes, loc, scale)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -48,13 +49,14 @@ class Frozen:
         if name.startswith("_") or name in ("dist", "args", "kwds"):
             raise AttributeError(name)
         method = getattr(self.dist, name)
+        given = self.dist.__signature__.bind(*self.args, **self.kwds).arguments
         if name == "rvs":
             return lambda size=None, random_state=None: method(
-                *self.args, **self.kwds, size=size, random_state=random_state
+                **given, size=size, random_state=random_state
             )
         if name == "stats":
-            return lambda moments="mv": method(*self.args, **self.kwds, moments=moments)
-        return lambda *point, **named: method(*point, *named.values(), *self.args, **self.kwds)
+            return lambda moments="mv": method(**given, moments=moments)
+        return partial(method, **{"loc": 0} | given)
 
 
 class Univariate:
