@@ -1,4 +1,3 @@
-import fcntl
 import io
 import json
 import os
@@ -311,7 +310,7 @@ def test_saves_to_one_path_at_once_leave_one_whole_file(tmp_path, monkeypatch, l
     if lacking:
         monkeypatch.delattr(os, "O_TMPFILE", raising=False)
     if "flock" in lacking:
-        monkeypatch.setattr(fcntl, "flock", refuse)
+        monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
 
     def save_and_load(n):
         nts.save(np.full(1000 * n, n), tmp_path / "state")
@@ -322,6 +321,7 @@ def test_saves_to_one_path_at_once_leave_one_whole_file(tmp_path, monkeypatch, l
     assert os.listdir(tmp_path) == ["state"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has neither modes nor such pipes")
 def test_a_save_keeps_permissions_and_links_and_spares_pipes(tmp_path):
     real, link, pipe = tmp_path / "real", tmp_path / "link", tmp_path / "pipe"
     real.touch(0o600)

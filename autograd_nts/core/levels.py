@@ -7,10 +7,11 @@ derivatives apart.
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
+
+from ..runtime.system import at_fork
 
 REQUIRES_GRAD = 1
 
@@ -64,4 +65,4 @@ def _locked(action: Callable[[], None]) -> None:
             pass
 
 
-os.register_at_fork(after_in_child=lambda: setattr(Level, "lock", threading.RLock()))
+at_fork(after_in_child=lambda: setattr(Level, "lock", threading.RLock()))

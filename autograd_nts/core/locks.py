@@ -6,10 +6,11 @@ side by side.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Collection, Iterable
 from threading import Lock, get_ident
 from typing import Any, TypeVar
+
+from ..runtime.system import at_fork
 
 R = TypeVar("R")
 Tensors = Collection[Any] | None  # `None` stands for all
@@ -23,7 +24,7 @@ def _drop_other_threads() -> None:
         del claims[lock]
 
 
-os.register_at_fork(after_in_child=_drop_other_threads)
+at_fork(after_in_child=_drop_other_threads)
 
 
 def _ahead() -> list[tuple[Any, Tensors]]:

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.jit import set_num_threads
+from ..runtime.cores import usable_cores
 from ..runtime.threads import get_num_threads
 from .launchers import PATIENT, launcher
 
@@ -48,7 +49,7 @@ class World:
         sharing = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
         machine.Free()
         if not os.environ.get("NTS_NUM_THREADS", "").strip():
-            set_num_threads(min(get_num_threads(), max(1, len(cores) // sharing)))
+            set_num_threads(min(get_num_threads(), max(1, usable_cores() // sharing)))
 
     def leave(self) -> None:
         """Tell the others, who would wait at their next exchange."""

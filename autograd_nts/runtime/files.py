@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import hashlib
 import os
+import platform
 import stat
+import sys
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+if sys.platform != "win32":
+    import fcntl
+
 FilePath = str | os.PathLike[str]
+PATIENCE = 5  # seconds for which Windows may refuse to replace a file that something has open
 
 
 def write_whole(path: FilePath, content: bytes) -> None:
     """Write a file so that, whatever happens, it is either as it was or complete."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     # The next save must find a killed one's draft. Locks may not reach other hosts.
-    mark = hashlib.sha256(os.fsencode(f"{os.uname().nodename}/{target.name}")).hexdigest()
+    mark = hashlib.sha256(os.fsencode(f"{platform.node()}/{target.name}")).hexdigest()
     draft = target.with_name(f".{mark[:24]}.part")
     try:
         if target.exists() and not (target.is_file() or target.is_dir()):
             raise OSError(errno.EINVAL, "A device or a pipe cannot be replaced by a file")
         if draft.exists() and not os.access(draft, os.W_OK):  # another user's, or read-only
             draft = _unique(draft)
-        if not _write_unnamed(target, draft, content):
+        if sys.platform == "win32":
+            _write_on_windows(target, draft, content)
+        elif not _write_unnamed(target, draft, content):
             _write_named(target, draft, content)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
@@ -69,6 +77,28 @@ def _write_named(target: Path, draft: Path, content: bytes) -> None:
                 _discard(file, draft)
 
 
+def _write_on_windows(target: Path, draft: Path, content: bytes) -> None:
+    """An open file cannot be moved or deleted, so a draft that can be is not being written."""
+    for old in target.parent.glob(f"{draft.stem}.*.part"):
+        with suppress(OSError):
+            old.unlink()
+    own, refusals = draft.with_suffix(f".{uuid.uuid4().hex[:8]}.part"), 0
+    try:
+        while True:
+            if not own.exists():  # another save may have deleted it, just after it was closed
+                with open(own, "xb") as file:
+                    _flush(file, content)
+            try:
+                return os.replace(own, target)
+            except (PermissionError, FileNotFoundError):  # a reader or a virus scanner has one open
+                if (refusals := refusals + 1) > 50 * PATIENCE or target.is_dir():
+                    raise
+                time.sleep(1 / 50)
+    finally:
+        with suppress(OSError):
+            own.unlink()
+
+
 def _unique(draft: Path) -> Path:
     return draft.with_name(f".{uuid.uuid4().hex}.part")
 
@@ -84,6 +114,10 @@ def _locked(file: BinaryIO) -> bool:
 def _fill(file: BinaryIO, target: Path, content: bytes) -> None:
     with suppress(FileNotFoundError):  # first, so that a private file is never readable
         os.chmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
+    _flush(file, content)
+
+
+def _flush(file: BinaryIO, content: bytes) -> None:
     file.write(content)
     file.flush()
     os.fsync(file.fileno())

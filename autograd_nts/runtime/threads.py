@@ -3,6 +3,8 @@
 import operator
 import os
 
+from .cores import usable_cores
+
 MOST = 256
 _count = 0
 
@@ -13,8 +15,7 @@ def get_num_threads() -> int:
         setting = os.environ.get("NTS_NUM_THREADS", "").strip()
         if setting and not (setting.isdecimal() and 1 <= int(setting) <= MOST):
             raise ValueError(f"NTS_NUM_THREADS must be a number from 1 to {MOST}, not {setting!r}")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        choose(int(setting) if setting else min(cores or 1, MOST))
+        choose(int(setting) if setting else min(usable_cores(), MOST))
     return _count
 
 

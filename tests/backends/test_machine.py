@@ -1,6 +1,8 @@
 """Other vector widths, other processors, threads and the cache of machine code."""
 
+import json
 import os
+import re
 import sys
 
 import llvmlite.binding as llvm
@@ -9,6 +11,7 @@ import pytest
 
 import autograd_nts as nts
 from autograd_nts.backends.cpu import loader
+from autograd_nts.backends.cpu.code import Function
 
 from ..processes import run_python
 
@@ -22,37 +25,70 @@ def test_kernels_are_right_at_every_vector_width(bits):
     assert " passed" in run_python("-m", "pytest", *arguments, "-v", NTS_VECTOR_BITS=bits)
 
 
-RECORD_SOURCES = """
-import numpy as np, pathlib, sys
+EMIT = """
+import json, sys, numpy as np, llvmlite.binding as llvm
 import autograd_nts as nts
-from autograd_nts.backends.cpu import loader
+from autograd_nts.backends.cpu import driver, loader, machine
+
+sources = []
 def recording(key, source, load=loader._load):
-    (pathlib.Path(sys.argv[1]) / loader.digest(key)).write_text(source())
+    sources.append(source())
     return load(key, source)
 loader._load = recording
-x = np.ones((40, 70), "float32")
-nts.jit(nts.grad(lambda x: nts.cross_entropy(np.tanh(x @ x.T) @ np.sin(x), np.arange(40))))(x)
+def f(x):
+    wide = (np.hypot(x, x % 3).astype("f8").round().astype("f2") * 3).astype("i8").astype("f2")
+    return nts.cross_entropy(np.tanh(x @ x.T) @ np.sin(x), np.arange(40)), wide
+nts.jit(nts.grad(f, has_aux=True))(np.ones((40, 70), "float32"))
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+kernels, found = [x for x in sources if "@Py" not in x], {}
+for triple, name in zip(sys.argv[1::2], sys.argv[2::2]):
+    other = machine.host()._replace(triple=triple, name=name, features="")
+    loader.host = driver.host = lambda: other
+    loader._target.cache_clear()
+    own = [driver._launch_source(), driver._worker_source(), driver._poll_source()]
+    formats = {loader._compile(x, "kernel")[:4].hex() for x in own}
+    text = "".join(loader._target().emit_assembly(llvm.parse_assembly(x)) for x in own + kernels)
+    found[triple] = [*formats], text
+print(json.dumps(found))
 """
+ELF, MACH_O = "7f454c46", "cffaedfe"
+# By vector width: the processor, its kind of object file, and what its code must hold.
+TARGETS = {
+    "128": {
+        "aarch64-unknown-linux-gnu": ("neoverse-n1", ELF, ["fmla", "isb"]),
+        "arm64-apple-darwin23": ("apple-m1", MACH_O, ["fmla", "isb", "_PyErr_Occurred"]),
+    },
+    "256": {
+        "x86_64-apple-darwin23": ("haswell", MACH_O, ["%ymm", "_PyErr_Occurred"]),
+        "x86_64-pc-windows-msvc-elf": ("haswell", ELF, ["%ymm", "__chkstk"]),  # a stack probe
+    },
+    "512": {"x86_64-unknown-linux-gnu": ("skylake-avx512", ELF, ["%zmm"])},
+}
 
 
-@pytest.mark.parametrize(
-    ("bits", "triple", "processor", "multiply_add"),
-    [
-        ("128", "aarch64-unknown-linux-gnu", "neoverse-n1", "fmla"),
-        ("512", "x86_64-unknown-linux-gnu", "skylake-avx512", "%zmm"),
-    ],
-)
-def test_kernels_compile_for_other_processors(bits, triple, processor, multiply_add, tmp_path):
-    run_python("-c", RECORD_SOURCES, tmp_path, NTS_VECTOR_BITS=bits)
+@pytest.mark.parametrize("bits", TARGETS)
+def test_kernels_and_the_driver_compile_for_other_machines(bits):
     llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
     try:
-        target = llvm.Target.from_triple(triple).create_target_machine(cpu=processor)
+        [*map(llvm.Target.from_triple, TARGETS[bits])]
     except RuntimeError:
-        pytest.skip(f"this build of LLVM cannot compile for {triple}")
-    sources = [path.read_text() for path in tmp_path.iterdir()]
-    portable = [each for each in sources if "llvm.x86" not in each]
-    assert any(multiply_add in target.emit_assembly(llvm.parse_assembly(x)) for x in portable)
+        pytest.skip("this build of LLVM cannot compile for them")
+    names = [x for triple, (name, *_) in TARGETS[bits].items() for x in (triple, name)]
+    found = json.loads(run_python("-c", EMIT, *names, NTS_VECTOR_BITS=bits))
+    for triple, (_, kind, wanted) in TARGETS[bits].items():
+        formats, text = found[triple]
+        assert formats == [kind] and all(each in text for each in wanted)
+        # A compiler's own library, as for float16, is not in every process.
+        assert not re.findall(r"__(?:trunc|extend|gnu_|fix|float|aarch64_)\w*", text)
+
+
+def test_a_c_function_that_is_missing_raises_before_llvm_looks_for_it():
+    function = Function()
+    function.call(None, "no_such_function")
+    with pytest.raises(AttributeError, match="no_such_function"):
+        loader.load(function.source())
 
 
 STEP = """
@@ -87,11 +123,16 @@ def test_threads_follow_the_affinity_and_sleep_when_idle():
     script = """
 import os, time
 os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:1])
-import numpy as np, autograd_nts as nts
+import numpy as np, autograd_nts, autograd_nts as nts
 print(nts.get_num_threads())
 nts.set_num_threads(3)
 before = set(os.listdir("/proc/self/task"))
-nts.tanh(np.ones(10**6))
+alone = nts.tanh(np.arange(10**6) / 10**6).sum()
+print(len(set(os.listdir("/proc/self/task")) - before))  # one core needs no workers
+os.sched_getaffinity = lambda _: range(8)
+autograd_nts.runtime.cores._quotas = lambda _: []
+nts.set_num_threads(3)
+assert nts.tanh(np.arange(10**6) / 10**6).sum() == alone
 workers = set(os.listdir("/proc/self/task")) - before
 state = lambda worker: open(f"/proc/self/task/{worker}/stat").read().split(") ")[1][0]
 for _ in range(600):
@@ -100,7 +141,7 @@ for _ in range(600):
 print(*map(state, workers))
 """
     environment = {"NTS_NUM_THREADS": ""} if "NTS_NUM_THREADS" in os.environ else {}
-    assert run_python("-c", script, **environment).split() == ["1", "S", "S"]
+    assert run_python("-c", script, **environment).split() == ["1", "0", "S", "S"]
 
 
 @pytest.mark.parametrize("count", [0, -1, 10_000])

@@ -343,7 +343,7 @@ last = (each, np.ones(999), np.arange(999.0) // 998 * 9)  # only another thread 
 for f, x, limit in [(spin, np.ones(1), 1e9), (spin, np.ones(9999), 1e9), last]:
     f = nts.jit(f)
     f(x, limit * 0)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     try:
         f(x, limit)
     except KeyboardInterrupt:

@@ -1,28 +1,30 @@
 """The native function that walks a table of kernel calls, and the threads that help it.
 
-Task `t` of a call is offered to worker `t`, so that the same rows stay in the same core's cache.
-The caller runs task 0, and then any task that its worker has not taken up. So a worker that is
-asleep, or has lost its core, delays nothing, and results do not depend on who ran what.
+Share `n` of a call's tasks is offered to worker `n`, so that the same rows stay in the same core's
+cache. The caller runs share 0, and then any that its worker has not taken up. So a worker that is
+asleep delays nothing, and results do not depend on who ran what. There are never more workers than
+cores, however many tasks there are.
 """
 
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
+from ...runtime.cores import usable_cores
+from ...runtime.system import at_fork
 from ...runtime.threads import MOST
 from .code import BOOL, I32, I64, POINTER, Function, Value, Variable
 from .loader import load, python_api
 from .machine import host
 
 # Each worker has 128 bytes of its own: these int64 fields. In the caller's place, 0, the state says
-# whether some Python thread is using the workers.
-STATE, KERNEL, PARAMETERS, BASES, ASLEEP, LOCK, STATUS = range(7)
+# whether some Python thread is using the workers, and the count how many of them may be used.
+STATE, CALL, FIRST, COUNT, BASES, ASLEEP, LOCK, STATUS = range(8)
 FIELDS = 16
 IDLE, OFFERED, TAKEN = range(3)
 # A kernel's statuses beside 0. Those from 1 up are the number of the check that failed.
@@ -52,14 +54,25 @@ def _relax(spins: Variable) -> None:
     spins.set(spins.get() + 1)
     if host().triple.startswith("x86"):
         function.call(None, "llvm.x86.sse2.pause")
+    elif host().triple.startswith(("aarch64", "arm64")):  # its `yield` takes no time
+        function.call(None, "llvm.aarch64.isb", function.literal(I32, 15))
     with function.when((spins.get() & (YIELD_EVERY - 1)) == 0):
         function.call(I32, "sched_yield")  # the thread that we wait for may need this core
 
 
+def _run(call: Value, first: Value | int, count: Value, bases: Value) -> Value:
+    """Runs tasks until one fails, and gives its status."""
+    function, status = call.function, Variable(call.function.integer(0))
+    with function.loop(first, count + first) as task, function.when(status.get() == 0):
+        parameters = (call[2] + task * call[3]).view(POINTER)
+        status.set(function.call(I64, call[0].view(POINTER), parameters, bases))
+    return status.get()
+
+
 def _run_offered(worker: Value) -> None:
     with worker.function.when(_exchange(worker, OFFERED, TAKEN)):
-        kernel, *args = (worker[field].view(POINTER) for field in (KERNEL, PARAMETERS, BASES))
-        worker[STATUS] = worker.function.call(I64, kernel, *args)
+        call, bases = worker[CALL].view(POINTER), worker[BASES].view(POINTER)
+        worker[STATUS] = _run(call, worker[FIRST], worker[COUNT], bases)
         _publish(worker, IDLE, "release")
 
 
@@ -105,24 +118,29 @@ def is_interrupted(record: Value) -> Value:
     return record.function.call(I64, record[0].view(POINTER), record) != 0
 
 
+def _start(share: Value | int, tasks: Value, shares: Value) -> Value:
+    return (tasks * share + shares - 1) // shares
+
+
 def _share(workers: Value, call: Value, bases: Value, status: Variable, record: Value) -> None:
-    function, tasks, kernel = call.function, call[1], call[0]
-    with function.loop(1, tasks) as task:
-        worker = workers.at(task * FIELDS, I64)
-        worker[KERNEL], worker[BASES] = kernel, bases.view(I64)
-        worker[PARAMETERS] = call[2] + task * call[3]
+    function, tasks = call.function, call[1]
+    shares = tasks.min(workers[COUNT])
+    with function.loop(1, shares) as n:
+        worker, first = workers.at(n * FIELDS, I64), _start(n, tasks, shares)
+        worker[CALL], worker[BASES] = call.view(I64), bases.view(I64)
+        worker[FIRST], worker[COUNT] = first, _start(n + 1, tasks, shares) - first
         _publish(worker, OFFERED, "release")
         asleep = worker.at(ASLEEP, I64)
         with function.when(_peek(asleep) == 1), function.when(_exchange(asleep, 1, 0)):
             function.call(None, "PyThread_release_lock", worker[LOCK].view(POINTER))
-    status.set(function.call(I64, kernel.view(POINTER), call[2].view(POINTER), bases))
-    with function.loop(1, tasks) as task:
-        worker = workers.at(task * FIELDS, I64)
+    status.set(_run(call, 0, _start(1, tasks, shares), bases))
+    with function.loop(1, shares) as n:
+        worker = workers.at(n * FIELDS, I64)
         with function.when(_peek(worker) == OFFERED):
             _run_offered(worker)
     polls = record.view(I64) != 0
-    with function.loop(1, tasks) as task:
-        worker, spins = workers.at(task * FIELDS, I64), Variable(function.integer(0))
+    with function.loop(1, shares) as n:
+        worker, spins = workers.at(n * FIELDS, I64), Variable(function.integer(0))
         with function.repeat(lambda: _peek(worker) != IDLE):
             _relax(spins)
             with (
@@ -172,13 +190,8 @@ def _launch_source() -> str:
         shared = helped.get() & (call[1] > 1)
         with function.when(shared):
             _share(workers, call, bases, failed, record)
-        with (
-            function.when(~shared),
-            function.loop(0, call[1]) as task,
-            function.when(failed.get() == 0),
-        ):
-            parameters = (call[2] + task * call[3]).view(POINTER)
-            failed.set(function.call(I64, call[0].view(POINTER), parameters, bases))
+        with function.when(~shared):
+            failed.set(_run(call, 0, call[1], bases))
         with function.when(failed.get() == JUMPS):
             failed.set(function.integer(0))
             number.set(call[4])
@@ -218,15 +231,18 @@ class _Workers:
     def __init__(self) -> None:
         self.fields = _for_ever(MOST * FIELDS).reshape(MOST, FIELDS)
         self.count, self.lock = 1, threading.Lock()
-        os.register_at_fork(after_in_child=self._restart)
+        at_fork(after_in_child=self._restart)
 
-    def start(self, count: int) -> int:
-        """See that `count` threads exist, the caller's included, and give the workers' address."""
+    def start(self, tasks: int) -> int:
+        """See that there are threads for so many tasks, and give the workers' address."""
+        cores = usable_cores()
+        count = min(tasks, cores)
         with self.lock:
             for worker in self.fields[self.count : count]:
                 self.entry = load(_worker_source())
                 self._start(worker)
-            self.count = max(self.count, count)
+            self.count = max(self.count, count)  # with the caller
+            self.fields[0, COUNT] = min(self.count, cores)
         return self.fields.ctypes.data
 
     def _start(self, worker: np.ndarray) -> None:
@@ -235,7 +251,7 @@ class _Workers:
         python_api("PyThread_start_new_thread", ctypes.c_ulong, self.entry, worker.ctypes.data)
 
     def _restart(self) -> None:
-        self.fields[:], self.lock = 0, threading.Lock()
+        self.fields[0, STATE], self.fields[1:], self.lock = IDLE, 0, threading.Lock()
         for worker in self.fields[1 : self.count]:
             self._start(worker)
 

@@ -34,6 +34,7 @@ from .calls import Call, Workspace
 from .driver import JUMPS, launcher, poll_record, workers
 
 HUGE_PAGE = 2**21
+BRIEF_STEP, BRIEF_PRODUCT = 2**15, 2**21
 LONG_RUN = 20_000  # elements; a shorter run is over before another Python thread could start
 
 
@@ -101,13 +102,22 @@ def _work(step: Step) -> int:
     )
 
 
+def _is_brief(step: Step) -> bool:
+    """Whether in a loop, among steps on one core, moving its data would cost what threads save."""
+    return _work(step) < (BRIEF_PRODUCT if isinstance(step, Contract) else BRIEF_STEP)
+
+
 class _Table:
     """What the driver walks. It stops at a step that needs Python, and can go on after it."""
 
     def __init__(self, schedule: Schedule) -> None:
         steps = [*map(by_numpy, schedule.steps)]
         self.workspace = workspace = Workspace(schedule, get_num_threads())
-        found = [_calls(step, workspace) for step in steps]
+        found, threads, depth = [], workspace.threads, 0
+        for step in steps:
+            depth += isinstance(step, Jump) and (-1 if step.back else 1)
+            workspace.threads = 1 if depth and _is_brief(step) else threads
+            found.append(_calls(step, workspace))
         self.steps = [step for step, calls in zip(steps, found, strict=True) for _ in calls]
         ends, work = [*accumulate(map(len, found))], [*accumulate(100 + _work(x) for x in steps)]
         jumps, rows = partners(steps), []

@@ -18,6 +18,7 @@ import llvmlite.binding as llvm
 from ...ir.steps import SCIPY
 from ...runtime.code_cache import cached, digest
 from ...runtime.interrupts import numba_at_work, uninterrupted
+from ...runtime.system import at_fork, c_function
 from .machine import host
 
 # The JIT's code model reaches any address. With a large array in memory, a kernel and its
@@ -29,9 +30,7 @@ _PASSES = ("sroa", "simplify_cfg", "loop_rotate", "simplify_cfg")
 _addresses: dict[str, int] = {}
 _user_functions: list[Any] = []
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @cache
@@ -49,7 +48,10 @@ def _engine() -> Any:
 
 
 def _compile(source: str, symbol: str) -> bytes:
-    layout = f'target triple = "{host().triple}"\ntarget datalayout = "{_target().target_data}"\n'
+    # On Windows the target's triple is not the host's: it asks for ELF, which the JIT can load.
+    layout = (
+        f'target triple = "{_target().triple}"\ntarget datalayout = "{_target().target_data}"\n'
+    )
     module = llvm.parse_assembly(layout + source)
     module.verify()
     module.get_function("main").name = symbol
@@ -95,12 +97,22 @@ def scipy_address(name: str, *modules: str) -> int:
     raise NotImplementedError(f"this version of SciPy does not export {name} on real numbers")
 
 
+@cache
+def _bind(name: str) -> None:
+    if name.startswith(SCIPY):
+        address = scipy_address(name.removeprefix(SCIPY), "special.cython_special")
+    else:
+        address = ctypes.c_size_t.from_buffer(c_function(name)).value
+    llvm.add_symbol(name, address)
+
+
 def load(source: str) -> int:
     """The address of the function `@main` of `source`, which is LLVM assembly."""
     if "-f16c" in host().features and " half" in source:
         raise RuntimeError("this processor has no instructions for float16: use float32")
-    for name in re.findall(rf"declare double @{SCIPY}(\w+)", source):
-        llvm.add_symbol(SCIPY + name, scipy_address(name, "special.cython_special"))
+    # LLVM's own search ends the process if it fails, and on Windows may find an old C library.
+    for name in re.findall(r"declare \w+ @(?!nts_user)(\w+)\(", source):
+        _bind(name)
     return _load(source, lambda: source)
 
 

@@ -38,5 +38,6 @@ def host() -> Machine:
     bits = os.environ.get("NTS_VECTOR_BITS", "").strip() or bits
     if bits not in ("128", "256", "512"):
         raise ValueError(f"NTS_VECTOR_BITS must be 128, 256 or 512, not {bits!r}")
-    registers = 16 if bits == "256" else 32
+    lacks_avx = triple.startswith("x86") and not features.get("avx")  # as under Rosetta
+    registers = 16 if bits == "256" or lacks_avx else 32
     return Machine(triple, llvm.get_host_cpu_name(), features.flatten(), int(bits) // 8, registers)

@@ -5,8 +5,6 @@ Each of a block's threads is a generator that runs from one barrier to the next.
 
 from __future__ import annotations
 
-import ctypes
-import ctypes.util
 import sys
 from bisect import bisect, insort
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.interrupts import numba_at_work
+from ...runtime.system import c_function
 from .launches import Call, Geometry, Kernel
 
 
@@ -54,7 +53,7 @@ class _Library:
     cospif = staticmethod(lambda x: np.float32(np.cos(np.pi * float(x))))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        function = ctypes.CDLL(ctypes.util.find_library("m"))[name]
+        function = c_function(name)
 
         def call(*args: Any) -> Any:
             kind = type(args[0])
