@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,8 @@ from ..core.trace import Mode, TracingError
 from ..core.value import Value
 from ..ir.spec import Spec
 from ..ops.arguments import ArrayLike
-from ..ops.creation import asarray
+from ..ops.complex.parts import paired, parts
+from ..ops.creation import asarray, holds_complex
 from ..ops.primitives import relabel
 from ..transforms.bodies import as_argument, stage_body
 
@@ -86,13 +88,22 @@ def closure(purpose: str, function: Callable[..., Any], *like: Tensor | Spec) ->
     if staged.changes:
         message = "the function may not draw random numbers or change outer tensors"
         raise located(RuntimeError(message), purpose)
-    return Closure(staged.program.pruned(), [*map(wrap, staged.captured)])
+    program, captured = staged.program.pruned(), [*map(wrap, staged.captured)]
+    if not any(x.spec.complex for x in captured):
+        return Closure(program, captured)
+    # The solvers' operands are real, so each complex tensor is captured as its two parts.
+    apart = [parts(x) if x.spec.complex else (x,) for x in captured]
+    return closure(
+        purpose, lambda *args: Closure(program, [reduce(paired, x) for x in apart])(*args), *like
+    )
 
 
 def floats(x: ArrayLike) -> Tensor:
     """As SciPy's solvers do, ours work in float64."""
     if x is None:
         raise TypeError("expected numbers, but got None: does the function lack a return?")
+    if holds_complex(x):
+        raise TypeError("it takes real numbers: give it the real and the imaginary parts apart")
     return asarray(x, float)
 
 

@@ -68,4 +68,10 @@ def _correlate(x: Tensor, kernel: Tensor, axes: Shape) -> Tensor:
 
 def correlated(x: Tensor, kernel: Tensor, axes: Sequence[int]) -> Tensor:
     """The sum of `kernel` times each window of `x` along `axes`. The other axes broadcast."""
-    return _correlate(x, kernel, axes=tuple(axes)) if len(axes) else x * kernel
+    if not len(axes):
+        return x * kernel
+    if x.spec.complex:
+        return correlated(x.real, kernel, axes) + 1j * correlated(x.imag, kernel, axes)
+    if kernel.spec.complex:
+        return correlated(x, kernel.real, axes) + 1j * correlated(x, kernel.imag, axes)
+    return _correlate(x, kernel, axes=tuple(axes))

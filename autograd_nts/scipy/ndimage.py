@@ -68,7 +68,7 @@ def gaussian_filter1d(
         raise ValueError("sigma, radius and order cannot be negative")
     if not x.size:
         return x
-    weights = _gaussian(floats(sigma), order, radius).astype(precise(x).dtype)
+    weights = _gaussian(floats(sigma), order, radius).astype(precise(x.real).dtype)
     weights = weights.reshape([-1 if n == axis else 1 for n in range(x.ndim)])
     return correlated(extended(x, axis, radius, radius, mode, cval), weights, [axis]).astype(
         x.dtype

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.fft import next_fast_len
 
-from .. import ops
+from .. import fft, ops
 from ..core.tensor import Tensor, as_tensor
 from ..ir.nodes import broadcast_shapes
 from ..ops.arguments import ArrayLike, Axes, axes_of, axis_of
 from ..ops.checks import require
+from ..ops.complex.parts import conjugated
 from ..ops.creation import common_dtype, inexact
 from ..transforms.loops import scan
 from .filtering import correlated, extended
@@ -20,7 +22,20 @@ from .options import named_in_errors, one_of
 __all__ = ["convolve", "convolve2d", "correlate", "fftconvolve", "lfilter"]
 
 
-def _convolved(x: Tensor, y: Tensor, mode: str, axes: Sequence[int]) -> Tensor:
+FFT_COST = 20  # of each element at each level of a transform, in terms of a direct sum
+
+
+def _by_fft(x: Tensor, y: Tensor, axes: Sequence[int], window: Sequence[slice]) -> Tensor:
+    """The window of the full convolution."""
+    real = not (x.spec.complex or y.spec.complex)
+    there, back = (fft.rfftn, fft.irfftn) if real else (fft.fftn, fft.ifftn)
+    lengths = [next_fast_len(x.shape[n] + y.shape[n] - 1, real) for n in axes]
+    found = back(there(x, lengths, axes) * there(y, lengths, axes), lengths, axes)[tuple(window)]
+    dtype = common_dtype([x, y])
+    return (found if dtype.kind in "fc" else ops.rint(found)).astype(dtype)
+
+
+def _convolved(x: Tensor, y: Tensor, mode: str, axes: Sequence[int], method: str) -> Tensor:
     """Along the other axes, the operands broadcast."""
     one_of("mode", mode, ("full", "same", "valid"))
     if x.ndim != y.ndim or not (x.size and y.size):
@@ -31,11 +46,18 @@ def _convolved(x: Tensor, y: Tensor, mode: str, axes: Sequence[int]) -> Tensor:
         raise ValueError(f"for 'valid', one of {x.shape} and {y.shape} must hold the other")
     if (spare < 0).any() if mode == "valid" else x.size < y.size:
         x, y = y, x
-    widths = [(0, 0)] * x.ndim
-    for n in axes if mode != "valid" else ():
-        full, reach = x.shape[n] + y.shape[n] - 1, y.shape[n] - 1
-        extra = full - wanted[n] if mode == "same" else 0
-        widths[n] = reach - extra // 2, reach - (extra + 1) // 2
+    window, widths, terms, full = [slice(None)] * x.ndim, [(0, 0)] * x.ndim, 1, 1
+    for n in axes:
+        reach, whole = y.shape[n] - 1, x.shape[n] + y.shape[n] - 1
+        kept = {"full": whole, "same": wanted[n], "valid": x.shape[n] - reach}[mode]
+        start = (whole - kept) // 2
+        window[n] = slice(start, start + kept)
+        widths[n] = reach - start, start + kept - x.shape[n]
+        terms, full = terms * kept * y.shape[n], full * whole
+    quicker = terms > FFT_COST * (full + 500) * full.bit_length()
+    floating = x.spec.floating or y.spec.floating  # of integers, only direct sums are exact
+    if axes and (method == "fft" or (method == "auto" and quicker and floating)):
+        return _by_fft(x, y, axes, window)
     x = ops.pad(x, np.maximum(widths, 0)) if x.ndim else x
     x = x[tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths)]
     return correlated(x, ops.flip(y, axes), axes)
@@ -43,25 +65,25 @@ def _convolved(x: Tensor, y: Tensor, mode: str, axes: Sequence[int]) -> Tensor:
 
 @named_in_errors
 def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Tensor:
-    """The convolution of two arrays with as many axes. Every method sums directly."""
+    """The convolution of two arrays with as many axes. "auto" takes the quicker method."""
     one_of("method", method, ("auto", "direct", "fft"))
-    return _convolved(x := as_tensor(in1), as_tensor(in2), mode, range(x.ndim))
+    return _convolved(x := as_tensor(in1), as_tensor(in2), mode, range(x.ndim), method)
 
 
 @named_in_errors
 def correlate(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Tensor:
-    """`convolve`, with the second array reversed."""
-    return convolve(in1, ops.flip(in2), mode, method)
+    """`convolve`, with the second array reversed and conjugated."""
+    return convolve(in1, conjugated(ops.flip(in2)), mode, method)
 
 
 @named_in_errors
 def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axes = None) -> Tensor:
-    """`convolve` along `axes`, in floats. It sums directly, at the product of the sizes."""
+    """`convolve` along `axes`, in floats, by fast Fourier transforms."""
     x, y = (inexact(as_tensor(each)) for each in (in1, in2))
     chosen = axes_of(axes, x.ndim)
     # As in SciPy, a length of 1 broadcasts; and "same" then cuts the result to the first operand.
     found = _convolved(
-        x, y, mode, [n for n in chosen if 1 not in (x.shape[n], *y.shape[n : n + 1])]
+        x, y, mode, [n for n in chosen if 1 not in (x.shape[n], *y.shape[n : n + 1])], "fft"
     )
     if mode != "same":
         return found
@@ -87,7 +109,7 @@ def convolve2d(
         for axis, n in enumerate(y.shape):
             widths = (n - 1, n - 1) if mode == "full" else (n // 2, (n - 1) // 2)
             x = extended(x, axis, *widths, way, fillvalue)
-    return _convolved(x, y, "valid", (0, 1))
+    return _convolved(x, y, "valid", (0, 1), "direct")
 
 
 @named_in_errors

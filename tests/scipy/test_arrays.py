@@ -104,6 +104,7 @@ CASES = {
         *each("convolve", [IMAGE, normal(2, 3)], mode=CUTS),
         *each("convolve", [normal(4), normal(7)], mode=CUTS),
         *each("correlate", [normal(4, 2), normal(6, 5)], mode=CUTS),
+        *each("convolve", [normal(2, 3), IMAGE], mode=CUTS, method=["fft"]),
         *each("fftconvolve", [IMAGE, normal(1, 4)], mode=CUTS, axes=[None, 1]),
         *each("fftconvolve", [normal(1, 3), normal(4, 4)], mode=CUTS),
         *each(
@@ -190,6 +191,15 @@ def test_values(module, f, arrays):
 @some(100)
 def test_transforms(module, f, arrays):
     check_transforms(module, f, arrays)
+
+
+def test_long_convolutions_of_floats_and_of_integers():
+    x, y = random.integers(2**26, size=(2, 3000))
+    assert signal.convolve(x // 4, y // 4).tolist() == np.convolve(x // 4, y // 4).tolist()
+    assert "fft" in str(nts.make_graph(signal.convolve, x / 2**26, y / 2**26))
+    assert_same(
+        signal.convolve(x / 2**26, y / 2**26, "same"), np.convolve(x / 2**26, y / 2**26, "same")
+    )
 
 
 def test_a_spline_is_an_argument_of_compiled_code():

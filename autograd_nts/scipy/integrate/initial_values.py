@@ -17,6 +17,8 @@ from ...core.tensor import Tensor
 from ...ir.spec import Spec
 from ...ops.arguments import ArrayLike
 from ...ops.checks import require
+from ...ops.complex.parts import paired
+from ...ops.creation import holds_complex
 from ...transforms.branches import cond
 from ..closures import Closure, closure, floats, is_traced
 from ..options import named_in_errors, one_of, refuse
@@ -27,9 +29,8 @@ _MESSAGES = {
     True: "The solver reached the end of the interval.",
     False: "The steps became too short to go on: the solution may blow up, or its slope be NaN.",
 }
-EXPLICIT_STEPS = (
-    2000  # and some for each time; if `odeint` needs more, the problem is taken as stiff
-)
+# If `odeint` needs more than these, and some for each time, it takes the problem as stiff.
+EXPLICIT_STEPS = 2000
 
 
 def _slope(purpose: str, fun: Callable[[Tensor, Tensor], Any], y0: Tensor) -> Closure:
@@ -46,10 +47,8 @@ def _slope(purpose: str, fun: Callable[[Tensor, Tensor], Any], y0: Tensor) -> Cl
 def _problem(y0: Tensor, times: Tensor, span: Any, *limits: ArrayLike) -> Problem:
     """The end of the span is added to the times. `limits` are the last four fields."""
     start, stop, rtol, atol, longest, first = map(floats, (*span, *limits))
-    if any(x.shape for x in (start, stop, rtol, longest, first)) or atol.shape not in (
-        (),
-        y0.shape,
-    ):
+    numbers = start, stop, rtol, longest, first
+    if any(x.shape for x in numbers) or atol.shape not in ((), y0.shape):
         raise ValueError("the span's ends, rtol and the steps are numbers, and atol one or like y0")
     if times.ndim != 1:
         raise ValueError(f"the times must be a vector, not of shape {times.shape}")
@@ -111,9 +110,22 @@ def solve_ivp(
         raise ValueError("under jit and vmap the number of steps is not known: give t_eval")
     if len(t_span) != 2:
         raise ValueError(f"t_span must be a start and an end, not {len(t_span)} numbers")
-    f = _slope(
-        "solve_ivp", lambda t, y: fun(t, y[:, None] if vectorized else y, *args), y0 := floats(y0)
-    )
+    parts = 2 if holds_complex(y0) else 1  # a complex solution is solved as its two parts
+
+    def joined(y: Tensor) -> Tensor:
+        return y if parts == 1 else paired(y[::2], y[1::2])
+
+    def apart(y: Any) -> Tensor:
+        if parts == 1:
+            return floats(y)
+        y = ops.asarray(y, complex)
+        return ops.stack([y.real, y.imag], -1).reshape(*y.shape[:-1], -1)
+
+    def slope(t: Tensor, y: Tensor) -> Tensor:
+        return apart(fun(t, joined(y)[:, None] if vectorized else joined(y), *args))
+
+    f = _slope("solve_ivp", slope, y0 := apart(y0))
+    atol = ops.repeat(atol, parts) if np.ndim(atol) else atol
     limits = rtol, atol, max_step, 0.0 if first_step is None else first_step
     problem = _problem(y0, floats([] if t_eval is None else t_eval), t_span, *limits)
     count = len(problem.times) - 1
@@ -128,7 +140,7 @@ def solve_ivp(
             (times := floats(t).reshape(-1)) * ops.sign(problem.stop - problem.start)
         )
         ys = _solve(f, _problem(y0, times[order], t_span, *limits), method)[1]
-        return ys[ops.argsort(order)].T.reshape(len(y0), *np.shape(t))
+        return joined(ys[ops.argsort(order)].T).reshape(len(y0) // parts, *np.shape(t))
 
     jacobians = attempts * (method == "Radau")
     counts = {"nfev": evaluations, "njev": jacobians, "nlu": 2 * jacobians}
@@ -137,7 +149,7 @@ def solve_ivp(
         report = {name: x if x is None else x.item() for name, x in report.items()}
         report["message"] = _MESSAGES[report["success"]]
         count = int((~np.isnan(ys.numpy()[:count]).all(1)).sum())
-    t, y = problem.times[:count], ys[:count].T
+    t, y = problem.times[:count], joined(ys[:count].T)
     solution = at if dense_output else None
     return OptimizeResult(t=t, y=y, sol=solution, t_events=None, y_events=None, **report)
 

@@ -4,15 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ... import linalg
 from ...core.tensor import Tensor, as_tensor
-from ...linalg.common import matrix_shape, mirrored
+from ...linalg.common import adjoint, float_type, matrix_shape, mirrored
 from ...linalg.solving import solve_triangular
 from ...ops.arguments import ArrayLike, integers
 from ..options import named_in_errors, one_of, refuse
 from .elimination import lu
 
-__all__ = ["cho_factor", "cholesky", "eigh", "eigvalsh", "lu_factor", "qr", "svd", "svdvals"]
+__all__ = [
+    "cho_factor",
+    "cholesky",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "lu_factor",
+    "qr",
+    "svd",
+    "svdvals",
+]
 
 
 @named_in_errors
@@ -40,6 +53,29 @@ def lu_factor(
 
 
 @named_in_errors
+def eig(
+    a: ArrayLike,
+    b: None = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    """Eigenvalues and their vectors. Both are complex, whatever the matrix is."""
+    refuse(b=b, left=bool(left), homogeneous_eigvals=bool(homogeneous_eigvals))
+    a = (a := as_tensor(a)).astype(np.promote_types(float_type(a), "c8"))
+    return tuple(linalg.eig(a)) if right else linalg.eigvals(a)
+
+
+@named_in_errors
+def eigvals(a: ArrayLike, b: None = None, **options: Any) -> Tensor:
+    """The eigenvalues of `eig`."""
+    return eig(a, b, right=False, **options)
+
+
+@named_in_errors
 def eigh(
     a: ArrayLike,
     b: ArrayLike = None,
@@ -64,9 +100,9 @@ def eigh(
     chosen, triangle = (..., slice(first, last + 1)), "L" if lower else "U"
     if b is not None:
         upper = linalg.cholesky(b, upper=not lower)
-        upper = upper.mT if lower else upper
-        half = solve_triangular(upper.mT, mirrored(a if lower else a.mT), lower=True)
-        a = solve_triangular(upper.mT, half.mT, lower=True)
+        upper = adjoint(upper) if lower else upper
+        half = solve_triangular(adjoint(upper), mirrored(a if lower else adjoint(a)), lower=True)
+        a = solve_triangular(adjoint(upper), adjoint(half), lower=True)
     if eigvals_only:
         return linalg.eigvalsh(a, triangle)[chosen]
     values, vectors = (x[chosen] for x in linalg.eigh(a, triangle))

@@ -29,9 +29,10 @@ __all__ = [
 PADE, LARGEST_NORM = [comb(13, k) / perm(26, k) for k in range(14)], 4.74
 
 
-@declare("matrix_exp", OpCode.MATH_EXP)
+@declare("matrix_exp", OpCode.MATH_EXP, complex=True)
 def _expm(a: Tensor) -> Tensor:
-    n, dtype, a = matrix_shape(a, square=True)[1], float_type(a), a.astype(float)
+    n, dtype = matrix_shape(a, square=True)[1], float_type(a)
+    a = a.astype(np.promote_types(dtype, float))
     if not a.size:
         return a.astype(dtype)
     size = abs(a.detach()).sum(-2, keepdims=True).max(-1, keepdims=True)

@@ -6,6 +6,7 @@ from ... import ops
 from ...core.tensor import Tensor, as_tensor
 from ...ir.nodes import broadcast_shapes
 from ...ops.arguments import ArrayLike
+from ...ops.complex.parts import conjugated
 from ..options import named_in_errors
 
 
@@ -29,8 +30,11 @@ def block_diag(*arrs: ArrayLike) -> Tensor:
 
 @named_in_errors
 def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Tensor:
-    """The matrix with constant diagonals, the first column `c`, and the first row `r` or `c`."""
-    c, r = _at_least(1, (c, c if r is None else r))
+    """The matrix with constant diagonals, the first column `c`, and the first row `r`.
+
+    By default that is the conjugate of `c`.
+    """
+    c, r = _at_least(1, (c, conjugated(c) if r is None else r))
     line = ops.concatenate([c[..., ::-1], r[..., 1:]], -1)
     if not (c.size and r.size):
         return ops.zeros_like(line, shape=(*c.shape, r.shape[-1]))

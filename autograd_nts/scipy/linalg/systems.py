@@ -9,7 +9,7 @@ from ... import linalg, ops
 from ...core.tensor import Tensor, as_tensor
 from ...ir.nodes import broadcast_shapes
 from ...linalg import solving
-from ...linalg.common import float_type, matrix_shape, mirrored
+from ...linalg.common import adjoint, below_diagonal, float_type, matrix_shape, mirrored
 from ...ops.arguments import ArrayLike, integers
 from ..options import named_in_errors, one_of, refuse
 from . import elimination
@@ -21,7 +21,7 @@ __all__ = [
     "solve_triangular",
 ]  # fmt: skip
 
-_SYMMETRIC = ("sym", "her", "symmetric", "hermitian")
+_SYMMETRIC, _HERMITIAN = ("sym", "symmetric"), ("her", "hermitian")
 _DEFINITE = ("pos", "positive definite")
 # What is read of a matrix with each structure.
 _PARTS: dict[str | None, Callable[[Tensor], Tensor]] = {
@@ -44,8 +44,11 @@ def _with_one_batch(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return ops.broadcast_to(a, batch + a.shape[-2:]), ops.broadcast_to(b, batch + b.shape[-2:])
 
 
-def _is_transposed(trans: int | str) -> bool:
-    return one_of("trans", trans, (0, 1, 2, "N", "T", "C")) not in (0, "N")
+def _as_asked(a: Tensor, trans: int | str) -> tuple[Tensor, bool]:
+    """`a`, its transpose or its adjoint, and whether it has been turned."""
+    if one_of("trans", trans, (0, 1, 2, "N", "T", "C")) in (0, "N"):
+        return a, False
+    return a.mT if trans in (1, "T") else adjoint(a), True
 
 
 @named_in_errors
@@ -62,9 +65,18 @@ def solve(
     """The `x` with `a @ x == b`. Only the part of `a` that `assume_a` calls for is read."""
     a, b = as_tensor(a), as_tensor(b)
     a, b = a if a.ndim > 1 else a.reshape(1, -1), b if b.ndim else b[None]
-    if one_of("assume_a", assume_a, (*_PARTS, *_SYMMETRIC, *_DEFINITE)) in _DEFINITE:
+    one_of("assume_a", assume_a, (*_PARTS, *_SYMMETRIC, *_HERMITIAN, *_DEFINITE))
+    if transposed and a.spec.complex:  # as in SciPy
+        raise NotImplementedError("transposed=True is for real matrices: pass a.T or a.conj().T")
+    if assume_a in _DEFINITE:
         return cho_solve(cho_factor(a, lower), b)
-    a = mirrored(a if lower else a.mT) if assume_a in _SYMMETRIC else _PARTS[assume_a](a)
+    if assume_a in _HERMITIAN:
+        a = mirrored(a if lower else adjoint(a))
+    elif assume_a in _SYMMETRIC:
+        below = below_diagonal(matrix_shape(a, square=True)[1])
+        a = ops.where(below >= 0 if lower else below <= 0, a, a.mT)
+    else:
+        a = _PARTS[assume_a](a)
     return linalg.solve(a.mT if transposed else a, b)
 
 
@@ -80,8 +92,8 @@ def solve_triangular(
 ) -> Tensor:
     """`solve` for one triangle of `a`, or with `trans` for its transpose."""
     matrix_shape(a := as_tensor(a), square=True)
-    a = with_unit_diagonal(a) if unit_diagonal else a
-    a, lower = (a.mT, not lower) if _is_transposed(trans) else (a, bool(lower))
+    a, turned = _as_asked(with_unit_diagonal(a) if unit_diagonal else a, trans)
+    lower = bool(lower) != turned
     return _on_columns(lambda b: solving.solve_triangular(a, b, lower=lower), b)
 
 
@@ -111,11 +123,11 @@ def cho_solve(
     """`solve`, given what `cho_factor` made of the matrix."""
     c, lower = c_and_lower
     matrix_shape(c := as_tensor(c), square=True)
-    c = c if lower else c.mT
+    c = c if lower else adjoint(c)
 
     def solver(b: Tensor) -> Tensor:
         half = solving.solve_triangular(c, b, lower=True)
-        return solving.solve_triangular(c.mT, half, lower=False)
+        return solving.solve_triangular(adjoint(c), half, lower=False)
 
     return _on_columns(solver, b)
 
@@ -132,7 +144,8 @@ def lu_solve(
     lu, pivots = map(as_tensor, lu_and_piv)
     if pivots.shape != lu.shape[:-1] or pivots.dtype.kind not in "iu":
         raise ValueError(f"the pivots {pivots.spec} do not belong to the factors {lu.spec}")
-    order, unit = elimination.row_order(pivots)[..., None], with_unit_diagonal(lu)
+    order, (lu, turned) = elimination.row_order(pivots)[..., None], _as_asked(lu, trans)
+    unit = with_unit_diagonal(lu)
 
     def substituted(first: Tensor, second: Tensor, b: Tensor) -> Tensor:
         half = solving.solve_triangular(first, b, lower=True, lenient=True)
@@ -141,9 +154,9 @@ def lu_solve(
     def solver(b: Tensor) -> Tensor:
         if matrix_shape(b)[1] != lu.shape[-1]:
             raise ValueError(f"cannot solve {lu.shape} for {b.shape}")
-        if not _is_transposed(trans):
+        if not turned:
             return substituted(unit, lu, ops.take_along_axis(*_with_one_batch(b, order), -2))
-        x, back = substituted(lu.mT, unit.mT, b), ops.argsort(order, -2)
+        x, back = substituted(lu, unit, b), ops.argsort(order, -2)
         return ops.take_along_axis(*_with_one_batch(x, back), -2)
 
     return _on_columns(solver, b)

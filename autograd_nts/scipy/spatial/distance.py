@@ -12,7 +12,7 @@ from ... import linalg, ops
 from ...core.tensor import Tensor, as_tensor
 from ...ops.arguments import ArrayLike
 from ...ops.checks import require
-from ..closures import floats
+from ..closures import closure, floats
 from ..options import known_options, named_in_errors, one_of, refuse
 
 __all__ = ["cdist", "pdist", "squareform"]
@@ -69,15 +69,16 @@ _METRICS: dict[str, Any] = {
 }
 
 
-def _distances(u: Tensor, v: Tensor, rows: list[Tensor], metric: str, options: Any) -> Tensor:
-    """Two of the metrics take their scales from all the `rows`, unless those are given."""
+def _distances(rows: list[Tensor], metric: str, options: Any) -> Tensor:
+    """Of the first matrix's rows from the last's. Two metrics can take their scales from all."""
     function = _METRICS[one_of("metric", metric, _METRICS)]
     options = known_options(options, [*signature(function).parameters][2:])
     if metric == "seuclidean" and options.get("V") is None:
         options["V"] = ops.concatenate(rows).var(0, ddof=1)
     if metric == "mahalanobis" and options.get("VI") is None:
         options["VI"] = linalg.inv(ops.atleast_2d(ops.cov(ops.concatenate(rows).T)))
-    return function(u, v, **options)
+    # As one operator, so that the differences of all the pairs are never stored.
+    return closure("distance", lambda: function(rows[0][:, None], rows[-1], **options))()
 
 
 def _rows(*matrices: ArrayLike) -> list[Tensor]:
@@ -93,17 +94,15 @@ def cdist(
 ) -> Tensor:
     """The distance of each row of `XA` from each row of `XB`."""
     refuse(out=out)
-    a, b = rows = _rows(XA, XB)
-    return _distances(a[:, None], b, rows, metric, kwargs)
+    return _distances(_rows(XA, XB), metric, kwargs)
 
 
 @named_in_errors
 def pdist(X: ArrayLike, metric: str = "euclidean", *, out: None = None, **kwargs: Any) -> Tensor:
     """The distance of each row from each later one."""
     refuse(out=out)
-    (x,) = rows = _rows(X)
-    earlier, later = np.triu_indices(len(x), 1)
-    return _distances(x[earlier], x[later], rows, metric, kwargs)
+    found = _distances(_rows(X), metric, kwargs)
+    return found[np.triu_indices(len(found), 1)]
 
 
 @named_in_errors
