@@ -25,6 +25,7 @@ from .transforms.gradcheck import gradcheck
 from .transforms.jacobians import hessian, hvp, jacobian
 from .transforms.loops import fori_loop, scan, while_loop
 from .transforms.reverse import grad, gradients, value_and_grad, vjp
+from .transforms.vectorize import vectorize
 from .transforms.vmap import vmap
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ _hooks.graph_module = lambda: import_module(f"{__name__}.graph")
 __version__ = "0.1.0"
 __all__ = [
     *("Layout", "OpCode", "Tensor", "kernels", "op_name"),
-    *("grad", "gradients", "no_grad", "value_and_grad", "vjp", "jvp", "vmap"),
+    *("grad", "gradients", "no_grad", "value_and_grad", "vjp", "jvp", "vmap", "vectorize"),
     *("checkpoint", "custom_vjp", "gradcheck", "hessian", "hvp", "jacobian"),
     *("cond", "fori_loop", "scan", "switch", "while_loop", "pure_callback"),
     *("get_num_threads", "jit", "set_num_threads"),

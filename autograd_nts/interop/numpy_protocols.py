@@ -56,6 +56,8 @@ def through_numpy(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         args = (*args, kwargs.pop(each))
     if kwargs.get("where") is True:
         del kwargs["where"]
+    if kwargs.get("order") == "C":  # as in every tensor; NumPy passes it along with `like=`
+        del kwargs["order"]
     out = kwargs.pop("out", None)
     return delivered(function(*args, **kwargs), out[0] if isinstance(out, tuple) else out)
 

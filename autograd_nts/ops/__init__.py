@@ -17,6 +17,7 @@ from .elementwise.comparisons import *
 from .elementwise.exponentials import *
 from .elementwise.floats import *
 from .elementwise.hyperbolic import *
+from .elementwise.mantissas import *
 from .elementwise.powers import *
 from .elementwise.rounding import *
 from .elementwise.scipy_special import *
@@ -26,7 +27,10 @@ from .network import *
 from .network.convolution import *
 from .network.pooling import *
 from .numerical.differences import *
+from .numerical.histograms import *
 from .numerical.interpolation import *
+from .numerical.piecewise import *
+from .numerical.polynomials import *
 from .products.convolve import *
 from .products.einsum import *
 from .products.matmul import *
@@ -34,11 +38,13 @@ from .random_state import *
 from .reduce.basic import *
 from .reduce.nan import *
 from .reduce.prod import *
+from .reduce.sets import *
 from .reduce.sort import *
 from .reduce.statistics import *
 from .shape.indexing import *
 from .shape.inspection import *
 from .shape.join import *
+from .shape.picking import *
 from .shape.ranges import *
 from .shape.rearrange import *
 from .shape.reshape import *

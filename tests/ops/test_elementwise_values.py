@@ -62,7 +62,7 @@ def check(functions, *operands):
                 f(*tensors)
     results = nts.jit(lambda: [f(*tensors) for f in expected])()
     for (f, theirs), ours in zip(expected.items(), results, strict=True):
-        for pair in zip(ours, theirs, strict=True) if f is np.divmod else [(ours, theirs)]:
+        for pair in zip(ours, theirs, strict=True) if type(theirs) is tuple else [(ours, theirs)]:
             assert_agrees(f, *pair)
 
 

@@ -284,3 +284,12 @@ def test_a_large_product_checks_its_indices(bad, transposed):
     indices[1, -1] = bad
     with pytest.raises(ValueError, match="not in the matrix"):
         sparse_matmul(indices, np.ones(10_000), np.ones(200), rows=200, transposed=transposed)
+
+
+def test_complex_values():
+    def f(s, z):
+        return (s[::-1] @ s.T * z[:3]) @ (s @ z) + s.mean(1) + s[1, 2]
+
+    matrix, z = A + 1j * B, X[:, 0] + 1j * X[:, 1]
+    assert_allclose(f(csr(matrix), z).numpy(), f(matrix, z))
+    assert nts.gradcheck(f, csr(matrix), z, order=1)

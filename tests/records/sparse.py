@@ -1,6 +1,7 @@
 import numpy as np
 
 import autograd_nts as nts
+from autograd_nts.ops.sparse.kernels import take
 
 from . import normal, record
 
@@ -28,5 +29,11 @@ RECORDS = [
     on_matrix("sparse scaling", lambda s, x: (s * x).T, normal(3, 1)),
     on_matrix("sparse @ sparse", lambda s: s[::-1] @ s[[2, 0]].T),
     on_matrix("sparse elements", lambda s: s[[0, 2, 1], [1, 3, 3]]),
+    record(
+        "sparse_take",
+        lambda x: take(np.array([4, 0, 4], "i4"), x),
+        VALUES,
+        reference=lambda x: x[[4, 0, 4]],
+    ),
     on_matrix("sparse sum", lambda s: s.sum(0)),
 ]

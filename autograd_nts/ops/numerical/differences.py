@@ -11,12 +11,13 @@ from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, Axes, axes_of, axis_of, integers
 from ..creation import asarray, full, inexact, precise
 from ..declaration import declare
+from ..elementwise.arithmetic import where
 from ..primitives import broadcast
 from ..publishing import public
 from ..shape.rearrange import part
-from ..shape.reshape import concatenate, moveaxis
+from ..shape.reshape import concatenate, flatten, moveaxis
 
-__all__ = ["diff", "gradient", "trapezoid"]
+__all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
 
 
 @declare("diff", OpCode.MATH_DIFF, linear=True)
@@ -41,6 +42,27 @@ def diff(
         parts = [asarray(each) for each in (prepend, x, append) if each is not None]
         x = concatenate([each if each.ndim else broadcast(each, end) for each in parts], axis)
     return _diff(x, n=integers(n)[0], axis=axis)
+
+
+@public
+def ediff1d(x: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Tensor:
+    """`diff` of all elements in a row, between `to_begin` and `to_end`."""
+    parts = (to_begin, steps := diff(flatten(x)), to_end)
+    return concatenate([flatten(each) for each in parts if each is not None], dtype=steps.dtype)
+
+
+@public
+def unwrap(
+    x: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = 2 * np.pi
+) -> Tensor:
+    """`x`, with whole periods added where a step is `discont` or more: by default, half of one."""
+    x = as_tensor(x)
+    steps, whole = diff(x, axis=axis), not (x.spec.floating or as_tensor(period).spec.floating)
+    half = period // 2 if whole else period / 2
+    wrapped = (steps + half) % period - half
+    wrapped = where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
+    turns = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
+    return concatenate([part(x, axis, None, 1), part(x, axis, 1, None) + turns.cumsum(axis)], axis)
 
 
 @declare("central_differences", OpCode.MATH_DIFF)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, as_tensor
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, integers
+from ..checks import require
 from ..creation import asarray, astype, inexact, known, placed
 from ..declaration import declare
 from ..elementwise.arithmetic import where
@@ -18,7 +19,7 @@ from ..publishing import public
 from .reshape import moveaxis
 from .views import positions
 
-__all__ = ["arange", "eye", "identity", "linspace", "logspace", "meshgrid", "tri"]
+__all__ = ["arange", "eye", "geomspace", "identity", "linspace", "logspace", "meshgrid", "tri"]
 
 
 @public
@@ -96,6 +97,24 @@ def logspace(
         start = regroup(start, shape=(1,) * (base.ndim - start.ndim) + start.shape)
     powers = base ** linspace(start, stop, num, endpoint, device=device)
     return asarray(moveaxis(powers, 0, axis) if axis else powers, dtype)
+
+
+@public
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Tensor:
+    """`num` points from `start` to `stop` at equal ratios, differentiable in both."""
+    start, stop = asarray(start) + 0.0, asarray(stop) + 0.0
+    unit = require(start, (start != 0) & (stop != 0), message="an end cannot be 0") / abs(start)
+    points = unit * logspace(np.log10(abs(start)), np.log10(stop / unit), num, endpoint)
+    counts = positions(len(points), points.ndim - 1)
+    points = where(counts == 0, start, where((counts == num - 1) & endpoint, stop, points))
+    return asarray(moveaxis(points, 0, axis) if axis else points, dtype)
 
 
 def offsets(rows: int, columns: int | None) -> Tensor:

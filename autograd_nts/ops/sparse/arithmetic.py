@@ -117,9 +117,11 @@ def _sum(
 
 def _mean(_: Any, x: SparseTensor, axis: Axes = None, **how: bool) -> Any:
     axes = axes_of(None if how.get("reduce_all") else axis, 2)
-    wide: Any = _sum(_, x.with_values(x.values.astype(float)), axis, **how)
+    wide: Any = _sum(
+        _, x.with_values(x.values.astype(np.promote_types(x.dtype, float))), axis, **how
+    )
     mean = wide / float(prod(x.shape[n] for n in axes))
-    return mean.astype(x.dtype) if x.dtype.kind == "f" else mean
+    return mean.astype(x.dtype) if x.dtype.kind in "fc" else mean
 
 
 def _transpose(_: Operator, x: SparseTensor, axes: Axes) -> SparseTensor:

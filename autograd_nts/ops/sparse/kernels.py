@@ -17,6 +17,7 @@ from ...ir.nodes import Builder, Node
 from ...ir.zeros import Care, Role
 from ...names.opcodes import OpCode
 from ..checks import in_range
+from ..complex.parts import takes_complex
 from ..creation import astype, zeros
 from ..declaration import declare
 from ..primitives import Shape, broadcast, gather, iota, mixed, reduce, regroup, scatter
@@ -195,7 +196,7 @@ def take(places: Tensor, values: Tensor) -> Tensor:
 @declare("segment_sum", OpCode.REDUCE_REDUCESUM, linear=True)
 def segment_sum(places: Tensor, values: Tensor, length: int) -> Tensor:
     """For each of `length` places, the sum of the values that name it."""
-    total = zeros(length, float if values.spec.floating else values.dtype)
+    total = zeros(length, np.promote_types(values.dtype, float if values.spec.floating else bool))
     return astype(scatter(total, _checked(places, length), values, add=True), values.dtype)
 
 
@@ -211,3 +212,7 @@ def sample(indices: Tensor, x: Tensor) -> Tensor:
     """The elements of the matrix `x` at `indices`. An axis of length 1 is broadcast."""
     rows, columns = (0 if n == 1 else indices[axis] for axis, n in enumerate(x.shape))
     return x[rows, columns]
+
+
+for _operator in (sparse_matmul, sampled_matmul, take, segment_sum, sparse_to_dense, sample):
+    takes_complex(_operator)
