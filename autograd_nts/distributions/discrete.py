@@ -318,8 +318,9 @@ class _Draw(_Classes):
     has_enumerate_support = True
 
     def entropy(self) -> Tensor:
-        probs = self.probs
-        return -(probs * ops.where(probs == 0, 0, self.logits)).sum(-1)
+        logits = self.logits
+        probs = ops.exp(logits) if self._has_logits else self.probs
+        return -(probs * ops.where(probs == 0, 0, logits)).sum(-1)
 
 
 class Categorical(_Draw):

@@ -28,6 +28,11 @@ def sum_last(x: Tensor, count: int) -> Tensor:
     return x.sum(tuple(range(-count, 0))) if count else x
 
 
+def _in(dtype: np.dtype, x: Tensor) -> Tensor:
+    """Unlike `astype`, this costs nothing where there is nothing to do."""
+    return x if x.dtype == dtype and not x.spec.weak else ops.astype(x, dtype)
+
+
 def widened(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """`formula`, worked out in float64: logarithms of large factorials cancel in it."""
 
@@ -104,10 +109,7 @@ class Distribution(Container):
     def _parameters(self, *values: Tensor) -> list[Tensor]:
         """They are checked, and have the dtype that they share with `values`."""
         dtype, held = self._dtype(*values), self._held().items()
-        return [
-            self._checked(name, ops.astype(x, dtype), self.arg_constraints[name])
-            for name, x in held
-        ]
+        return [self._checked(name, _in(dtype, x), self.arg_constraints[name]) for name, x in held]
 
     def _fitting(self, x: Tensor) -> Tensor:
         """`x`, if it has a shape that a draw may have."""
@@ -123,7 +125,7 @@ class Distribution(Container):
     def _value(self, value: ArrayLike) -> Tensor:
         """A point as floats, checked."""
         x = self._fitting(as_tensor(value))
-        return self._checked("a value", ops.astype(x, self._dtype(x)), self.support)
+        return self._checked("a value", _in(self._dtype(x), x), self.support)
 
     def _validate_sample(self, value: ArrayLike) -> None:
         self._value(value)
