@@ -218,7 +218,7 @@ class Lowering:
         roles_out = tuple([role if x and x.dtype.kind == "f" else Role.CONSTANT for x in results])
         if Role.DERIVATIVE in roles_out and self.care is not Care.PLAIN:
             operands = [(x, role) for x, role in zip(nodes, roles, strict=True) if x]
-            pairs = any_complex((*specs, *expand(operator.native, attrs, specs).results))
+            pairs = any_complex((*specs, *expand(operator, attrs, specs).results))
             results = [
                 self._with_zeros(operator, attrs, lambda *xs, n=n: lower(xs)[n], operands, x, pairs)
                 if x and x.dtype.kind == "f" and x.size

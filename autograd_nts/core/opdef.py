@@ -16,6 +16,7 @@ from ..names.layouts import Layout
 from ..names.opcodes import OpCode, op_name
 
 DECLARED: dict[str, Any] = {}  # the operators, by fluid name
+NOT_COMPLEX = "is not defined for complex numbers: give it .real, .imag or abs()"
 
 
 @dataclass(eq=False, repr=False)
@@ -139,10 +140,7 @@ class OpDef:
         if self.complex is True or not any_complex(specs):
             return self
         if not self.complex:
-            message = (
-                f"{self.name} is not defined for complex numbers: give it .real, .imag or abs()"
-            )
-            raise TypeError(message)
+            raise TypeError(f"{self.name} {NOT_COMPLEX}")
         return self.complex
 
     def result_count(self, operands: int, attrs: Mapping[str, Any]) -> int:

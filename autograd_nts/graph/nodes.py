@@ -104,4 +104,6 @@ def constant_value(value: Value) -> Any:
 
 def is_data(leaf: Any) -> bool:
     """Whether an argument is a run-time value, by the rule of `jit`."""
-    return isinstance(leaf, (Tensor, float, np.generic)) or hasattr(type(leaf), "__array__")
+    return isinstance(leaf, (Tensor, float, complex, np.generic)) or hasattr(
+        type(leaf), "__array__"
+    )

@@ -42,18 +42,25 @@ def over_pairs(window: Window) -> Window:
     return Window.of((*shape, 2), (*starts, 0), (*moves, ((len(starts), 1),)))
 
 
+def writes_both_parts(first: Node, second: Node) -> bool:
+    """Whether these are the two updates that `joined` makes."""
+    if not (first.kind == second.kind == "update" and second.args[0] is first):
+        return False
+    places = [(_place(first.shape[:-1], n), False) for n in range(2)]
+    fresh = first.args[0].kind == "empty" and first.shape[-1:] == (2,)
+    return fresh and [first.detail, second.detail] == places
+
+
 def split(builder: Builder, z: Node) -> list[Node]:
     """The real and the imaginary parts. What was just `joined` is never put into pairs."""
-    x, places = as_real(z), [_place(z.shape, n) for n in range(2)]
+    x = as_real(z)
     if x.literal is not None:
         return [builder.full(z.shape, x.literal, x.dtype)] * 2
     if x.kind == "constant" and not z.shape:
         return [builder.full((), each, x.dtype) for each in np.frombuffer(x.detail, x.dtype)]
-    if x.kind == "update" and x.detail == (places[1], False):
-        first = x.args[0]
-        if first.kind == "update" and first.detail == (places[0], False):
-            return [first.args[1], x.args[1]]
-    return [builder.view(x, place) for place in places]
+    if x.args and writes_both_parts(x.args[0], x):
+        return [x.args[0].args[1], x.args[1]]
+    return [builder.view(x, _place(z.shape, n)) for n in range(2)]
 
 
 def joined(builder: Builder, real: Node, imaginary: Node) -> Node:

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from ..ir.nodes import Node
+from ..ir.pairs import writes_both_parts
 from ..ir.steps import SIMPLE, Shape
 
 MOST_NODES = 64  # in a loop; longer bodies compile slowly and run out of registers
@@ -33,6 +34,7 @@ class Group:
     inner: set[Node] = field(default_factory=set)
     stored: set[Node] = field(default_factory=set)  # those of `inner` that other steps read
     product: Node | None = None  # if `root` is a sum, its operand that is a product
+    reals: Node | None = None  # if `root` writes imaginary parts, the update for the real ones
 
     @property
     def maps(self) -> list[Node]:
@@ -117,6 +119,10 @@ def fuse(outputs: Sequence[Node]) -> list[Group]:
                     users[arg].append(None)  # so it stays in memory
             continue
         group = groups.get(first)
+        if group and users[node] == [group.root] and writes_both_parts(node, group.root):
+            group.reals = node
+            use(node.args[1], first, True)
+            continue
         fusable = node.kind == "map" and node not in absorbed
         # Its other users should not have to wait for products that it does not need.
         delayed = len(places) > 1 and group and group.root in deep and node not in deep
@@ -147,9 +153,11 @@ def _hoist(loops: Sequence[Group], users: Users, remade: Container[Node]) -> Non
     for loop in loops:
         movable: dict[Group, list[Node]] = defaultdict(list)
         homes: dict[Node, Group | None] = {}
+        # Without the two parts, a whole loop would be left that only puts them in pairs.
+        ends = [loop.root.args[1], loop.reals.args[1]] if loop.reals else [loop.root]
         for node in loop.maps:
             found = {homes.get(x, first.get(x)) for x in node.args if x.literal is None}
-            stays = node is loop.root or node in remade or len(found) != 1
+            stays = node in ends or node in remade or len(found) != 1
             home = homes[node] = None if stays else found.pop()
             if home and home.domain == loop.domain:
                 movable[home].append(node)

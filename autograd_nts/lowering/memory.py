@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from math import prod
 
+from ..ir.fourier import may_overwrite
 from ..ir.steps import (
     Access,
     Buffer,
@@ -84,6 +85,8 @@ class _Plan:
         elif isinstance(step, Contract):
             factors = (self.home(each.buffer) for each in (step.left, step.right))
             targets = [] if old in factors else [step.out]
+        elif may_overwrite(step):
+            targets = [*step.writes]
         else:
             return False
         written = {each[1:] for each in targets if self.home(each.buffer) is new}
@@ -94,7 +97,8 @@ class _Plan:
 
     def work_in_place(self) -> None:
         for time, step in enumerate(self.steps):
-            written = [each.buffer for each in step.writes] * isinstance(step, (Loop, Contract))
+            able = isinstance(step, (Loop, Contract)) or may_overwrite(step)
+            written = [each.buffer for each in step.writes] * able
             for new in written:
                 if self.born[new] < time or not (new.is_temporary or _is_copy(step)):
                     continue

@@ -15,6 +15,7 @@ from math import prod
 
 import numpy as np
 
+from ..ir.fourier import transform_in
 from ..ir.nodes import Node
 from ..ir.steps import (
     COUNTER,
@@ -303,11 +304,12 @@ class _Scheduler:
             name, detail = node.detail
             append(node, Scalar(name, node.dtype, tuple(map(line, node.args)), detail))
         last = line(root if root.kind == "map" else root.args[-1])
+        reals = group.reals and line(group.reals.args[1])
         kept = [node for node in maps if node in group.stored or node is root]
         fixed = [self.homes[node] for node in kept if node in self.homes]
         if root.kind == "update":
             window, add = root.detail
-            target = window.apply(self.updated(root, list(loads)))
+            target = window.apply(whole := self.updated(root, group.reals or root, list(loads)))
             fixed.append(target)
         combine, reduced = root.detail if root.kind == "reduce" else (None, ())
         order = loop_order(shape, [*loads, *fixed], reduced)
@@ -317,6 +319,8 @@ class _Scheduler:
         elif root.kind == "update":
             total = append(root, Scalar("add", root.dtype, (last, load(target)))) if add else last
             stores.append(Store(target, total))
+            if group.reals and reals is not None:
+                stores.append(Store(group.reals.detail[0].apply(whole), reals))
 
         def ordered(access: Access) -> Access:
             return access._replace(strides=tuple(access.strides[axis] for axis in order))
@@ -344,9 +348,12 @@ class _Scheduler:
             self.turned[access, own] = target
         return self.turned[access, own]
 
-    def updated(self, node: Node, sources: Sequence[Access]) -> Access:
-        """Memory for an update, holding its base. The copy goes if the base is not needed again."""
-        base, window = node.args[0], node.detail[0]
+    def updated(self, node: Node, first: Node, sources: Sequence[Access]) -> Access:
+        """Memory for an update, holding the base of the `first` one in its loop.
+
+        The copy goes if the base is not needed again.
+        """
+        base, window = first.args[0], node.detail[0]
         order = best_order(node.shape, [self.place(base)])
         if base.kind == "empty" or base.literal is not None:  # free to lie as the values do
             inner = best_order(window.shape, sources)
@@ -395,7 +402,12 @@ def _for_cores(steps: list[Step], state: Container[Buffer], threads: int) -> lis
     carries = {old for step in steps if isinstance(step, Jump) for old, _ in step.carries}
 
     def is_edge(step: Step) -> bool:
-        """Carries alone are written twice, so these steps must keep their places."""
+        """Carries alone are written twice, so these steps must keep their places.
+
+        No axis can be followed through a Fourier transform, so each side finds its own batch.
+        """
+        if transform_in(step):
+            return True
         return isinstance(step, Jump) or any(x.buffer in carries for x in step.writes)
 
     runs = [

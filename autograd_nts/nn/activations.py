@@ -14,7 +14,7 @@ from ..ops.arguments import ArrayLike, axis_of
 from ..ops.network import activations
 from ..ops.primitives import surrogate
 from ..ops.wrapping import renamed
-from .layer import locating, per_channel
+from .layer import locating, per_channel, real_only
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",
@@ -47,7 +47,7 @@ def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return activations.elu(input, alpha=float(alpha))
 
 
-@locating
+@real_only
 def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """The input where it is positive, and elsewhere `alpha * (exp(input / alpha) - 1)`."""
     if alpha == 0:
@@ -86,6 +86,7 @@ def rrelu(
     return ops.where(x > 0, x, x * random.uniform(lower, upper, x.shape).astype(x.dtype))
 
 
+@real_only
 def threshold(input: ArrayLike, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """The input where it is above `threshold`, and elsewhere `value`."""
     return ops.where((x := as_tensor(input)) <= threshold, value, x)
@@ -121,7 +122,7 @@ def hardshrink(input: ArrayLike, lambd: float = 0.5) -> Tensor:
     return ops.where(abs(x := as_tensor(input)) <= lambd, 0, x)
 
 
-@locating
+@real_only
 def softshrink(input: ArrayLike, lambd: float = 0.5) -> Tensor:
     """The input, moved towards 0 by at most `lambd`."""
     if lambd < 0:

@@ -10,7 +10,7 @@ from ..ops.arguments import ArrayLike
 from ..ops.network.dropout import drop, probability
 from ..ops.random_state import fresh_key, uniform_random
 from .activations import SELU_ALPHA, SELU_SCALE
-from .layer import Layer, by_rank, channel_axis, locating
+from .layer import Layer, by_rank, channel_axis, real_only
 
 __all__ = [
     "alpha_dropout",
@@ -56,7 +56,7 @@ def _saturated(x: Tensor, p: float, training: bool, shape: tuple[int, ...]) -> T
     return (ops.where(kept, x, lowest) - p * lowest) * scale
 
 
-@locating
+@real_only
 def alpha_dropout(
     input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
@@ -64,7 +64,7 @@ def alpha_dropout(
     return _saturated(x := as_tensor(input), p, training, x.shape)
 
 
-@locating
+@real_only
 def feature_alpha_dropout(
     input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:

@@ -7,6 +7,7 @@ nothing, and gives the same weights on every device.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,14 +76,20 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01) -> Tensor:
     return _fill(tensor, draws.normal(0, std, ranks.shape) * (ranks >= math.ceil(sparsity * rows)))
 
 
+def _drawn(tensor: Tensor, draw: Any, unit: float = 1.0) -> Any:
+    """`draw(shape)`. For a complex tensor each part is such a draw, times `unit`."""
+    shape = _shape(tensor)
+    return (draw(shape) + 1j * draw(shape)) * unit if tensor.spec.complex else draw(shape)
+
+
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Uniform between `a` and `b`."""
-    return _fill(tensor, host_generator().uniform(a, b, _shape(tensor)))
+    return _fill(tensor, _drawn(tensor, partial(host_generator().uniform, a, b)))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """A normal distribution."""
-    return _fill(tensor, host_generator().normal(mean, std, _shape(tensor)))
+    return _fill(tensor, mean + _drawn(tensor, partial(host_generator().normal, 0, std), 0.5**0.5))
 
 
 def trunc_normal_(

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import located
+from ..core.opdef import NOT_COMPLEX
 from ..core.tensor import Tensor, as_tensor
 from ..core.trees import map_leaves
 from ..names.layouts import Layout
 from ..ops import asarray
 from ..ops.arguments import ArrayLike, integers
+from ..ops.creation import holds_complex
 from ..ops.primitives import regroup
 from ..ops.publishing import F
 from ..ops.wrapping import renamed
@@ -52,6 +54,18 @@ def locating(function: F, name: str = "") -> F:
             raise located(error, name or function.__name__) from None
 
     return call  # type: ignore[return-value]
+
+
+def real_only(function: F) -> F:
+    """`locating`, for a function whose operators would take complex numbers and mean nothing."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if holds_complex([*args, *kwargs.values()]):
+            raise TypeError(f"{function.__name__} {NOT_COMPLEX}")
+        return function(*args, **kwargs)
+
+    return locating(call)  # type: ignore[return-value]
 
 
 def by_rank(function: Callable[..., Any], name: str, ranks: Sequence[int] = (1, 2, 3)) -> Any:
@@ -130,4 +144,6 @@ def cast_input(x: Any, weight: Tensor | None) -> Tensor:
     if type(x) is tuple and x and isinstance(x[0], Tensor):
         message = "the input is a tuple, such as (output, state) from a recurrent layer: pick one"
         raise located(TypeError(message))
+    if weight is not None and not weight.spec.complex and holds_complex(x):
+        raise located(TypeError(f"a layer of {weight.dtype} {NOT_COMPLEX}"))
     return asarray(x, None if weight is None else weight.dtype)

@@ -18,7 +18,7 @@ from ..ops.network import losses, reduce_loss
 from ..ops.network.embedding import checked_labels
 from ..ops.primitives import surrogate
 from .distances import cosine_similarity, pairwise_distance
-from .layer import locating
+from .layer import locating, real_only
 from .linear import linear
 
 __all__ = [
@@ -155,7 +155,7 @@ def huber_loss(
     return reduce_loss(each * _like(each, weight, "weight"), reduction)
 
 
-@locating
+@real_only
 def poisson_nll_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -174,7 +174,7 @@ def poisson_nll_loss(
     return reduce_loss(each, reduction)
 
 
-@locating
+@real_only
 def gaussian_nll_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -207,7 +207,7 @@ def multilabel_soft_margin_loss(
     return reduce_loss(each.mean(-1), reduction)
 
 
-@locating
+@real_only
 def hinge_embedding_loss(
     input: ArrayLike, target: ArrayLike, margin: float = 1.0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -217,7 +217,7 @@ def hinge_embedding_loss(
     return reduce_loss(each, reduction)
 
 
-@locating
+@real_only
 def margin_ranking_loss(
     input1: ArrayLike,
     input2: ArrayLike,

@@ -29,6 +29,7 @@ from .layer import (
     parameter,
     per_channel,
     planar,
+    real_only,
 )
 from .module import Parameter
 from .state import new_state, replace
@@ -169,7 +170,7 @@ def instance_norm(
     return planar(_instance_norm, as_tensor(input), running, weight, bias, momentum, eps)
 
 
-@locating
+@real_only
 def local_response_norm(
     input: ArrayLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:

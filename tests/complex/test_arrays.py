@@ -13,7 +13,7 @@ from autograd_nts.core.operator import declared
 from ..ops.arrays.test_numpy import ARRAYS, LINES, evaluate
 from ..ops.test_records import on_tensors
 from ..records import all_records
-from ..sweeps import sampled
+from ..sweeps import EVERYTHING, sampled
 from .helpers import assert_same, listed, normal
 
 pytestmark = pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
@@ -35,10 +35,13 @@ def numpys(line):
         return None
 
 
-@pytest.mark.parametrize("line", sampled(LINES.strip().replace("\n", "; ").split("; "), 8))
+@pytest.mark.parametrize("line", sampled(LINES.strip().replace("\n", "; ").split("; "), 16))
 def test_lines_of_numpy_agree(line):
     if (expected := numpys(line)) is not None and not any(map(line.__contains__, UNDEFINED)):
         assert_same(evaluate(line, {k: nts.tensor(x) for k, x in COMPLEX.items()}), expected)
+
+
+RECORDS = [x for x in all_records() if EVERYTHING or x.name in ("sqrt", "sort", "matmul", "erfc")]
 
 
 def complex_samples(record):
@@ -59,8 +62,8 @@ def takes_them(record):
     return True
 
 
-@pytest.mark.parametrize("record", sampled(all_records(), 10), ids=lambda record: record.name)
-def test_each_record_is_right_to_second_order_or_refused(record):
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_each_record_is_right_or_refused(record):
     if not takes_them(record):
         return
     arrays, f = complex_samples(record), on_tensors(record)
@@ -68,7 +71,7 @@ def test_each_record_is_right_to_second_order_or_refused(record):
         assert_same(f(*arrays), record.expected(*arrays), 1e-9)
     batches = [np.stack([x, x]) for x in arrays]
     assert_same([y[1] for y in listed(nts.jit(nts.vmap(f))(*batches))], f(*arrays))
-    assert not record.differentiable or nts.gradcheck(f, *arrays)
+    assert not record.differentiable or nts.gradcheck(f, *arrays, order=1 + EVERYTHING)
 
 
 def test_a_new_operator_refuses_by_name():
@@ -79,6 +82,8 @@ def test_a_new_operator_refuses_by_name():
         "erf": lambda: nts.erf(z),
         "floor": lambda: np.floor(z),
         "mse_loss": lambda: nts.mse_loss(z, z),
+        "softshrink": lambda: nts.nn.Softshrink()(z),
+        "layer of float32": lambda: nts.nn.Linear(3, 1)(z),
         "logaddexp": lambda: nts.jit(nts.vmap(np.logaddexp))(z, z.real),
     }.items():
         with pytest.raises(TypeError, match=f"(?s){name} is not defined for complex.*test_arrays"):

@@ -79,7 +79,8 @@ def test_division_and_powers():
         assert_near(nts.tensor(z) / w, z / w)
     z, w = np.append(normal(4), [0, -2])[:, None], np.append(normal(3) + 4, [0, 2, 0.5])
     assert_same(nts.tensor(z) ** w, z**w)
-    assert (nts.tensor(1j) ** 2).item() == -1
+    assert [(nts.tensor(2j) ** n).item() for n in (0, 6, -3)] == [1, -64, 0.125j]
+    assert nts.grad(lambda z: (z**-5).real)(1j) == 5
 
 
 def test_the_square_of_a_size_is_smooth_at_zero_and_a_square_is_no_size():

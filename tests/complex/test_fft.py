@@ -4,7 +4,7 @@ import pytest
 import autograd_nts as nts
 
 from ..sweeps import sampled
-from .helpers import assert_same, normal
+from .helpers import assert_same, listed, normal
 
 Z = normal(2, 3, 4)
 ALONG_ONE = [(), (7, 0, "ortho"), (3, -1, "forward")]
@@ -46,6 +46,15 @@ def test_gradients_are_the_adjoints(name, args):
     assert_same(gradient(x[None]), expected.reshape(1, *x.shape))
 
 
+def test_a_large_batch_is_taken_in_parts():
+    z = normal(5, 7, 64, 64)
+    assert_same(
+        np.fft.irfft2(np.fft.rfft2(nts.tensor(z.real)) * 1j),
+        np.fft.irfft2(np.fft.rfft2(z.real) * 1j),
+    )
+    assert_same(np.fft.fftn(nts.tensor(z), axes=(3, 1)), np.fft.fftn(z, axes=(3, 1)))
+
+
 def test_dtypes_are_numpys():
     for dtype in ("?", "i2", "f4", "c8"):
         x = np.ones(4, dtype)
@@ -74,3 +83,19 @@ def test_frequencies_and_empty_batches():
 def test_faults_name_their_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=f"(?s){message}.*test_fft"):
         call(nts.tensor(Z))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_every_kind_of_length_along_rows_and_columns(dtype):
+    """Kernels take small factors, and pocketfft the rest. Blocks of lines end anywhere."""
+
+    def f(z):
+        spectra = [np.fft.fft(z), np.fft.ifft(z, axis=0), np.fft.rfft(z.real), np.fft.fft2(z.real)]
+        return spectra, [np.fft.irfft(z, z.shape[n], n, "ortho") for n in range(2)]
+
+    shapes = [(840, 1), (33, 64), (3, 1680), (1, 6), (4100, 2), (49, 50), (16, 17), (256, 96)]
+    for shape in sampled(shapes, 2) + shapes[1:2]:
+        z = normal(*shape).astype(np.promote_types(dtype, "c8"))
+        for found, expected in zip(listed(nts.jit(f)(z)), listed(f(z)), strict=True):
+            assert found.dtype == expected.dtype
+            assert abs(found - expected).max() < 8 * np.finfo(dtype).eps * abs(expected).max()

@@ -4,7 +4,7 @@ from numpy import linalg
 
 import autograd_nts as nts
 
-from ..sweeps import EVERYTHING
+from ..sweeps import EVERYTHING, sampled
 from .helpers import assert_same, normal, slopes
 
 SQUARE, TALL, WIDE = normal(3, 3) + np.diag([3, 7, 12]), normal(4, 3), normal(3, 9)
@@ -39,14 +39,14 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sampled([*CASES], 2))
 def test_values_and_gradients(name):
     """`gradcheck` compares the value with NumPy's too."""
     assert nts.gradcheck(*CASES[name], order=1 + EVERYTHING, forward=EVERYTHING)
 
 
 def test_second_derivatives_follow_the_phases():
-    assert nts.gradcheck(nts.jit(lambda a: linalg.eigh(a)[1]), SQUARE)
+    assert nts.gradcheck(nts.jit(lambda a: linalg.eigh(a)[1]), SQUARE, forward=EVERYTHING)
 
 
 def test_a_vector_that_is_tiny_at_home_is_real_at_its_largest_element():

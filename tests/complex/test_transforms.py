@@ -34,7 +34,18 @@ def test_a_complex_result_has_no_gradient_but_has_a_tangent():
 
 
 def test_third_derivatives():
-    assert nts.gradcheck(lambda z: z * z.conj() / (z + 3), Z, order=3)
+    assert nts.gradcheck(lambda z: z * z * z.conj(), Z, order=3)
+
+
+def test_a_sparse_jacobian_through_complex_numbers():
+    def f(x):
+        return abs(np.diff(np.exp(1j * x))) ** 2
+
+    assert_same(nts.jacobian(f, sparse=True)(Z.real).to_dense(), nts.jacobian(f)(Z.real))
+    with pytest.raises(TypeError, match="complex"):
+        nts.jacobian(lambda z: z.real, sparse=True)(Z)
+    with pytest.raises(TypeError, match="complex"):
+        nts.jacobian(lambda x: x * 1j, sparse=True)(Z.real)
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])

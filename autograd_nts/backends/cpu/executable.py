@@ -29,7 +29,7 @@ from ...ir.steps import (
 )
 from ...runtime.threads import get_num_threads
 from ..sorting import by_numpy
-from . import contract, loops, routines, strips, transposing, unrolled
+from . import contract, fourier, loops, routines, strips, transposing, unrolled
 from .calls import Call, Workspace
 from .driver import JUMPS, launcher, poll_record, workers
 
@@ -70,6 +70,8 @@ def _calls(step: Step, workspace: Workspace) -> list[Call]:
         return [Call(kernel, [[*workspace.pointer(step.condition)]])]
     if isinstance(step, Strips):
         return strips.calls(step, workspace, _calls)
+    if isinstance(step, fourier.Transform):
+        return fourier.calls(step, workspace)
     if isinstance(step, Contract):
         return contract.calls(step, workspace)
     assert isinstance(step, (Routine, Check))
@@ -111,7 +113,7 @@ class _Table:
     """What the driver walks. It stops at a step that needs Python, and can go on after it."""
 
     def __init__(self, schedule: Schedule) -> None:
-        steps = [*map(by_numpy, schedule.steps)]
+        steps = [fourier.in_kernels(by_numpy(step)) for step in schedule.steps]
         self.workspace = workspace = Workspace(schedule, get_num_threads())
         found, threads, depth = [], workspace.threads, 0
         for step in steps:

@@ -60,6 +60,13 @@ def _sign(x: Tensor, y: Tensor) -> Pair:
     return where(zero, 0, direction(x, y)), where(zero, 0, direction(y, x))
 
 
+def _size_rule(z: Tensor, dy: Tensor) -> Tensor:
+    """Quicker than that of `hypot`, as it divides by the size. Where that overflows, it is NaN."""
+    size = hypot(*(both := parts(z)))
+    divisor = where(size == 0, 1, size + (size - size))
+    return paired(*(dy * where(size == 0, 0, part / divisor) for part in both))
+
+
 def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return partwise(lambda *branches: select(condition.astype(bool), *branches))(x, y)
 
@@ -74,7 +81,6 @@ def _nan_to_num(z: Tensor, *fillings: Tensor) -> Tensor:
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "conjugate": lambda x, y: (x, -y),
-    "absolute": hypot,
     "sign": _sign,
     "equal": _equal,
     "not_equal": lambda *xs: ~_equal(*xs),
@@ -91,6 +97,7 @@ for _name in ("logical_and", "logical_or", "logical_xor", "logical_not"):
     takes_complex(_operator := operator_named(_name), _on_truths(_operator))
 for _name in ("elementwise_add", "elementwise_sub", "negative", "rint", "around"):
     takes_complex(_operator := operator_named(_name), partwise(_operator), rule=_operator.rule)
+takes_complex(operator_named("absolute"), from_parts(hypot), rule=_size_rule)
 takes_complex(select, _where, rule=select.rule)
 takes_complex(operator_named("nan_to_num"), _nan_to_num)
 

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from ...core.operator import operator_named
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, as_tensor
 from ..elementwise.arithmetic import absolute, maximum, minimum, square, where
 from ..elementwise.exponentials import LN2, exp, expm1, log, log1p
 from ..elementwise.floats import clip, copysign
 from ..elementwise.hyperbolic import arcsinh, cosh, sinh
-from ..elementwise.powers import sqrt
+from ..elementwise.powers import power, sqrt
 from ..elementwise.trigonometry import arctan2, cos, hypot, sin
 from .arithmetic import Pair, from_parts, times
 from .parts import holomorphic, paired, parts, takes_complex
@@ -91,6 +91,16 @@ def _power(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Pair:
         for one, part in zip((1, 0), found, strict=True)
     )
     return real, imaginary
+
+
+def _fixed_power(z: Tensor, exponent: float) -> Tensor:
+    """A whole one is exact where it can be, as NumPy's is: it is made by squaring."""
+    if exponent % 1 or not 0 < abs(exponent) < 100:
+        return power(z, as_tensor(exponent)) if exponent else where(True, z.dtype.type(1), z)
+    result = z
+    for bit in f"{abs(int(exponent)):b}"[1:]:
+        result = result * result * z if bit == "1" else result * result
+    return result if exponent > 0 else 1 / result
 
 
 def _sinh(x: Tensor, y: Tensor) -> Pair:
@@ -179,8 +189,8 @@ _FORMULAS: dict[str, Callable[..., Pair]] = {
 _BODIES: dict[str, Any] = {
     **{name: from_parts(formula) for name, formula in _FORMULAS.items()},
     "elementwise_pow": from_parts(_power),
-    **{"log_slope": lambda z: 1 / z, "sech2": _sech2},
-    **dict.fromkeys(("pow", "atan_slope", "sinc")),  # their own bodies serve
+    **{"log_slope": lambda z: 1 / z, "sech2": _sech2, "pow": _fixed_power},
+    **dict.fromkeys(("atan_slope", "sinc")),  # their own bodies serve
 }
 # Where the formula of the real slope has other cuts than the function.
 _RULES = {

@@ -29,16 +29,22 @@ isfinite = public(
 )
 
 
+def _is_infinity(x: Tensor, which: float) -> Tensor:
+    if x.spec.complex:
+        raise TypeError("a complex infinity has no sign: use isinf")
+    return x == which
+
+
 @public
 def isposinf(x: ArrayLike) -> Tensor:
     """Where `x` is +∞."""
-    return as_tensor(x) == math.inf
+    return _is_infinity(as_tensor(x), math.inf)
 
 
 @public
 def isneginf(x: ArrayLike) -> Tensor:
     """Where `x` is −∞."""
-    return as_tensor(x) == -math.inf
+    return _is_infinity(as_tensor(x), -math.inf)
 
 
 copysign: Any = public(

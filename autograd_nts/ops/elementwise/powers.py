@@ -118,7 +118,8 @@ def _fixed_power(x: Tensor, exponent: float) -> Tensor:
 def _raised(x: ArrayLike, y: ArrayLike) -> Tensor:
     """`x ** y`. An even power of a root or a norm has the derivatives it has without the root."""
     number = type(y) in (int, float)
-    if not number or y not in (-1, 0, 0.5, 1, 2, 3, 4):
+    whole = number and isinstance(x, Tensor) and x.spec.complex and y in range(-99, 100)
+    if not whole and (not number or y not in (-1, 0, 0.5, 1, 2, 3, 4)):
         result = _power(x, y)
     elif y == 0.5:
         return sqrt(as_tensor(x) * 1.0)
