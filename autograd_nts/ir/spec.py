@@ -111,7 +111,10 @@ class Spec:
 
 
 def any_complex(specs: Iterable[Spec | None]) -> bool:
-    return any(spec.complex for spec in specs if spec)
+    for spec in specs:  # noqa: SIM110  (every operator asks, and a generator takes thrice as long)
+        if spec and spec.complex:
+            return True
+    return False
 
 
 def common_device(specs: Iterable[Spec | None]) -> str:

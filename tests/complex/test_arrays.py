@@ -10,6 +10,7 @@ import pytest
 import autograd_nts as nts
 from autograd_nts.core.operator import declared
 
+from ..ops.arrays.test_more_numpy import CASES
 from ..ops.arrays.test_numpy import ARRAYS, LINES, evaluate
 from ..ops.test_records import on_tensors
 from ..records import all_records
@@ -23,7 +24,7 @@ COMPLEX = {
 }
 # NumPy orders NaNs among themselves, and where an infinity leaves a NaN depends on its loops.
 UNDEFINED = ('gaps, "right")', "convolve(v, gaps")
-REFUSAL = r"\w+ is not defined for complex numbers|not defined for complex128|real"
+REFUSAL = r"\w+ is not defined for complex|must be real|holds no complex|not supported for the"
 
 
 def numpys(line):
@@ -41,7 +42,19 @@ def test_lines_of_numpy_agree(line):
         assert_same(evaluate(line, {k: nts.tensor(x) for k, x in COMPLEX.items()}), expected)
 
 
-RECORDS = [x for x in all_records() if EVERYTHING or x.name in ("sqrt", "sort", "matmul", "erfc")]
+@pytest.mark.parametrize("name", sampled([*CASES], 12))
+def test_functions_over_other_operators_agree(name):
+    x, y = normal(2, 6)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", np.exceptions.ComplexWarning)
+            expected = CASES[name](x, y)
+    except (TypeError, np.exceptions.ComplexWarning):
+        return
+    assert_same(CASES[name](nts.tensor(x), nts.tensor(y)), expected, 1e-9)
+
+
+RECORDS = [x for x in all_records() if EVERYTHING or x.name in ("log", "sort", "matmul", "erfc")]
 
 
 def complex_samples(record):
@@ -56,6 +69,8 @@ def takes_them(record):
         return False
     try:
         nts.make_graph(on_tensors(record), *arrays)
+    except np.exceptions.ComplexWarning:
+        return False
     except TypeError as error:
         assert re.search(REFUSAL, str(error)), error
         return False

@@ -26,6 +26,7 @@ from .machine import host
 from .transposing import transposed
 
 LONGEST = 4096  # beyond it a block leaves the cache, and pocketfft is as quick
+FEW_LINES = 4  # leave most lanes idle, which costs more than a call of Python unless they are short
 RADICES = (8, 4, 2, 3, 5, 7)
 ELEMENTS_PER_THREAD = 4096
 CACHED_BYTES = 2**19  # for each thread
@@ -236,7 +237,8 @@ def in_kernels(step: Step) -> Step:
         return step
     ((source, before),), ((target, after),) = step.operands, step.results
     shape = (before if how.to_real else after)[:-1]
-    if all(length <= LONGEST and _radices(length) is not None for length in how.lengths):
+    longest = LONGEST if prod(shape) >= FEW_LINES * max(how.lengths) else LONGEST // FEW_LINES
+    if all(length <= longest and _radices(length) is not None for length in how.lengths):
         return Transform(
             how, source, target, shape, (prod(before), prod(after)), origins=step.origins
         )

@@ -17,7 +17,7 @@ _AS_THEY_ARE = (
     *("isnan", "isclose", "fmax", "fmin", "diff", "central_differences", "transfer_layout"),
     *("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_any", "reduce_all"),
     *("argmax", "argmin", "cumsum", "cumprod", "argsort", "sort", "searchsorted", "quantile"),
-    *("partition", "argpartition", "ufunc_accumulate"),
+    *("partition", "argpartition", "ufunc_accumulate", "pad_by_axes"),
     *("matmul_v2", "einsum", "tensordot", "dot", "outer", "kron", "cross"),
 )
 for _name in _AS_THEY_ARE:

@@ -213,6 +213,8 @@ def quantiles(
 ) -> Tensor:
     """`quantile`, or `nanquantile`."""
     x, q = as_tensor(x), as_tensor(q)
+    if q.spec.complex:
+        raise TypeError("q must be real")
     found = _quantile(x, q, axis=axis, method=method, skip_nan=skip_nan)
     kept = (1 if n in axes_of(axis, x.ndim) else length for n, length in enumerate(x.shape))
     return regroup(found, shape=(*q.shape, *kept)) if keepdims else found
