@@ -104,7 +104,7 @@ def test_a_new_operator_refuses_by_name():
         with pytest.raises(TypeError, match=f"(?s){name} is not defined for complex.*test_arrays"):
             call()
     taking = {each.name for each in declared() if each.complex}
-    assert taking.isdisjoint({"conv2d", "attention", "layer_norm", "gammaln", "sparse_matmul"})
+    assert taking.isdisjoint({"conv2d", "attention", "layer_norm", "gammaln", "adafactor", "muon"})
 
 
 def test_dtypes_are_numpys():
