@@ -41,6 +41,12 @@ class Alias:
     def __init__(self, of: Any, place: Any = None) -> None:
         self.of, self.place = of, place
 
+    def with_stand_in(self, stand_in: Callable[[Any], Any]) -> Alias:
+        """If another tensor may take the place of a view's base, the view is of that one."""
+        if is_view(self.of) and (base := stand_in(self.of._base)) is not self.of._base:
+            return Alias(base, self.of._take)
+        return Alias(stand_in(self.of), self.place)
+
 
 def can_repeat(change: Variable, trace: Trace, is_outer: IsOuter) -> bool:
     """Whether the variable got tensors, and nothing else that may differ next time."""

@@ -284,7 +284,7 @@ def _with_stand_ins(staged: Staged, stand_in: Callable[[Any], Any]) -> Staged:
             for kind, x, value in staged.captures
         ],
         flagged=[(stand_in(x), flag) for x, flag in staged.flagged],
-        leaves=[Alias(stand_in(x.of), x.place) if type(x) is Alias else x for x in staged.leaves],
+        leaves=[x.with_stand_in(stand_in) if type(x) is Alias else x for x in staged.leaves],
         guards={},
         **lists,
     )

@@ -222,6 +222,14 @@ def test_rebinding_and_setting_up_stay_compiled(f, capsys):
     assert found == history_of(lambda g: g, f, calls=8)
 
 
+def test_a_view_may_pass_from_one_variable_to_another():
+    def f(s, x):
+        s.pair = s.h + x, s.h
+        s.h = s.pair[0][::-1]
+
+    assert history_of(nts.jit(strict=True), f, calls=8) == history_of(lambda g: g, f, calls=8)
+
+
 def test_a_variable_that_is_rebound_is_followed_without_a_new_trace(capsys):
     ema, old = nts.zeros(2), []
 
