@@ -33,16 +33,17 @@ def loop_order(shape: Shape, accesses: Sequence[Access], reduced: Shape) -> list
     loop, all are quickly turned, and so a wider axis gives way too: most readily a summed one.
     """
     order = best_order(shape, accesses)
-    long = [axis for axis in order if shape[axis] >= LONG_ROW]
-    if prod(shape) < LARGE_LOOP or not long:
+    long = max(reversed(order), key=lambda axis: min(shape[axis], LONG_ROW), default=0)
+    if prod(shape) < LARGE_LOOP // 8 or shape[long] < VECTOR:
         return order
     totals = dense_strides(tuple(1 if a in reduced else n for a, n in enumerate(shape)), order)
     strides = [tuple(each[a] for a in order) for each in (totals, *(x.strides for x in accesses))]
     width = merge_axes(tuple(shape[axis] for axis in order), strides)[0][-1]
-    gaps = [abs(x.strides[long[-1]]) for x in accesses if not is_repeated(x, shape)]
-    least = FEW_COLUMNS + 1 if gaps else LONG_ROW if order[-1] in reduced else VECTOR
+    gaps = [abs(x.strides[long]) for x in accesses if not is_repeated(x, shape)]
+    is_free = not gaps and prod(shape) >= LARGE_LOOP and shape[long] >= LONG_ROW
+    least = (LONG_ROW if order[-1] in reduced else VECTOR) if is_free else FEW_COLUMNS + 1
     if width < least and max(gaps, default=0) < LONG_ROW:
-        order.append(order.pop(order.index(long[-1])))
+        order.append(order.pop(order.index(long)))
     return order
 
 

@@ -40,7 +40,7 @@ from ..ir.windows import Window
 from .bodies import Body, with_bodies
 from .fusion import ALIASES, Group, fuse
 from .layouts import (
-    LONG_ROW,
+    VECTOR,
     Factor,
     best_order,
     home_of,
@@ -339,7 +339,7 @@ class _Scheduler:
     def along_rows(self, access: Access, shape: Shape) -> Access:
         """An operand that a large loop would gather again and again is copied to suit it."""
         gathered = shape and access.strides[-1] not in (0, 1) and access.buffer is not COUNTER
-        if not (gathered and shape[-1] >= LONG_ROW and is_repeated(access, shape)):
+        if not (gathered and shape[-1] >= VECTOR and is_repeated(access, shape)):
             return access
         own = tuple(n if step else 1 for n, step in zip(shape, access.strides, strict=True))
         if (access, own) not in self.turned:

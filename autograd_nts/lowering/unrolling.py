@@ -22,6 +22,7 @@ from ..ir.steps import (
     Routine,
     Step,
     Unsettled,
+    merge_axes,
 )
 from .joining import joined
 from .memory import Home
@@ -32,6 +33,7 @@ from .symbolic import Block, Machine, flattened, nested
 MOST_IN_STEP, MOST_IN_FUNCTION, MOST_OUTSIDE_LOOPS = 400, 8000, 12_000
 LEAST_STEPS = 6  # outside loops; the kernels of fewer are quick enough, and are compiled already
 MOST_CELLS, MOST_SELECTED_ROWS = 128, 4  # of a buffer that is kept in registers
+FULL_ROW = 24  # elements
 LEAST_SPREAD = 4  # independent passes that are worth a vector
 _SHORT = {*SIMPLE, "div", "sqrt"}
 Item = Step | Block
@@ -75,6 +77,14 @@ def _work(item: Item) -> float:
     return min(_size(item), sum(x.buffer.size for x in item.reads))
 
 
+def _fills_vectors(item: Item) -> bool:
+    """Whether its kernel is quicker than scalar code, whose operands would be in memory too."""
+    if isinstance(item, Loop):
+        shape, _ = merge_axes(item.shape, [x.strides for x in (*item.reads, *item.writes)])
+        return prod(shape[-1:]) >= FULL_ROW
+    return isinstance(item, Routine) and not isinstance(item, Lapack) and item.sizes[-1] >= FULL_ROW
+
+
 class _Unroller:
     def __init__(
         self, steps: Sequence[Step], home: Home, drops_zeros: bool, state: Container[Buffer]
@@ -106,8 +116,10 @@ class _Unroller:
             waiting.clear(), touched.clear(), written.clear()  # type: ignore[func-returns-value]
             size = 0
 
+        has_kernels = any(_size(x) > MOST_IN_FUNCTION for x in items)
         for item in items:
-            own, changes = _size(item), self._buffers([item], written=True)
+            own = inf if has_kernels and _fills_vectors(item) else _size(item)
+            changes = self._buffers([item], written=True)
             is_block = isinstance(item, Block)
             spreads = isinstance(item, Block) and _spreads(item)
             if own <= MOST_IN_FUNCTION and not spreads and (is_block or least < inf):

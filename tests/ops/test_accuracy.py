@@ -63,7 +63,7 @@ CASES = {
     "square": Case(np.square, lambda x: x * x),
     "sinc": Case(np.sinc, mp.sincpi, (either(signed(sizes(0, 1e5)), sizes(1e17)),)),
     "deg2rad": Case(np.deg2rad, mp.radians),
-    **{f"x ** {y}": power(y) for y in (-2, -1, -0.5, 0.3, 1.5, 3, 4, 7)},
+    **{f"x ** {y}": power(y) for y in (-12, -2.5, -2, -1, -0.5, 0.3, 1.5, 3, 4, 7)},
     "power": Case(
         np.power, mp.power, (POSITIVE, either(signed(sizes(0, 1e4)), among(1, 2, 3))), POWER
     ),
@@ -98,3 +98,14 @@ CASES = {
 def test_finite_derivatives_are_true(name, dtype):
     modes = ("reverse", "forward")[: 1 + EVERYTHING]
     assert list(faults(name, CASES[name], dtype, modes)) == []
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_fixed_powers_keep_the_special_values_of_c(dtype):
+    x = np.array([-np.inf, -2, -1, -0.0, 0, 0.25, 1, 4, np.inf, np.nan], dtype)
+    exponents = [-7, -6, -2.5, -1.5, -0.5, 1.5, 2.5, 5, 6.0]
+    for y, found in zip(exponents, nts.jit(lambda x: [x**n for n in exponents])(x), strict=True):
+        with np.errstate(all="ignore"):
+            expected = np.power(x, np.full_like(x, y))
+        np.testing.assert_array_equal(found.numpy(), expected, strict=True)
+        assert (np.signbit(found.numpy()) == np.signbit(expected))[expected == 0].all()

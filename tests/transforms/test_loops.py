@@ -126,9 +126,20 @@ def kalman(m, p):
     return m.scan(step, (p, np.eye(3)), DATA[:4])[1].sum()
 
 
+def balancing(m, p):
+    """Its matrix's gradient is a sum of outer products, of both kinds, and of other terms."""
+    matrix = np.exp(np.sin(np.arange(17 * 20).reshape(17, 20) * p[0])) * p[1]
+
+    def step(u, x):
+        return 1 / (matrix @ (p[2] / (matrix.T @ u + u @ matrix) + x * x)), (matrix * x).max()
+
+    last, tops = m.scan(step, np.ones(17), DATA, reverse=True)
+    return last.sum() + tops.sum()
+
+
 PROGRAMS = {
     **{f.__name__: f for f in (garch, backwards, recurrent, newton, filling, branching)},
-    **{f.__name__: f for f in (nested, leapfrog, kalman)},
+    **{f.__name__: f for f in (nested, leapfrog, kalman, balancing)},
     "checkpoints": lambda m, p: backwards(m, p, checkpoints=3),
 }
 POINTS = np.random.default_rng(1).uniform(0.2, 0.9, (9, 3))

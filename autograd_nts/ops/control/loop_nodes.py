@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from ...core.program import Attrs, Program, Variable
 from ...core.staging import call_program
 from ...ir.nodes import INDEX, Builder, Node
 from ...ir.regions import Region
+from ...ir.windows import Window
 from ...ir.zeros import Care, Role
 
 SMALL = 16  # elements; beyond that, a transcendental function costs less than the memory for it
@@ -177,6 +178,25 @@ def _tape_rows(lowering: Lowering, loop: Loop, forward: _Forward) -> tuple[int, 
     return rows, builder.check(passes, too_many, passes, Outgrown, "{}")
 
 
+def _outer_products(builder: Builder, x: Node) -> tuple[list[list[Node]], list[Node]]:
+    """A matrix as a sum: the column and the row of each outer product, and the other terms."""
+    products, others, pending = [], [], [x]
+    while pending:
+        term = pending.pop()
+        turned = term.kind == "view" and term.detail == Window.arranging(x.shape[::-1], (1, 0))
+        whole = term.args[0] if turned else term
+        name = whole.detail[0] if whole.kind == "map" and whole.size == x.size else None
+        args = sorted(whole.args, key=lambda each: each.shape[-1:])
+        shapes = [(1, *each.shape)[-2:] for each in args]
+        if name == "add" and not turned and shapes == [x.shape] * 2:
+            pending += args
+        elif name == "mul" and shapes == [(whole.shape[0], 1), (1, whole.shape[1])]:
+            products.append([builder.reshape(z, (z.size,)) for z in args[:: -1 if turned else 1]])
+        else:
+            others.append(term)
+    return products, others
+
+
 def lower_pullback(
     lowering: Lowering, loop: Loop, nodes: Nodes, roles: Roles, wanted: Wanted
 ) -> Lowered:
@@ -229,13 +249,26 @@ def lower_pullback(
             tuple([n in sought or n in carried for n in range(count)]),
         )
         parts = {n: found[n] or zeros(forward.inputs[n]) for n in (*carried, *sought)}
-        sums = [lowering.on_derivatives("elementwise_add", x, parts[n]) for n, x in totals.items()]
+        # A matrix that multiplies vectors gets its gradient from one product, after the loop.
+        waits = lowering.care is Care.PLAIN and (loop.length or 0) > 1
+        terms = {
+            n: _outer_products(builder, parts[n])
+            if waits and len(x.shape) == 2 and min(x.shape) >= SMALL
+            else ([], [parts[n]])
+            for n, x in totals.items()
+        }
+        add = partial(lowering.on_derivatives, "elementwise_add")
+        sums = [reduce(add, terms[n][1], x) for n, x in totals.items()]
     region.close([*(parts[n] for n in carried), *sums], [*filter(None, nodes), forward.region.node])
 
     results: list[Node | None] = [None] * count
     for n in sought:
         if n < loop.carries or n in totals:
-            results[n] = region.final(totals.get(n) or cotangents[n])  # type: ignore[arg-type]
+            total = region.final(totals.get(n) or cotangents[n])  # type: ignore[arg-type]
+            for factors in terms[n][0] if n in terms else ():
+                a, b = (region.stacked(x, region.index, rows) for x in factors)
+                total = add(total, builder.contract(a, b, ((0, 1), (0, 2), (1, 2))))
+            results[n] = total
             continue
         results[n] = stack = region.stacked(parts[n], forward.row, rows)
         if n in shared:

@@ -20,6 +20,8 @@ from .exponentials import log, log_slope
 
 __all__ = ["cbrt", "float_power", "pow", "power", "reciprocal", "sqrt"]
 
+MOST_FACTORS = 16  # of a power that is computed by multiplying
+
 
 _sqrt: Any = declare(
     "sqrt",
@@ -109,17 +111,33 @@ def _fixed_power(x: Tensor, exponent: float) -> Tensor:
         return sqrt(x)
     if exponent == -1 and x.spec.floating:
         return 1 / x
-    if exponent not in (0, 1, 2, 3, 4):
+    if exponent in (0, 1, 2, 3, 4):
+        return _multiplied(x, int(exponent))
+    if x.dtype.kind != "f":
         return _power(x, exponent)
-    powers = [where(True, x.dtype.type(1), x), x, x * x]
-    return powers[int(exponent)] if exponent < 3 else powers[2] * powers[int(exponent) - 2]
+    base = x if x.dtype == float else x.astype(float)  # so a float32 is rounded once
+    whole, half = divmod(abs(exponent), 1)
+    if half:
+        base = where((base == -math.inf) | (base == 0), abs(base), base)  # as in C
+    # Neither factor leaves the range of floats unless the result does.
+    low, high = _multiplied(base, int(whole) // 2), _multiplied(base, (int(whole) + 1) // 2)
+    low = low * sqrt(base) if half else low
+    result = low * high if exponent > 0 else 1 / low / high
+    return result if x.dtype == float else result.astype(x.dtype)
+
+
+def _multiplied(x: Tensor, times: int) -> Tensor:
+    if times < 2:
+        return x if times else where(True, x.dtype.type(1), x)
+    root = _multiplied(x, times // 2)
+    return root * root * x if times % 2 else root * root
 
 
 def _raised(x: ArrayLike, y: ArrayLike) -> Tensor:
     """`x ** y`. An even power of a root or a norm has the derivatives it has without the root."""
     number = type(y) in (int, float)
     whole = number and isinstance(x, Tensor) and x.spec.complex and y in range(-99, 100)
-    if not whole and (not number or y not in (-1, 0, 0.5, 1, 2, 3, 4)):
+    if not whole and (not number or not abs(y) <= MOST_FACTORS or y % 0.5):
         result = _power(x, y)
     elif y == 0.5:
         return sqrt(as_tensor(x) * 1.0)
