@@ -62,7 +62,7 @@ def _of_matrices(x: Tensor, p: float | str, axes: Shape) -> Tensor:
 
 
 def _squared(x: Tensor, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Tensor:
-    squares = squared_size(x).sum(axes, keepdims=keepdims)
+    squares = (squared_size(x) if x.spec.complex else x * x).sum(axes, keepdims=keepdims)
     if ord == ("fro" if matrix else 2):
         return squares
     size = _norm(x, ord=ord, axes=axes, keepdims=keepdims, matrix=matrix)
