@@ -64,6 +64,8 @@ def _has_labels(x: Any) -> bool:
 
 def operate(name: str, a: Any, b: Any) -> Any:
     """What the operator that means `np.<name>` gives."""
+    if type(a) is SparseTensor and type(b) in _USUAL:
+        return FUNCTIONS[name](a, b)
     if any(_takes_its_turn(x) or not _is_array(x) for x in (a, b)):
         return NotImplemented
     for x in (a, b):

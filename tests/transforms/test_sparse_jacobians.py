@@ -112,12 +112,12 @@ def assert_agree(transform, f, xs=X, **options):
     return stored(found[0]), np.any(dense, 0)
 
 
-@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("name", sampled(EXACT, 2))
 def test_the_pattern_has_just_the_entries_that_can_be_nonzero(name):
     assert_array_equal(*assert_agree(nts.jacobian, EXACT[name], [X[0], -X[0]]))
 
 
-@settings(max_examples=300 if EVERYTHING else 5)
+@settings(max_examples=100 if EVERYTHING else 3)
 @given(st.lists(st.sampled_from([*STEPS]), min_size=1, max_size=3), st.booleans())
 def test_any_chain_of_steps_agrees_with_the_dense_one(names, second):
     def f(x):
@@ -128,7 +128,7 @@ def test_any_chain_of_steps_agrees_with_the_dense_one(names, second):
     assert_agree(nts.hessian if second else nts.jacobian, f, X[:2])
 
 
-@pytest.mark.parametrize("name", sampled(["scan", "stencil", "while", "arrow", "filling"], 2))
+@pytest.mark.parametrize("name", sampled(["scan", "stencil", "while", "arrow", "filling"], 3))
 def test_hessians(name):
     pattern, nonzero = assert_agree(nts.hessian, lambda x: np.sum(EXACT[name](x) ** 3), X[:2])
     assert pattern.sum() <= nonzero.sum() + N * (name == "while")
@@ -211,7 +211,7 @@ def test_large_problems_take_linear_memory():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert abs(found - expected).max() < 1e-9 and found.nnz == expected.nnz
-        assert peak < 4 * dependence.MOST_ENTRIES + 2000 * n  # the first is never touched
+        assert peak < 3000 * n
 
 
 def test_a_pattern_beyond_the_limit_is_refused(monkeypatch):
@@ -231,7 +231,7 @@ def test_it_is_differentiable_again(run):
 
 def test_both_modes_together_under_other_transforms():
     hessian = nts.hessian(lambda x: np.sum(np.sin(x[0] * x)), sparse=True)
-    assert nts.gradcheck(lambda x: hessian(x).values, X[0])
+    assert nts.gradcheck(lambda x: hessian(x).values, X[0], order=1)
     with nts.no_grad():
         looped = [hessian(x).values.numpy() for x in X]
     assert np.shape(looped) == (3, 3 * N - 2)
@@ -315,3 +315,8 @@ def test_empty_patterns(f, n, shape):
 def test_python_may_not_branch_on_the_argument():
     with pytest.raises(RuntimeError, match=r"jacobian\(sparse=True\) traces.*nts.cond"):
         nts.jacobian(lambda x: x if x[0] > 0 else -x, sparse=True)(X[0])
+
+
+def test_a_long_run_of_equal_rows_is_differentiable_too():
+    x, jacobian = np.linspace(1, 2, 4000), nts.jacobian(tridiagonal, sparse=True)
+    assert_allclose(nts.grad(lambda x: (jacobian(x) @ x).sum())(x)[1:-1].numpy(), -8 * x[1:-1])

@@ -92,13 +92,14 @@ class Dependence:
         states[: FIRST + shape[1]] = 2
         common = len(roots), roots, starts, stops, pool, marks, stack
         run(_shorten, *common, states, starts.copy(), graph.nnz, len(pool))
-        columns = np.empty(min(prod(shape), MOST_ENTRIES), np.int32)
-        rows = np.zeros(len(roots) + 1, np.int32)
-        if (count := run(_collect, *common, FIRST + shape[1], len(columns), rows, columns)) < 0:
-            raise TooDense(f"the pattern has over {MOST_ENTRIES:,} entries")
-        return csr_array(
-            (np.ones(count, bool), columns[:count] - FIRST, rows), shape
-        ).sorted_indices()
+        rows, room, count = np.zeros(len(roots) + 1, np.int32), graph.nnz + len(roots), -1
+        while count < 0:
+            columns, marks[:] = np.empty(room := min(4 * room, MOST_ENTRIES), np.int32), 0
+            count = run(_collect, *common, FIRST + shape[1], room, rows, columns)
+            if count < 0 and room == MOST_ENTRIES:
+                raise TooDense(f"the pattern has over {MOST_ENTRIES:,} entries")
+        found = csr_array((np.ones(count, bool), columns[:count] - FIRST, rows), shape)
+        return found.sorted_indices()
 
 
 def _shorten(

@@ -20,16 +20,15 @@ from ...core.staging import Staged
 from ...core.tensor import Tensor, as_tensor, as_value, wrap
 from ...core.trace import Mode
 from ...core.trees import Tree, flatten
-from ...core.value import Value, value_of, watched
+from ...core.value import Value, watched
 from ...ir.spec import Spec
 from ...kernels.registry import any_customised
 from ...names.layouts import Layout
-from ...ops.creation import astype, zeros
+from ...ops.creation import asarray, astype, zeros
 from ...ops.primitives import regroup
 from ...ops.shape.reshape import concatenate
-from ...ops.sparse.kernels import take
 from ...ops.sparse.matrix import SparseTensor
-from ...ops.sparse.pattern import Pattern, index_value
+from ...ops.sparse.pattern import Pattern
 from ..bodies import as_spec
 from ..forward import jvp
 from ..reverse import primal, split_aux, vjp
@@ -40,6 +39,7 @@ from .dependence import TooDense
 from .flattening import flattened
 from .following import Array, constant, unknown
 from .passes import LoopFollower
+from .reading import Reader
 
 _DENSE = (
     "If the Jacobian is sparse, look for what hides that: a loop of unknown length, an index that "
@@ -49,8 +49,8 @@ _DENSE = (
 
 class _Recipe(NamedTuple):
     pattern: Pattern
-    seeds: list[Value]  # the tangents, and the cotangents
-    places: Value
+    colours: tuple[np.ndarray, np.ndarray]  # of the columns, and of the rows
+    read: Reader
 
 
 _recipes = Cache(4)
@@ -62,9 +62,7 @@ def has_users_rule(operator: OpDef | None, attrs: Mapping[str, Any] | None) -> b
     return bool(operator and operator.inline) or any(has_users_rule(*x[:2]) for x in inner)
 
 
-def _recipe(
-    linear: Program, known: Sequence[Any], forward: bool, mode: str, dtypes: Any
-) -> _Recipe:
+def _recipe(linear: Program, known: Sequence[Any], forward: bool, mode: str) -> _Recipe:
     """`linear` takes a tangent or a cotangent, and then arrays of which some are `known`."""
     seed, *specs = filter(None, linear.specs_of(linear.inputs))
     follower = LoopFollower(seed.size)
@@ -76,12 +74,9 @@ def _recipe(
     found = found if forward else found.T.tocsr()
     # A user's rule that is not linear has no transpose, and so no forward mode.
     mode = "reverse" if mode == "auto" and not (forward or follower.is_linear) else mode
-    *colours, places = coloured(found, mode)
-    pairs = zip(colours, dtypes, strict=True)
-    seeds = [value_of(np.arange(x.max(initial=-1) + 1)[:, None] == x, dtype) for x, dtype in pairs]
+    colouring = coloured(found, mode)
     pattern = Pattern(np.array(found.tocoo().coords, np.int64), found.shape, Layout.SPARSE_CSR)
-    narrow = np.int32 if places.max(initial=0) < 2**31 else np.int64
-    return _Recipe(pattern, seeds, index_value(places.astype(narrow)))
+    return _Recipe(pattern, colouring[:2], Reader(found, colouring))
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
@@ -127,17 +122,16 @@ def _matrix(f: _Function, x: Tensor, staged: Staged, mode: str) -> SparseTensor:
     stand_ins = [Value(None, each.spec) for each in given]
     linear = stage_with_probe("jacobian", f.push if forward else f.pull, [seed, *stand_ins])
     known, program = [None, *constants_of(staged), *constants_of(linear)], linear.program.pruned()
-    key = (program, mode, dtypes, *(each if each is None else each.tobytes() for each in known))
+    key = (program, mode, *(each if each is None else each.tobytes() for each in known))
     if (recipe := _recipes.get(key)) is None:
         with entering(Mode(paused=-1)):
-            recipe = _recipes.keep(key, _recipe(program, known, forward, mode, dtypes))
-    axes = (0, *[None] * len(given))
-    found = [
-        astype(vmap(derivative, axes)(wrap(seeds).to(x.device), *given), x.dtype)
-        for derivative, seeds in zip((f.push, f.pull), recipe.seeds, strict=True)
-        if seeds.spec.size
-    ]
-    values = take(wrap(recipe.places), _joined(found)) if found else x[:0]
+            recipe = _recipes.keep(key, _recipe(program, known, forward, mode))
+    axes, found = (0, *[None] * len(given)), []
+    for derivative, colours, dtype in zip((f.push, f.pull), recipe.colours, dtypes, strict=True):
+        if count := colours.max(initial=-1) + 1:
+            seeds = asarray(np.arange(count)[:, None] == colours, dtype).to(x.device)
+            found.append(astype(vmap(derivative, axes)(seeds, *given), x.dtype))
+    values = recipe.read(found[0], _joined(found)) if found else x[:0]
     values = checked(checked(values, staged, known[1:]), linear, known[1 + len(staged.captures) :])
     return SparseTensor(recipe.pattern, values)
 

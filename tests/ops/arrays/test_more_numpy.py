@@ -91,12 +91,12 @@ def test_values(name):
     assert_same(CASES[name](nts.tensor(X), nts.tensor(Y)), CASES[name](X, Y))
 
 
-@pytest.mark.parametrize("name", sampled(CASES, 4))
+@pytest.mark.parametrize("name", sampled(CASES, 6))
 def test_gradients(name):
     assert nts.gradcheck(CASES[name], X, Y, order=1)
 
 
-@pytest.mark.parametrize("name", sampled(TRACEABLE, 5))
+@pytest.mark.parametrize("name", sampled(TRACEABLE, 7))
 def test_under_jit_and_vmap(name):
     assert_same(nts.jit(CASES[name])(X, Y), CASES[name](X, Y))
     batch = nts.vmap(CASES[name], (0, None))(np.stack([-X, X]), Y)
