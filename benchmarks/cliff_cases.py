@@ -51,6 +51,11 @@ def small_definite(random):
     return x @ x.mT + np.eye(4)
 
 
+def symmetric(f):
+    """PyTorch spreads the gradient of one triangle over both."""
+    return lambda a: f(a + np.swapaxes(a, -1, -2))
+
+
 def both(name, function, *makers, **options):
     """`function` takes `nn.functional` first, ours or PyTorch's."""
     ours, theirs = (lambda *x, F=each.nn.functional: function(F, *x) for each in (nts, torch))
@@ -198,7 +203,7 @@ CASES = [
         for mode in ("symmetric", "mean", "linear_ramp")
     ),
     *(
-        record(f"linalg.{f.__name__}", f, definite)
+        record(f"linalg.{f.__name__}", symmetric(f), definite)
         for f in (
             np.linalg.inv,
             np.linalg.cholesky,
@@ -208,7 +213,7 @@ CASES = [
         )
     ),
     *(
-        record(f"linalg.{f.__name__} of small matrices", f, small_definite)
+        record(f"linalg.{f.__name__} of small matrices", symmetric(f), small_definite)
         for f in (np.linalg.inv, np.linalg.cholesky, np.linalg.det, np.linalg.eigvalsh)
     ),
     record("linalg.solve", np.linalg.solve, definite, normal(3)),
@@ -219,7 +224,7 @@ CASES = [
     record("linalg.qr", np.linalg.qr, normal(4, 3)),
     record(
         "linalg.eigh",
-        lambda a: (lambda w, v: (w, v * v))(*np.linalg.eigh(a)),
+        lambda a: (lambda w, v: (w, v * v))(*symmetric(np.linalg.eigh)(a)),
         definite,
         dtypes=("float64",),
     ),

@@ -225,7 +225,7 @@ def main():
     warnings.simplefilter("ignore")
     records = [x for x in all_records() if not re.fullmatch(REPLACED, x.name)]
     part, parts = map(int, options.part.split("/"))
-    cases = [x for x in CASES + records if re.search(options.names, x.name)]
+    cases = [x for x in records + CASES if re.search(options.names, x.name)]
     cases = cases[len(cases) * (part - 1) // parts : len(cases) * part // parts]
     clock, rows, left_out = time.process_time if options.one_thread else time.perf_counter, [], []
     print(f"{'':52}{'ms, at each size':>18} {'times the peer':>13}")
