@@ -38,7 +38,10 @@ _MOVING = {
     *("view", "regroup", "relabel", "gather_rows", "where", "positive", "barrier", "require"),
     *("stop_gradient", "surrogate", "to_device", "cast", "complex", "complex_parts"),
 }
-_ADDING = {"elementwise_add", "elementwise_sub", "reduce", "update", "scatter_rows", "cumsum_rows"}
+_ADDING = {
+    *("elementwise_add", "elementwise_sub", "reduce", "update", "scatter_rows", "cumsum_rows"),
+    "mix_pixels",
+}
 
 
 class Outgrown(ArithmeticError):

@@ -367,6 +367,16 @@ class Builder:
         args = (base, self.cast(index, INDEX), values)
         return self._node("scatter", args, add, base.shape, base.dtype)
 
+    def mix(self, x: Node, weights: Node, index: np.ndarray, starts: np.ndarray, axis: int) -> Node:
+        """A sparse matrix, stored by rows, times each line of `x` along `axis`; see `Routine`."""
+        if weights.shape != index.shape or not ((index >= 0) & (index < x.shape[axis])).all():
+            raise ValueError(f"the weights do not fit axis {axis} of {x.shape}")
+        wide = np.dtype({"?": "u1", "e": "f4"}.get(x.dtype.char, x.dtype.name))
+        places = (self.constant(each.astype(INDEX)) for each in (index, starts))
+        args = (self.cast(x, wide), self.cast(weights, wide), *places)
+        shape = (*x.shape[:axis], len(starts) - 1, *x.shape[axis + 1 :])
+        return self.cast(self._node("mix", args, axis, shape, wide), x.dtype)
+
     def along_rows(self, name: str, x: Node, ranks: Ranks = ()) -> Node:
         """`cumsum`, `cumprod`, `sort` or `argsort` along the last axis; see `Routine`."""
         if not x.shape:

@@ -170,6 +170,9 @@ class Routine(Step):
     gather       out[n, w] = table[r, w] at rows index[n]; indices are clamped
     scatter      out[r, w] at rows index[n] = values[n, w]; the last write wins
     scatter_add  the same, adding
+    With `sizes` (b, r, n, w), in any dtype but bool and float16:
+    mix          out[b, n, w] = Σ weights[i] · table[b, r, w] at rows index[i], for i from starts[n]
+                 up to starts[n + 1]; its operands are table, weights, index and starts
     With `sizes` (r, n), along each row, in any dtype but bool and float16:
     cumsum       running sums, which keep their digits in float32 too
     cumprod      running products

@@ -265,6 +265,13 @@ class _Scheduler:
             sizes, (name, ranks) = (prod(node.shape[:-1]), node.shape[-1]), node.detail
             self.add(Routine(name, sizes, (self.dense(first),), self.laid_out(node), ranks=ranks))
             return
+        if node.kind == "mix":  # the result lies as the operand does
+            order = best_order(first.shape, [self.place(first)])
+            lengths, n = [node.shape[axis] for axis in order], order.index(node.detail)
+            counts = prod(lengths[:n]), first.shape[node.detail], lengths[n], prod(lengths[n + 1 :])
+            operands = self.dense(first, order), *map(self.dense, rest)
+            self.add(Routine("mix", counts, operands, self.laid_out(node, order)))
+            return
         rows = (first.shape[0], rest[0].size, prod(first.shape[1:]))
         if node.kind == "gather":
             self.add(

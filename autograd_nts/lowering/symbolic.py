@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir.scalars import BOOL, INDEX, Code, Repeat, Term
+from ..ir.scalars import BOOL, INDEX, Code, Line, Repeat, Term
 from ..ir.steps import (
     COUNTER,
     Access,
@@ -75,6 +75,37 @@ class _Pointer:
 
     def __setitem__(self, offset: int, value: Term) -> None:
         self.machine.write(self.buffer, self.offset + offset, value)
+
+
+class _Item(dict[int, Term]):
+    """An argument's memory in the call of a batch whose number is `index`. It keeps what is set."""
+
+    def __init__(self, code: Code, access: Access, index: Term) -> None:
+        self.code, self.access, self.index = code, access, index
+
+    def place(self, offset: int) -> Term:
+        code, (_, start, (stride,)) = self.code, self.access
+        first = code("mul", self.index, code.literal(stride, INDEX))
+        return code("add", first, code.literal(start + offset, INDEX))
+
+    def __missing__(self, offset: int) -> Term:
+        buffer, start, (stride,) = self.access
+        if buffer.constant is not None and not stride:
+            return self.code.literal(buffer.constant[start + offset], buffer.dtype)
+        return self.code("read", self.place(offset), dtype=buffer.dtype, detail=buffer)
+
+
+def one_of_batch(step: Lapack, index: Term) -> list[Line]:
+    """The lines of the routine's call number `index`."""
+    code = Code(None)
+    items = [_Item(code, x, index) for x in step.operands]
+    ROUTINES[step.name](code, *items)
+    for item in items:
+        for offset, value in item.items():
+            buffer, always = item.access.buffer, code.literal(True, BOOL)
+            args = item.place(offset), code("cast", value, dtype=buffer.dtype), always
+            code.line("write", buffer.dtype, args, buffer)
+    return code.lines
 
 
 class Machine:

@@ -27,7 +27,7 @@ from ..ir.steps import (
 from .joining import joined
 from .memory import Home
 from .small_matrices import ROUTINES
-from .symbolic import Block, Machine, flattened, nested
+from .symbolic import Block, Machine, flattened, nested, one_of_batch
 
 # In simple instructions. A kernel's call costs about as much as the smallest step that keeps it.
 MOST_IN_STEP, MOST_IN_FUNCTION, MOST_OUTSIDE_LOOPS = 400, 8000, 12_000
@@ -35,6 +35,7 @@ LEAST_STEPS = 6  # outside loops; the kernels of fewer are quick enough, and are
 MOST_CELLS, MOST_SELECTED_ROWS = 128, 4  # of a buffer that is kept in registers
 FULL_ROW = 24  # elements
 LEAST_SPREAD = 4  # independent passes that are worth a vector
+LEAST_BATCH = 256  # small matrices that are worth compiling a routine for
 _SHORT = {*SIMPLE, "div", "sqrt"}
 Item = Step | Block
 
@@ -60,7 +61,7 @@ def _size(item: Item, spread: bool = False) -> float:
         size = prod(item.shape)
     elif isinstance(item, Lapack):
         size = sum(x.buffer.size for x in accesses) ** 1.5 // 2 if item.name in ROUTINES else inf
-    elif isinstance(item, Routine) and not item.sorts:
+    elif isinstance(item, Routine) and not item.sorts and item.name != "mix":
         is_long = spread and item.sizes[1:2] == (1,) and item.sizes[-1] > MOST_CELLS
         size = 4 if is_long else 4 * prod(item.sizes[-2:])
     elif isinstance(item, Check):
@@ -83,6 +84,17 @@ def _fills_vectors(item: Item) -> bool:
         shape, _ = merge_axes(item.shape, [x.strides for x in (*item.reads, *item.writes)])
         return prod(shape[-1:]) >= FULL_ROW
     return isinstance(item, Routine) and not isinstance(item, Lapack) and item.sizes[-1] >= FULL_ROW
+
+
+def across_batch(step: Step) -> Step:
+    """Many small matrices take a lane each: LAPACK's call would cost more than their arithmetic."""
+    if not isinstance(step, Lapack) or step.name not in ROUTINES:
+        return step
+    work, count = int(sum(x.strides[0] for x in step.operands) ** 1.5) // 2, step.sizes[0]
+    if count < LEAST_BATCH or work > MOST_IN_STEP:
+        return step
+    lines = without_dead(one_of_batch(step, index := Term("index", INDEX)))
+    return Unrolled(lines, set(), work, index, count, origins=step.origins)
 
 
 class _Unroller:

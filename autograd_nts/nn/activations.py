@@ -143,14 +143,12 @@ def softsign(input: ArrayLike) -> Tensor:
 @locating
 def glu(input: ArrayLike, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second."""
-    values, gates = ops.split(input, 2, dim)
-    return values * ops.sigmoid(gates)
+    return activations.gated(input, axis=dim)
 
 
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or the input where that product passes `threshold`."""
-    x = as_tensor(input)
-    return ops.where(x * beta > threshold, x, ops.softplus(x * beta) / beta)
+    return activations.scaled_softplus(input, beta, threshold)
 
 
 def logsigmoid(input: ArrayLike) -> Tensor:

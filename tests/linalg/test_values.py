@@ -137,3 +137,18 @@ def test_a_failed_step_changes_no_state():
     assert w.tolist() == [1, 1]
     step(np.eye(2) * 4)
     assert w.tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_large_batches_of_small_matrices(size):
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(301, size, size)), random.normal(size=(301, size, 2))
+    definite = a @ a.mT + np.eye(size)
+    for name, *args in [("solve", a, b), ("inv", a), ("det", a), ("cholesky", definite)]:
+        found, expected = (getattr(x.linalg, name)(*args) for x in (nts, np))
+        np.testing.assert_allclose(found.numpy(), expected, 1e-9, 1e-12)
+    slopes = nts.grad(lambda x: np.log(np.linalg.cholesky(x).diagonal(0, 1, 2)).sum())(definite)
+    np.testing.assert_allclose((slopes + slopes.mT).numpy(), np.linalg.inv(definite), 1e-9, 1e-12)
+    a[300] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        nts.linalg.inv(a)

@@ -97,3 +97,12 @@ def test_random_settings_match(make, seed):
     draws = (make(Draw([seed, attempt])) for attempt in range(200))
     call, inputs = next(each for each in draws if is_valid(*each))
     compare(*function(call)(*inputs).values, nts.jit if seed % 2 else lambda f: f)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bool", "float16", "int64"])
+@pytest.mark.parametrize("channels", [1, 3, 37])
+def test_the_nearest_pixels_are_copied_in_any_dtype(channels, dtype):
+    x = np.random.default_rng(0).integers(0, 3, (5, 4, 7, channels)).astype(dtype)
+    found = nts.nn.functional.interpolate(nts.tensor(x, layout="nhwc"), (9, 5))
+    expected = x[:, np.arange(9) * 4 // 9][:, :, np.arange(5) * 7 // 5]
+    np.testing.assert_array_equal(found.numpy(), expected, strict=True)

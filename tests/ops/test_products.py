@@ -41,3 +41,11 @@ def test_einsum_takes_the_cheapest_order():
     with nts.profile() as profile:
         f(a, b, c)
     assert profile.flops == 2 * 3 * 200 * (200 + 90)
+
+
+@pytest.mark.parametrize("shifts", [(1, -2, 7, 3), (0, 3, 0, -1)])
+def test_rolling_many_axes_at_once(shifts):
+    x, axes = np.arange(120.0).reshape(2, 3, 4, 5), (0, 1, 2, 3)
+    found, pullback = nts.vjp(lambda x: np.roll(x, shifts, axes), x)
+    assert_array_equal(found.numpy(), np.roll(x, shifts, axes))
+    assert_array_equal(pullback(found)[0].numpy(), x)

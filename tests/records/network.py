@@ -81,6 +81,15 @@ RECORDS = [
         ),
     ),
     record(
+        "glu and scaled softplus",
+        lambda x: (F.glu(x), F.softplus(x, 2, 1)),
+        M,
+        reference=lambda x: (
+            np.split(x, 2, 1)[0] * special.expit(np.split(x, 2, 1)[1]),
+            np.where(x > 0.5, x, softplus(2 * x) / 2),
+        ),
+    ),
+    record(
         "kinked activations",
         lambda x: (F.leaky_relu(x, 0.2), F.elu(x, 0.5), F.hardtanh(x, -0.4, 0.6)),
         M,

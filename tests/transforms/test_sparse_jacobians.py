@@ -60,6 +60,7 @@ def repeated(x):
 
 # Each has exactly the entries that some input makes nonzero.
 EXACT = {
+    "resize": lambda x: nts.nn.functional.interpolate(x[None, None], 17, mode="linear")[0, 0],
     "stencil": lambda x: np.diff(np.pad(x, 1), 2) * x,
     "where": lambda x: np.where(x > 0, np.roll(x, 1), x**2),
     "constant mask": lambda x: np.where(PICKS > 3, np.roll(x, 1), x**2) * (PICKS != 5),

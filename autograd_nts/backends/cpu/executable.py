@@ -27,6 +27,7 @@ from ...ir.steps import (
     Strips,
     partners,
 )
+from ...lowering.unrolling import across_batch
 from ...runtime.threads import get_num_threads
 from ..sorting import by_numpy
 from . import contract, fourier, loops, routines, strips, transposing, unrolled
@@ -113,7 +114,7 @@ class _Table:
     """What the driver walks. It stops at a step that needs Python, and can go on after it."""
 
     def __init__(self, schedule: Schedule) -> None:
-        steps = [fourier.in_kernels(by_numpy(step)) for step in schedule.steps]
+        steps = [fourier.in_kernels(by_numpy(across_batch(step))) for step in schedule.steps]
         self.workspace = workspace = Workspace(schedule, get_num_threads())
         found, threads, depth = [], workspace.threads, 0
         for step in steps:

@@ -1,6 +1,6 @@
 """The steps that are neither loops nor products.
 
-Gather, scatter and checks are vector code, as most models need them and should not wait for numba.
+Gather, scatter, mix and checks are vector code, as models need them and should not wait for numba.
 Scans, sorting and LAPACK's routines are C functions, which one kernel calls.
 """
 
@@ -15,7 +15,7 @@ from ...ir.steps import Access, Check, Lapack, Routine, pieces
 from ..rows import Pass, largest, scanning, sorting
 from ..sorting import suits_a_heap
 from .calls import Call, Kernel, Workspace, shares
-from .code import BYTE, POINTER, Type, Value
+from .code import BYTE, POINTER, Type, Value, Variable
 from .loader import load, load_python, scipy_address
 from .machine import host
 from .scalars import INSTRUCTIONS, register_type
@@ -49,6 +49,50 @@ def _move_rows(name: str, dtype: np.dtype) -> int:
         with kernel.loop(0, count) as i, kernel.when(((row := first[i]) >= low) & (row < high)):
             move(second.at(i * width, element), out.at(row * width, element))
     return load(kernel.source())
+
+
+@cache
+def _mix(dtype: np.dtype, lanes: int) -> int:
+    """Single numbers take no `lanes`: those of several tables share each index and weight."""
+    kernel, element = Kernel(), Type.of(dtype)
+    rows, count, width, first, last, low, high = (kernel.number() for _ in range(7))
+    table, weights, index, starts, out = (kernel.pointer() for _ in range(5))
+    together, type = 1 if lanes else 4, element.times(lanes)
+
+    def line(tables: Sequence[Value], n: Value, column: Value | int, mask: Value | None) -> None:
+        zero = (starts[n] < starts[n + 1]).select(kernel.literal(type, -0.0), 0)  # −0 + x is x
+        totals, sources = [Variable(zero) for _ in tables], [b * rows for b in tables]
+        with kernel.loop(starts[n], starts[n + 1]) as i:
+            weight, row = zero.like(weights.at(i, element).load(element)), index[i]
+            for total, source in zip(totals, sources, strict=True):
+                place = (source + row) * width + column if lanes else source + row
+                total.set(total.get() + weight * table.at(place, element).load(type, mask))
+        for total, b in zip(totals, tables, strict=True):
+            out.at((b * count + n) * width + column, element).store(total.get(), mask)
+
+    with kernel.loop(first, last, together) as b, kernel.loop(low, high) as n:
+        if lanes:
+            with kernel.loop(0, whole := width & -lanes, lanes) as column:
+                line([b], n, column, None)
+            with kernel.when(whole < width):
+                line([b], n, whole, kernel.first_lanes(width - whole, lanes))
+        else:
+            line([(b + k).min(last - 1) for k in range(together)], n, 0, None)
+    return load(kernel.source())
+
+
+def _mixing(step: Routine, workspace: Workspace) -> Call:
+    (tables, rows, count, width), dtype = step.sizes, step.out.buffer.dtype
+    threads = min(workspace.threads, tables * max(rows, count) * width // ELEMENTS_PER_THREAD)
+    apart = tables % max(threads, 1) == 0 or tables >= 8 * threads
+    pointers = [n for access in (*step.operands, step.out) for n in workspace.pointer(access)]
+    tasks = [
+        [rows, count, width, first, first + some, low, low + more, *pointers]
+        for first, some in shares(tables, threads if apart else 1)
+        for low, more in shares(count, 1 if apart else threads)
+    ]
+    lanes = min(2 * host().vector_bytes // dtype.itemsize, 1 << (width - 1).bit_length())
+    return Call(_mix(dtype, lanes if width > 1 else 0), tasks)
 
 
 @cache
@@ -98,6 +142,8 @@ def calls(step: Routine | Check, workspace: Workspace) -> list[Call]:
     if isinstance(step, Lapack):  # it has threads of its own
         address = scipy_address(step.name, "linalg.cython_lapack", "linalg.cython_blas")
         return [_c_calls(address, step.sizes[0], [step.operands], workspace)]
+    if step.name == "mix":
+        return [_mixing(step, workspace)]
     *_, rows, length = step.sizes
     threads = max(1, min(workspace.threads, rows * length // ELEMENTS_PER_THREAD))
     dtype = step.out.buffer.dtype

@@ -68,6 +68,23 @@ def _add_in_order(writer: Writer, dtype: np.dtype) -> str:
     """
 
 
+def _mix(writer: Writer, dtype: np.dtype) -> str:
+    writer.numbers("rows", "named", "width")
+    for name in ("source", "weights", "index", "starts", "out"):
+        writer.pointer(name, "int64" if name in ("index", "starts") else dtype.name)
+    return f"""
+        line = divide(item, width)
+        table = divide(line, named)
+        n, column = line - table * named, item - line * width
+        a = {dtype}({"-0.0 if starts[n] < starts[n + 1] else " * (dtype.kind == "f")}0)
+        for i in range(starts[n], starts[n + 1]):
+            b, c = weights[i], source[(table * rows + index[i]) * width + column]
+            b = {instruction("mul", dtype, "b", "c")}
+            a = {instruction("add", dtype, "a", "b")}
+        out[item] = a
+    """
+
+
 def _pass(writer: Writer, function: Callable[..., None], count: int, *dtypes: np.dtype) -> str:
     """A kernel of `rows.py`, with a thread for each segment."""
     writer.helpers[f"@device\n{getsource(function)}"] = None
@@ -130,6 +147,10 @@ def _along_rows(step: Routine, workspace: Workspace) -> list[Launch]:
 def launches(step: Routine, workspace: Workspace) -> list[Launch]:
     if len(step.sizes) == 2:
         return _along_rows(step, workspace)
+    if step.name == "mix":
+        (tables, *sizes), accesses = step.sizes, (*step.operands, step.out)
+        counts = (tables * sizes[1] * sizes[2], *sizes)
+        return [_launch(workspace, (_mix, step.out.buffer.dtype), counts, accesses)]
     (_, named, width), dtype = step.sizes, step.out.buffer.dtype
     numbers, bits = (named * width, *step.sizes), np.dtype(f"u{dtype.itemsize}")
     if step.name == "gather":

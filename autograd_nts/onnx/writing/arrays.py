@@ -110,6 +110,17 @@ def _scatter(sheet: Sheet, node: Node, base: Wire, index: Wire, values: Wire) ->
     return _put(base, index, values.reshape(shape), node.detail)
 
 
+def _mix(sheet: Sheet, node: Node, x: Wire, weights: Wire, index: Wire, _: Wire) -> Wire:
+    """The terms are gathered, and added to their places."""
+    axis, counts = node.detail, np.diff(np.frombuffer(node.args[3].detail, np.int64).tolist())
+    along = [-1, *[1] * (len(node.shape) - axis - 1)]
+    terms = widened(x).op("Gather", index, axis=axis) * widened(weights).reshape(along)
+    places = sheet.constant(np.repeat(np.arange(len(counts)), counts).reshape(along))
+    places = places.op("Expand", (*node.shape[:axis], counts.sum(), *node.shape[axis + 1 :]))
+    base = _filled(sheet, node.shape, terms.dtype)
+    return base.op("ScatterElements", places, terms, axis=axis, reduction="add").to(x.dtype)
+
+
 def _with_signed_zeros(node: Node, args: Sequence[Wire]) -> Wire | None:
     """Runtimes drop a `+ 0`, which clears a −0, and keep a −0 only in the last place of `Where`."""
     name, literals = node.detail[0], [x.literal for x in node.args]
@@ -193,7 +204,7 @@ def _constant(sheet: Sheet, node: Node) -> Wire:
 
 KINDS: dict[str, Callable[..., Any]] = {
     **{f.__name__[1:]: f for f in (_view, _update, _scatter, _map, _reduce, _contract, _rows)},
-    **{"check": _check, "constant": _constant},
+    **{"mix": _mix, "check": _check, "constant": _constant},
     "empty": lambda sheet, node: _filled(sheet, node.shape, node.dtype),
     "iota": lambda sheet, node: _steps(sheet, 0, node.size, 1),
     "reshape": lambda _, node, x: x.reshape(node.shape),

@@ -15,6 +15,7 @@ from ..elementwise.exponentials import exp, floating, log1p, sigmoid, sigmoid_sl
 from ..elementwise.hyperbolic import cosh, tanh
 from ..elementwise.trigonometry import polynomial
 from ..publishing import public
+from ..shape.join import split
 
 
 @declare("relu", OpCode.FUNC_RECTIFY, rule=lambda x, dy: where(x <= 0, 0, dy), elementwise=True)
@@ -43,6 +44,17 @@ def silu(x: Tensor) -> Tensor:
 
 for _activation in (relu, sigmoid, softplus, silu):
     public(_activation)
+
+
+@declare("scaled_softplus", OpCode.FUNC_SOFTPLUS, elementwise=True)
+def scaled_softplus(x: Tensor, beta: Tensor, threshold: Tensor) -> Tensor:
+    return where(x * beta > threshold, x, softplus(x * beta) / beta)
+
+
+@declare("glu", OpCode.FUNC_SIGMOID)
+def gated(x: Tensor, axis: int) -> Tensor:
+    values, gates = split(x, 2, axis)
+    return values * sigmoid(gates)
 
 
 def _normal_density(x: Tensor) -> Tensor:

@@ -9,24 +9,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import lru_cache, partial, reduce
 from itertools import product
-from math import ceil, gcd, prod
+from math import ceil, prod
 from operator import add, and_, mul
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor
+from ...ir.nodes import Builder, Node
 from ...names.opcodes import OpCode
 from ..creation import astype
 from ..declaration import declare
-from ..elementwise.arithmetic import absolute, chain, maximum, minimum, where
+from ..elementwise.arithmetic import absolute, maximum, minimum, where
 from ..elementwise.rounding import floor, rint
-from ..primitives import Shape, arrange, gather, iota, regroup, update, view
+from ..primitives import Shape, gather, iota, mixed, regroup
 from .activations import bounded_relu
-from .images import box, channels_last, filled, in_layout, on_images
+from .images import channels_last, in_layout, on_images
 from .normalisation import widened
-
-MOST_VIEWS = 32  # of an axis; a matrix that would take more is applied by gathering rows
 
 
 def _cubic_parts(distance: Any, a: float) -> tuple[Any, Any]:
@@ -90,63 +89,30 @@ class _Matrix(NamedTuple):
 
 
 @lru_cache(64)
-def _matrix(length: int, *settings: Any) -> _Matrix:
-    old, weights = _sources(length, *settings)
-    places = np.arange(len(old))[:, None] * length + old.clip(0, length - 1)
-    places, each = np.unique(places, return_inverse=True)
+def entries(matrix: tuple[Any, ...], back: bool) -> _Matrix:
+    """The matrix for the settings of `_sources`, row by row; with `back`, its transpose."""
+    old, weights = _sources(*matrix)
+    new, old = np.arange(len(old))[:, None], old.clip(0, matrix[0] - 1)
+    width = matrix[1] if back else matrix[0]
+    places, each = np.unique(old * width + new if back else new * width + old, return_inverse=True)
     weights = np.bincount(each.ravel(), weights.ravel())
-    rows, columns = np.divmod(places[weights != 0], length)
+    rows, columns = np.divmod(places[weights != 0], width)
     return _Matrix(rows, columns, weights[weights != 0])
 
 
-def _weighted(x: Tensor, weights: np.ndarray, axis: int) -> Tensor:
-    if np.ptp(weights) == 0:
-        return x if weights[0] == 1 else x * float(weights[0])
-    factors = as_tensor(weights.astype(x.dtype if x.spec.floating else float))
-    factors = regroup(factors, shape=(len(weights), *[1] * (x.ndim - axis - 1)))
-    return x * factors if weights.all() else chain(x, factors)
-
-
-def _by_rows(x: Tensor, matrix: _Matrix, axis: int, size: int) -> Tensor:
-    rows, columns, weights = (each[np.argsort(matrix.rows, kind="stable")] for each in matrix)
-    turns = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    sources, factors = np.zeros((2, turns.max() + 1, size))
-    sources[turns, rows], factors[turns, rows] = columns, weights
-    order = [axis, *range(axis), *range(axis + 1, x.ndim)]
-    terms = (gather(arrange(x, order), each.astype(int)) for each in sources)
-    total = reduce(add, map(_weighted, terms, factors, [0] * len(factors)))
-    return arrange(total, np.argsort(order).tolist())
-
-
-def _applied(x: Tensor, matrix: _Matrix, axis: int, size: int) -> Tensor:
-    """Each block of `new` pixels is made from a block of `old` ones, and from those beside it.
-
-    The pixels at one place in all blocks are then a weighted sum of a few strided views.
-    """
-    blocks = gcd(length := x.shape[axis], size)
-    old, new = length // blocks, size // blocks
-    block, phase = np.divmod(matrix.rows, new)
-    views, each = np.unique([phase, matrix.columns - block * old], axis=1, return_inverse=True)
-    if views.shape[1] > MOST_VIEWS:
-        return _by_rows(x, matrix, axis, size)
-    weights = np.zeros((views.shape[1], blocks))
-    weights[each.ravel(), block] = matrix.weights
-
-    def along(value: int, others: Any) -> Shape:
-        return tuple(np.where(np.arange(x.ndim) == axis, value, others).tolist())
-
-    def strided(start: int, step: int) -> dict[str, Any]:
-        return box(along(blocks, x.shape), along(start, 0), along(step, 1))
-
-    before, after = max(0, -views[1].min()), max(0, views[1].max() + 1 - old)
-    margins = filled(along(before + length + after, x.shape), 0, x)
-    source = update(margins, x, add=False, **box(x.shape, along(before, 0)))
-    result = filled(along(size, x.shape), 0, x)
-    for n in np.unique(views[0]):
-        own = zip(views[1, views[0] == n], weights[views[0] == n], strict=True)
-        terms = (_weighted(view(source, **strided(before + at, old)), w, axis) for at, w in own)
-        result = update(result, reduce(add, terms), add=False, **strided(n, new))
-    return result
+@declare(
+    "mix_pixels",
+    OpCode.MATH_INTERP,
+    primitive=True,
+    rule=lambda x, _, dy, back, **settings: _resize_axis(dy, back=not back, **settings),
+    batch=mixed(lambda _, x, weights, axis, **how: _mix(x, weights, axis=axis + 1, **how)),
+    linear=True,
+)
+def _mix(builder: Builder, x: Node, weights: Node, axis: int, matrix: Any, back: bool) -> Node:
+    """The matrix's `weights` are an operand, so that sums of derivatives can count their terms."""
+    rows, columns, _ = entries(matrix, back)
+    starts = np.searchsorted(rows, np.arange(matrix[not back] + 1))
+    return builder.mix(x, weights, columns, starts, axis)
 
 
 @declare(
@@ -156,10 +122,9 @@ def _applied(x: Tensor, matrix: _Matrix, axis: int, size: int) -> Tensor:
     linear=True,
 )
 def _resize_axis(x: Tensor, axis: int, matrix: tuple[Any, ...], back: bool) -> Tensor:
-    rows, columns, weights = _matrix(*matrix)
-    if back:
-        return _applied(x, _Matrix(columns, rows, weights), axis, matrix[0])
-    return _applied(x, _Matrix(rows, columns, weights), axis, matrix[1])
+    weights = entries(matrix, back).weights.astype(x.real.dtype)
+    mix = partial(_mix, axis=axis, matrix=matrix, back=back)
+    return mix(x.real, weights) + 1j * mix(x.imag, weights) if x.spec.complex else mix(x, weights)
 
 
 def _resize(images: Tensor, size: Shape, steps: Any, mode: str, corners: bool) -> Tensor:
@@ -168,7 +133,7 @@ def _resize(images: Tensor, size: Shape, steps: Any, mode: str, corners: bool) -
     x, copies = in_layout(images), mode.startswith("nearest")
     dtype = x.dtype if copies else (x * 1.0).dtype
     x = x if copies else widened(astype(x, dtype))
-    # The last axis is slow to interleave or thin out, so it is resized while the image is smallest.
+    # The last axis takes no vectors, so it is resized while the image is smallest.
     axes = sorted(range(2, x.ndim), reverse=prod(size) > prod(x.shape[2:]))
     for axis in axes:
         length, wanted, step = x.shape[axis], size[axis - 2], steps[axis - 2]

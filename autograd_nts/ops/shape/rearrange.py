@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from math import prod
@@ -20,7 +20,7 @@ from ..declaration import declare
 from ..primitives import Shape, barrier, broadcast, regroup, update, view
 from ..publishing import public
 from .ranges import linspace
-from .reshape import concatenate, flatten, moveaxis, swapaxes, transpose
+from .reshape import flatten, moveaxis, swapaxes, transpose
 from .select import take
 from .views import viewed
 
@@ -28,6 +28,8 @@ __all__ = [
     "flip", "fliplr", "flipud", "matrix_transpose", "pad", "permute_dims", "repeat", "roll",
     "rollaxis", "rot90", "sliding_window_view", "tile",
 ]  # fmt: skip
+
+Run = tuple[int, int, int, int]  # along an axis: its place, its length, its first source, its step
 
 permute_dims = public(transpose, "permute_dims")
 
@@ -86,11 +88,39 @@ def rot90(x: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Tensor:
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
-@declare("roll", OpCode.MOVEMENT_ROLL, linear=True)
+def _blocks(runs: Iterable[Sequence[Run]]) -> Iterator[tuple[Any, Any]]:
+    """For each choice of a run on every axis, the view that it copies and the one that it fills."""
+    for block in product(*runs):
+        places, counts, firsts, steps = zip(*block, strict=True)
+        source = Window.of(counts, firsts, [((n, x),) if x else () for n, x in enumerate(steps)])
+        target = Window.of(counts, places, [((n, 1),) for n in range(len(block))])
+        yield source._asdict(), target._asdict()
+
+
+def _copied(x: Tensor, runs: Sequence[Sequence[Run]]) -> Tensor:
+    result = full([sum(run[1] for run in each) for each in runs], 0, x.dtype)
+    for source, target in _blocks(runs):
+        result = update(result, view(x, **source), add=False, **target)
+    return result
+
+
+@declare(
+    "roll",
+    OpCode.MOVEMENT_ROLL,
+    rule=lambda x, dy, shifts, axes: _roll(dy, shifts=tuple(-n for n in shifts), axes=axes),
+    linear=True,
+)
 def _roll(x: Tensor, shifts: Shape, axes: Shape) -> Tensor:
+    totals = [0] * x.ndim
     for shift, axis in np.broadcast(shifts, axes):
-        cut = -shift % max(x.shape[axis_of(axis, x.ndim)], 1)
-        x = concatenate([part(x, axis, cut, None), part(x, axis, None, cut)], int(axis))
+        totals[axis_of(axis, x.ndim)] += int(shift)
+    moving = [axis for axis, n in enumerate(x.shape) if totals[axis] % max(n, 1)]
+    for first in range(0, len(moving), 3):  # 8 blocks at a time
+        runs = [[(0, length, 0, 1)] for length in x.shape]
+        for axis in moving[first : first + 3]:
+            cut = -totals[axis] % (length := x.shape[axis])
+            runs[axis] = [(0, length - cut, cut, 1), (length - cut, cut, 0, 1)]
+        x = _copied(x, runs)
     return x
 
 
@@ -176,8 +206,8 @@ def _pad(x: Tensor, value: Tensor, widths: tuple[Shape, ...]) -> Tensor:
     return update(full(shape, value, x.dtype), x, add=False, **inside._asdict())
 
 
-def _runs(length: int, widths: Shape, mode: str) -> list[Shape]:
-    """An axis and its margins, each as its place, its length, its first source and its step."""
+def _runs(length: int, widths: Shape, mode: str) -> list[Run]:
+    """An axis, and then its margins."""
     (before, after), last = widths, length - 1
     first, second, step = {
         "edge": (0, last, 0),
@@ -189,28 +219,16 @@ def _runs(length: int, widths: Shape, mode: str) -> list[Shape]:
     return [run for run in runs if run[1]]
 
 
-def _blocks(shape: Shape, widths: tuple[Shape, ...], mode: str) -> Iterator[tuple[Any, Any]]:
-    """For each block of the padded array, the view of `x` that it copies, and its own view."""
-    for runs in product(*map(partial(_runs, mode=mode), shape, widths)):
-        places, counts, firsts, steps = zip(*runs, strict=True)
-        source = Window.of(counts, firsts, [((n, x),) if x else () for n, x in enumerate(steps)])
-        target = Window.of(counts, places, [((n, 1),) for n in range(len(shape))])
-        yield source._asdict(), target._asdict()
-
-
 def _copying_rule(x: Tensor, dy: Tensor, widths: tuple[Shape, ...], mode: str) -> Tensor:
     total = full(x.shape, 0, dy.dtype)
-    for source, target in _blocks(x.shape, widths, mode):
+    for source, target in _blocks(map(partial(_runs, mode=mode), x.shape, widths)):
         total = update(total, view(dy, **target), add=True, **source)
     return total
 
 
 @declare("pad_by_copying", OpCode.MOVEMENT_PAD, rule=_copying_rule, linear=True)
 def _pad_by_copying(x: Tensor, widths: tuple[Shape, ...], mode: str) -> Tensor:
-    result = full([n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)], 0, x.dtype)
-    for source, target in _blocks(x.shape, widths, mode):
-        result = update(result, view(x, **source), add=False, **target)
-    return result
+    return _copied(x, [*map(partial(_runs, mode=mode), x.shape, widths)])
 
 
 _COPYING = ("edge", "reflect", "symmetric", "wrap")

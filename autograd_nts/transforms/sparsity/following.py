@@ -17,6 +17,7 @@ from ...core.value import Value
 from ...ir.spec import Spec
 from ...ir.steps import Access, Shape
 from ...ir.windows import Window
+from ...ops.network.resampling import entries
 from .dependence import OTHER, ZERO, Dependence, Vertices, filled, is_active
 from .flattening import interpret
 
@@ -27,7 +28,7 @@ COPYING = {
 }
 _COMPUTED = {
     *("iota", "update", "reduce", "contract", "gather_rows", "scatter_rows", "cumsum_rows"),
-    *("cumprod_rows", "argsort_rows"),
+    *("cumprod_rows", "argsort_rows", "sort_rows", "mix_pixels"),
 }
 
 
@@ -163,6 +164,12 @@ class Follower(Dependence):
             return self.union(result, self.collected(result.shape, places, given))
         result[rows] = self.union(result[rows], given) if add else given
         return result
+
+    def _mix_pixels(self, x: Array, _: Array, axis: int, matrix: Any, back: bool) -> Vertices:
+        rows, columns, _weights = entries(matrix, back)
+        shape = (*x.vertices.shape[:axis], matrix[not back], *x.vertices.shape[axis + 1 :])
+        places = np.arange(prod(shape)).reshape(shape).take(rows, axis)
+        return self.collected(shape, places, x.vertices.take(columns, axis))
 
     def _cumsum_rows(self, x: Array) -> Vertices:
         if not x.active:

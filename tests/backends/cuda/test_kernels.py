@@ -145,6 +145,17 @@ def test_sorting_is_stable_with_nan_last(x):
     assert_array_equal(host(np.argsort(gpu(x))), np.argsort(x, kind="stable"))
 
 
+def test_resizing_and_selecting():
+    x = np.random.default_rng(0).normal(size=(1, 2, 3, 5))
+
+    def total(x):
+        return np.sum(nts.nn.functional.interpolate(x, (4, 2), mode="bicubic") ** 2)
+
+    assert_allclose(host(nts.grad(total)(gpu(x))), nts.grad(total)(x).numpy())
+    assert_array_equal(host(nts.topk(gpu(x), 2).values), np.sort(x)[..., :-3:-1])
+    assert_array_equal(host(np.partition(gpu(x), 2))[..., 2], np.median(x, -1))
+
+
 @each_dtype
 def test_gather_and_scatter(dtype):
     random = np.random.default_rng(0)
