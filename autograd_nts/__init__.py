@@ -59,6 +59,12 @@ def __dir__() -> list[str]:
     return sorted(__all__)
 
 
+def _declare_all() -> None:
+    for name in ("nn", "optim", *(f"scipy.{each}" for each in __getattr__("scipy").__all__)):
+        import_module(f"{__name__}.{name}")
+
+
+_hooks.declare_all = _declare_all
 _hooks.graph_module = lambda: import_module(f"{__name__}.graph")
 
 __version__ = "0.1.0"

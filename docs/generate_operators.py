@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 
 import autograd_nts as nts
+from autograd_nts.core.hooks import hooks
 from autograd_nts.core.operator import declared
 
 HEAD = """\
@@ -64,9 +65,9 @@ def entry(operator):
 
 
 def lines():
-    for module in (nts, nts.scipy):  # the modules that load on first use declare operators too
-        for name in module.__all__:
-            getattr(module, name)
+    for name in nts.__all__:  # the modules that load on first use declare operators too
+        getattr(nts, name)
+    hooks.declare_all()
     yield HEAD
     for module in (nts, nts.linalg, nts.fft, nts.random):
         yield f"### `{module.__name__.removeprefix('autograd_')}`\n\n{functions(module)}\n"

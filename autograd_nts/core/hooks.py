@@ -31,6 +31,7 @@ class Hooks:
     retain_grad: Callable[[Any], None]  # transforms.tensor_hooks
     backward: Callable[[Any, Any, bool | None, bool], None]  # transforms.reverse
     graph_module: Callable[[], Any]  # the package's `__init__`: `graph` is imported on first use
+    declare_all: Callable[[], None]  # the same: so are some modules that declare operators
 
 
 hooks = Hooks()

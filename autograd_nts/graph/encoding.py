@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
+from ..core.hooks import hooks
 from ..core.operator import Operator, operator_named
 from ..core.program import Attrs, Instruction, Program
 from ..interop import json_codec
@@ -50,12 +52,15 @@ def dtype_named(name: Any) -> np.dtype:
 
 
 def operator_from(name: Any) -> Operator:
-    """A registered operator. No module is imported, whatever the name."""
+    """A registered operator. Whatever the name, only our own modules are imported."""
     expect(name, "an operator's name", str)
     stem, derivatives = name, 0
     while derivatives <= MOST_DERIVATIVES:
         stem, order = split_order(stem, FLUID)
         if not order and not stem.endswith("_jvp"):
+            with suppress(LookupError):
+                return operator_named(name)
+            hooks.declare_all()
             try:
                 return operator_named(name)
             except LookupError as error:

@@ -44,6 +44,14 @@ def _spreads(block: Block) -> bool:
     return block.start.independent and (block.start.length or 0) >= LEAST_SPREAD
 
 
+def _fills_vectors(item: Item) -> bool:
+    """Whether its kernel is quicker than scalar code, whose operands would be in memory too."""
+    if isinstance(item, Loop):
+        shape, _ = merge_axes(item.shape, [x.strides for x in (*item.reads, *item.writes)])
+        return prod(shape[-1:]) >= FULL_ROW
+    return isinstance(item, Routine) and not isinstance(item, Lapack) and item.sizes[-1] >= FULL_ROW
+
+
 def _size(item: Item, spread: bool = False) -> float:
     """The instructions that it takes to write it out. Among lanes, a long row is a loop."""
     if isinstance(item, Block):
@@ -66,7 +74,8 @@ def _size(item: Item, spread: bool = False) -> float:
         size = 4 if is_long else 4 * prod(item.sizes[-2:])
     elif isinstance(item, Check):
         size = 1
-    return size if size <= MOST_IN_STEP else inf
+    # Long rows gain little as scalars, and soon take seconds to compile.
+    return inf if size > MOST_IN_STEP else size * (3 if not spread and _fills_vectors(item) else 1)
 
 
 def _work(item: Item) -> float:
@@ -76,14 +85,6 @@ def _work(item: Item) -> float:
             100 if item.start.length is None else item.start.length
         )
     return min(_size(item), sum(x.buffer.size for x in item.reads))
-
-
-def _fills_vectors(item: Item) -> bool:
-    """Whether its kernel is quicker than scalar code, whose operands would be in memory too."""
-    if isinstance(item, Loop):
-        shape, _ = merge_axes(item.shape, [x.strides for x in (*item.reads, *item.writes)])
-        return prod(shape[-1:]) >= FULL_ROW
-    return isinstance(item, Routine) and not isinstance(item, Lapack) and item.sizes[-1] >= FULL_ROW
 
 
 def across_batch(step: Step) -> Step:
@@ -128,7 +129,7 @@ class _Unroller:
             waiting.clear(), touched.clear(), written.clear()  # type: ignore[func-returns-value]
             size = 0
 
-        has_kernels = any(_size(x) > MOST_IN_FUNCTION for x in items)
+        has_kernels = sum(map(_size, items)) > MOST_IN_FUNCTION
         for item in items:
             own = inf if has_kernels and _fills_vectors(item) else _size(item)
             changes = self._buffers([item], written=True)

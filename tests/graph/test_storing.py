@@ -228,3 +228,12 @@ def test_other_and_oversized_files_are_refused_unread(path):
         nts.Graph.load(path)
     with pytest.raises(ValueError, match="not a regular file"):
         nts.Graph.load(path.parent)
+
+
+def test_a_new_process_loads_operators_that_are_declared_on_first_use(tmp_path):
+    def f(x):
+        return nts.scipy.stats.norm.logpdf(nts.nn.functional.cosine_similarity(x, x[::-1], dim=0))
+
+    nts.make_graph(f, np.ones(2)).save(path := tmp_path / "graph.json")
+    script = f"import autograd_nts as nts; print(nts.Graph.load({str(path)!r})([3., 4.]).item())"
+    assert float(run_python("-c", script)) == pytest.approx(-(0.96**2 + np.log(2 * np.pi)) / 2)
