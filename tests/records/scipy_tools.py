@@ -1,11 +1,12 @@
-"""The operators of `nts.scipy`. Those that hold a user's function compile for seconds."""
+"""The operators of `nts.scipy`. The costly ones are for `NTS_SWEEP=all`."""
 
 import numpy as np
 import scipy.linalg
 import scipy.signal
+import scipy.spatial
 
 import autograd_nts as nts
-from autograd_nts.scipy import integrate, linalg, optimize, signal, sparse
+from autograd_nts.scipy import integrate, linalg, optimize, signal, sparse, spatial
 
 from ..sweeps import EVERYTHING
 from . import normal, positive, record
@@ -56,6 +57,15 @@ RECORDS = [
 ]
 if EVERYTHING:
     RECORDS += [
+        record(
+            "row_distances",
+            spatial.distance.cdist,
+            SQUARE,
+            normal(2, 3),
+            reference=scipy.spatial.distance.cdist,
+            dtypes=("float64",),
+        ),
+        as_in_scipy("sylvester_solve", lambda m, *x: m.solve_sylvester(*x), SQUARE, SQUARE, SQUARE),
         as_in_scipy("matrix_exp", lambda m, a: m.expm(a), normal(2, 2)),
         solver("ode_flow", decay, lambda k: np.array([[k[1] * np.exp(-k[0])]])),
         solver(

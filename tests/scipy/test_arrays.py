@@ -202,6 +202,13 @@ def test_long_convolutions_of_floats_and_of_integers():
     )
 
 
+def test_where_points_meet_a_distance_has_slope_0_and_a_smooth_square():
+    hessian = nts.hessian(lambda x: np.sum(distance.cdist(x[None], [[0, 0]]) ** 2))
+    assert hessian(np.zeros(2)).tolist() == [[2, 0], [0, 2]]
+    x = np.array([[0.0, 0], [3, 4]])
+    assert_same(nts.grad(lambda scale: distance.cdist(scale * x, scale * x).sum())(2.0), 10.0)
+
+
 def test_a_spline_is_an_argument_of_compiled_code():
     cubic = interpolate.CubicSpline(KNOTS, KNOTS**3)
     assert_same(nts.jit(nts.grad(lambda x, s: s(x)))(2.0, cubic), 12.0)

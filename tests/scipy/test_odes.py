@@ -1,3 +1,4 @@
+from functools import partial
 from math import sin
 
 import numpy as np
@@ -9,7 +10,7 @@ import autograd_nts as nts
 from autograd_nts.scipy.integrate import odeint, solve_ivp
 
 from ..sweeps import EVERYTHING, sampled
-from .helpers import assert_same, case, check_transforms, check_value, some
+from .helpers import assert_same, case, check_value, normal, some
 
 slow = pytest.mark.skipif(not EVERYTHING, reason="it compiles for seconds: set NTS_SWEEP=all")
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
@@ -59,10 +60,34 @@ def test_values(f, arrays):
     check_value("integrate", f, arrays, 1e-7)
 
 
+def test_the_hessian_of_logistic_growth():
+    def grown(p):
+        return solve_ivp(
+            lambda t, y: p[0] * y * (1 - y), (0, 2), p[1:], t_eval=[2], **TIGHT
+        ).y.sum()
+
+    def exact(p):
+        return 1 / (1 + (1 / p[1] - 1) * np.exp(-2 * p[0]))
+
+    p = np.array([1.5, 0.1])
+    assert_allclose(nts.jit(nts.hessian(grown))(p), nts.hessian(exact)(p), 1e-6)
+
+
 @slow
 @some(CASES, 1)
-def test_transforms(f, arrays):
-    check_transforms("integrate", f, arrays, eps=1e-4)
+def test_two_orders_in_every_argument(f, arrays):
+    """Beside differences of SciPy's solutions, in a batch of directions."""
+    directions = [normal(2, *x.shape) for x in arrays]
+
+    def along(module, by, direction):
+        moved = (x + by * d for x, d in zip(arrays, direction, strict=True))
+        return np.sin(f(module, *moved)).sum()
+
+    both = nts.value_and_grad(nts.grad(partial(along, nts.scipy.integrate)))
+    found = nts.jit(nts.vmap(both, (None, 0)))(0.0, directions)
+    for n, direction in enumerate(zip(*directions, strict=True)):
+        a, b, c = (along(scipy.integrate, by, direction) for by in (-1e-3, 0, 1e-3))
+        assert_allclose([x[n] for x in found], [(c - a) / 2e-3, (a - 2 * b + c) / 1e-6], 2e-3)
 
 
 def test_without_t_eval_it_gives_scipy_s_steps():
@@ -83,7 +108,7 @@ def test_robertson():
     assert found.njev < 2000
 
 
-@pytest.mark.parametrize("method", sampled(["RK45", "Radau"], 2))
+@pytest.mark.parametrize("method", sampled(["Radau", "RK45"], 2))
 def test_derivatives_at_rest_and_of_failures(method):
     """At rest any step suits the solution, but not its derivatives."""
 

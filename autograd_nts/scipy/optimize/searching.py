@@ -65,7 +65,7 @@ def _minimize_scalar(f: Outputs, low: Any, high: Any, bracket: Any, **options: A
     found = scipy.optimize.minimize_scalar(
         lambda x: value(x)[()], (*bracket,) or None, bounds, **how, options=options
     )
-    return {**found, "active": _held(f, found.x, low, high, 2 * options.get("xatol", 1e-5))}
+    return {**found, "active": _held(f, found.x, low, high, 2 * options.get("xatol", 1e-5) + 1e-7)}
 
 
 def _least_squares(f: Outputs, x: Any, low: Any, high: Any, scale: Any, **options: Any) -> Any:

@@ -10,8 +10,11 @@ import numpy as np
 
 from ... import linalg, ops
 from ...core.tensor import Tensor, as_tensor
+from ...names.opcodes import OpCode
 from ...ops.arguments import ArrayLike
 from ...ops.checks import require
+from ...ops.declaration import declare
+from ...transforms.vmap import constant
 from ..closures import closure, floats
 from ..options import known_options, named_in_errors, one_of, refuse
 
@@ -69,8 +72,20 @@ _METRICS: dict[str, Any] = {
 }
 
 
+@declare(
+    "row_distances",
+    OpCode.MATH_NORM,
+    squared=lambda a, b: _distances([a, b], "sqeuclidean", None),
+)
+def _euclidean(a: Tensor, b: Tensor) -> Tensor:
+    """It is declared so that its square is smooth where two rows meet."""
+    return _METRICS["euclidean"](a[:, None], b)
+
+
 def _distances(rows: list[Tensor], metric: str, options: Any) -> Tensor:
     """Of the first matrix's rows from the last's. Two metrics can take their scales from all."""
+    if metric == "euclidean" and not options:
+        return _euclidean(rows[0], rows[-1])
     function = _METRICS[one_of("metric", metric, _METRICS)]
     options = known_options(options, [*signature(function).parameters][2:])
     if metric == "seuclidean" and options.get("V") is None:
@@ -94,7 +109,10 @@ def cdist(
 ) -> Tensor:
     """The distance of each row of `XA` from each row of `XB`."""
     refuse(out=out)
-    return _distances(_rows(XA, XB), metric, kwargs)
+    found = _distances(_rows(XA, XB), metric, kwargs)
+    if XA is not XB:
+        return found
+    return ops.where(ops.eye(len(found), dtype=bool), constant(found), found)  # no kink there
 
 
 @named_in_errors
