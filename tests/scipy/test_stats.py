@@ -109,22 +109,15 @@ def at_points(name, method):
     """In the point, the location, the scale and the shapes, as far as they are continuous."""
     shapes, law = SHAPES[name][0], getattr(theirs, name)
     whole = shapes[: name in ("binom", "betabinom")]
-    x = np.array([0.2, 0.7])
-    x = x if method in ("ppf", "isf") else law.ppf(x, *shapes)
-    if counts(name):
-        return case(
-            f"{name}.{method}",
-            lambda S, *free: getattr(getattr(S, name), method)(x, *whole, *free),
-            *shapes[len(whole) :],
-        )
-    return case(
-        f"{name}.{method}",
-        lambda S, *xs: getattr(getattr(S, name), method)(*xs),
-        x,
-        *shapes,
-        0.01,
-        1.1,
-    )
+    x, placing = np.array([0.2, 0.7]), () if counts(name) else (0.01, 1.1)
+    x = x if method in ("ppf", "isf") else law.ppf(x, *shapes, *placing)
+    fixed = (x, *whole) if counts(name) else ()
+    free = shapes[len(whole) :] if counts(name) else (x, *shapes, *placing)
+
+    def f(S, *free):
+        return getattr(getattr(S, name), method)(*fixed, *free)
+
+    return case(f"{name}.{method}", f, *free)
 
 
 SMOOTH = [
