@@ -24,7 +24,7 @@ def sizes(low=0.0, high=np.inf):
     def draw(random, info, count):
         least, most = max(low, float(info.smallest_subnormal)), min(high, float(info.max) / 2)
         wide = random.random(count) < 0.5
-        ends = np.where(wide, [[least], [most]], [[max(least, 1e-3)], [min(most, 2e3)]])
+        ends = np.where(wide, [[least], [most]], np.clip([[1e-3], [2e3]], least, most))
         return np.exp(random.uniform(*np.log(ends)))
 
     return draw
