@@ -42,7 +42,8 @@ CASES = {
 @pytest.mark.parametrize("name", sampled([*CASES], 2))
 def test_values_and_gradients(name):
     """`gradcheck` compares the value with NumPy's too."""
-    assert nts.gradcheck(*CASES[name], order=1 + EVERYTHING, forward=EVERYTHING)
+    thorough = EVERYTHING and "complete" not in name  # extra columns have only a first gradient
+    assert nts.gradcheck(*CASES[name], order=1 + thorough, forward=thorough)
 
 
 def test_second_derivatives_follow_the_phases():
