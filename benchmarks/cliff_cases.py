@@ -4,9 +4,11 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 import torch
 
 import autograd_nts as nts
@@ -14,7 +16,13 @@ from autograd_nts.ops.primitives import relabel
 from tests.records import normal, record
 
 # Records whose functions have their shapes written in. Each has a case here.
-REPLACED = r"conv[23_].*|linalg\..*|triangular_solve|.*pool2d.*|interpolate|grid_sample"
+REPLACED = "|".join(
+    (
+        *(r"conv[23_].*", r"linalg\..*", "triangular_solve", ".*pool2d.*", "interpolate", "lu"),
+        *("grid_sample", "unfold and fold", "group_norm", "nan(max|min|std)", ),
+        *("eye", "full", "broadcast_to", "banded_solve", "assign to repeated rows"),
+    )
+)
 
 V, M, CUBE = normal(5), normal(3, 4), normal(2, 3, 4)
 
@@ -54,6 +62,26 @@ def small_definite(random):
 def symmetric(f):
     """PyTorch spreads the gradient of one triangle over both."""
     return lambda a: f(a + np.swapaxes(a, -1, -2))
+
+
+def with_gaps(random):
+    return np.where((x := M(random)) > 2, np.nan, x)
+
+
+def assigned(x, places):
+    y = np.zeros_like(x)
+    y[places] = x
+    return y
+
+
+def banded(module, bands, b):
+    return module.solve_banded((1, 1), bands + np.array([[0], [9], [0]], b.dtype), b)
+
+
+def in_scipy(name, function, *makers):
+    """`function` takes `scipy.linalg` first, ours or SciPy's."""
+    ours, theirs = (partial(function, each.linalg) for each in (nts.scipy, scipy))
+    return record(name, ours, *makers, reference=theirs)
 
 
 def both(name, function, *makers, **options):
@@ -114,7 +142,7 @@ EINSUMS = {
 }
 
 CASES = [
-    record("sort a vector", np.sort, V),
+    *with_torch("sort a vector", np.sort, lambda x: x.sort(stable=True)[0], V),
     record("sort rows", np.sort, M),
     record("sort short rows", np.sort, many(8)),
     step("argsort a vector", np.argsort, V, dtypes=("float64",)),
@@ -171,6 +199,18 @@ CASES = [
             ("few columns", many(3), 0),
         ]
     ),
+    *(
+        record(f.__name__, lambda x, f=f: f(x, 1), with_gaps)
+        for f in (np.nanmax, np.nanmin, np.nanstd, np.nansum)
+    ),
+    step("eye", lambda x: nts.eye(len(x)), M, reference=lambda x: np.eye(len(x))),
+    step("full", lambda x: nts.full(len(x), x[0]), V, reference=lambda x: np.full(len(x), x[0])),
+    record("broadcast_to", lambda x: np.broadcast_to(x, (len(x), len(x))), V),
+    record("assign at random", assigned, V, indices),
+    in_scipy("solve_triangular", lambda m, a, b: m.solve_triangular(a, b), definite, M),
+    in_scipy("lu_solve", lambda m, a, b: m.lu_solve(m.lu_factor(a), b), definite, normal(3)),
+    in_scipy("solve_banded", banded, lambda r: many(3)(r).T.copy(), many()),
+    in_scipy("expm of small matrices", lambda m, a: m.expm(a), many(16, 16)),
     record("take at random", lambda x, i: x[i], V, indices),
     record("take columns", lambda x, i: x[:, i], normal(5, 5), indices),
     record("power of a number", lambda x: abs(x) ** 1.7, V),

@@ -15,7 +15,6 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg  # noqa: F401  its BLAS must be loaded before its threads can be limited
 import threadpoolctl
 import torch
 import torch._numpy as torch_numpy

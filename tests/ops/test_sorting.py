@@ -87,6 +87,7 @@ def test_the_first_extreme_of_long_rows(length):
     x[1, -1] = x[2, [-2000, -3]] = x[3, [2047, 2048]] = x[4, 9] = 1
     x[4, [5000, -1]] = np.nan
     assert_array_equal(nts.argmax(x, 1).numpy(), np.argmax(x, 1))
+    assert_array_equal(nts.argmax(x.T.copy(), 0).numpy(), np.argmax(x, 1))
     assert_array_equal(nts.argmin(-x, 1, keepdims=True).numpy(), np.argmax(x, 1, keepdims=True))
 
 

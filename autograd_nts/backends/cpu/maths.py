@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from .code import I32, Type, Value, Variable
+from .code import F64, I32, Type, Value, Variable
 
 # Sums of floats that are exact to far beyond their own precision.
 _LN2 = {
@@ -214,25 +214,45 @@ def log10(x: Value) -> Value:
     return _with_ends(x, high.intrinsic("fma", factor, _fma(high, factor_low, low * factor)))
 
 
-def pow(x: Value, y: Value) -> Value:
-    """Within 1.5 ulp, and so much closer for moderate powers that whole ones are exact."""
-    info, size = _info(x), x.intrinsic("fabs")
-    logarithm, low = _long_log(size)
-    exponent, error = _long_product(y, _with_ends(size, logarithm))
+def _single_power(x: Value, y: Value) -> Value:
+    """In float64, short series give all the digits that float32 needs."""
+    whole, f = (each.to(F64) for each in _split(x))
+    s = f / (f + 2)
+    logarithm = _fma(s, _polynomial(s * s, [2 / k / math.log(2) for k in range(1, 13, 2)]), whole)
+    exponent = (logarithm * y.to(F64)).min(200).max(-200)
+    whole, n = _rounded(exponent, 1)
+    series = _polynomial(exponent - whole, [math.log(2) ** k / math.factorial(k) for k in range(9)])
+    return (series * _power_of_two(n, series)).to(x.type.times(0))
+
+
+def _double_power(x: Value, y: Value) -> Value:
+    info, (logarithm, low) = _info(x), _long_log(x)
+    exponent, error = _long_product(y, logarithm)
     vanishes = exponent < (info.minexp - info.nmant - 1) * math.log(2)
     overflows = exponent > (info.maxexp + 1) * math.log(2)
     exponent = (vanishes | overflows).select(0, exponent)
     whole, n = _rounded(exponent, 1 / math.log(2))
-    r = _fma(whole, -_LN2[x.type.bits][0], exponent)
-    r, low = _long_sum(r, _fma(whole, -_LN2[x.type.bits][1], _fma(y, low, error)))
+    r = _fma(whole, -_LN2[64][0], exponent)
+    r, low = _long_sum(r, _fma(whole, -_LN2[64][1], _fma(y, low, error)))
     first, error = _long_sum(x.like(1), r)
     mantissa = first + _fma(r * r, _exp_series(r), _fma(low, first, error))
     result = mantissa * _power_of_two(n >> 1, x) * _power_of_two(n - (n >> 1), x)
-    result = vanishes.select(0, overflows.select(math.inf, result))
-    result = ((size == 1) | (y == 0)).select(1, result)
-    is_whole, is_even = (each.intrinsic("rint") == each for each in (y, y * 0.5))
-    result = (is_whole & ~is_even).select(result.intrinsic("copysign", x), result)
-    return ((x < 0) & (size < math.inf) & ~is_whole).select(math.nan, result)
+    return vanishes.select(0, overflows.select(math.inf, result))
+
+
+def pow(x: Value, y: Value) -> Value:
+    """Within 1.5 ulp, and so much closer for moderate powers that whole ones are exact."""
+    size = x.intrinsic("fabs")
+    result = Variable((_single_power if x.type.bits == 32 else _double_power)(size, y))
+    finite = (size < math.inf) & (y.intrinsic("fabs") < math.inf)
+    with x.function.when((~(finite & (x > 0))).any()):
+        growth = y * _with_ends(size, size - 1)
+        limit = (growth > 0).select(math.inf, (growth < 0).select(0, x.like(math.nan)))
+        value = ((size == 1) | (y == 0)).select(1, (finite & (size > 0)).select(result.get(), limit))
+        is_whole, is_even = (each.intrinsic("rint") == each for each in (y, y * 0.5))
+        value = (is_whole & ~is_even).select(value.intrinsic("copysign", x), value)
+        result.set(((x < 0) & (size < math.inf) & ~is_whole).select(math.nan, value))
+    return result.get()
 
 
 def cbrt(x: Value) -> Value:

@@ -16,9 +16,10 @@ from ..arguments import ArrayLike, Axes, axes_of, axis_of
 from ..creation import asarray, astype, full, inexact, precise
 from ..declaration import declare
 from ..elementwise.arithmetic import mask_for, maximum, minimum, only, where
-from ..primitives import argsort_rows, arrange, cumsum_rows, gather, iota, reduce, regroup, view
+from ..primitives import argsort_rows, arrange, cumsum_rows, iota, reduce, regroup, view
 from ..publishing import public
 from ..shape.reshape import concatenate, flatten, swapaxes
+from ..shape.select import picked
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "cumsum", "max", "mean", "min",
@@ -194,16 +195,17 @@ def all(
     return _all(only(x, where, True), axis=axis, keepdims=keepdims)
 
 
-def _in_blocks(x: Tensor, combine: str) -> Tensor:
-    """`_first_extreme` of long rows in one pass, as only the block that holds it is searched."""
-    rows = regroup(x, shape=(prod(x.shape[:-1]), length := x.shape[-1]))
-    count = (length - 1) // BLOCK
-    blocks = Window.of((len(rows), count, BLOCK), (0, 0), [((0, 1),), ((1, BLOCK),), ((1, 1),)])
-    whole = reduced(view(rows, **blocks._asdict()), combine, 2, False)
-    extremes = concatenate([whole, reduced(rows[:, count * BLOCK :], combine, 1, True)], 1)
+def _in_blocks(x: Tensor, combine: str, axis: int) -> Tensor:
+    """`_first_extreme` of long lines in one pass, as only the block that holds it is searched."""
+    outer, length, inner = prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])
+    lines, count = regroup(x, shape=(outer, length, inner)), (length - 1) // BLOCK
+    moves = [((0, 1),), ((1, BLOCK),), ((1, 1),), ((2, 1),)]
+    blocks = view(lines, **Window.of((outer, count, BLOCK, inner), (0, 0, 0), moves)._asdict())
+    rest = reduced(lines[:, count * BLOCK :], combine, 1, True)
+    extremes = concatenate([reduced(blocks, combine, 2, False), rest], 1)
     start = minimum(_first_extreme(extremes, combine, 1, True) * BLOCK, length - BLOCK)
-    places = iota(length=len(rows))[:, None] * length + start + iota(length=BLOCK)
-    return start + _first_extreme(gather(flatten(x), places), combine, 1, True)
+    block = picked(lines, start + iota(length=BLOCK)[:, None], 1)
+    return start + _first_extreme(block, combine, 1, True)
 
 
 def _first_extreme(x: Tensor, combine: str, axis: int | None, keepdims: bool) -> Tensor:
@@ -212,8 +214,9 @@ def _first_extreme(x: Tensor, combine: str, axis: int | None, keepdims: bool) ->
             _first_extreme(flatten(x), combine, 0, False), shape=(1,) * (x.ndim * keepdims)
         )
     axis = axis_of(axis, x.ndim)
-    if axis == x.ndim - 1 and x.shape[-1] >= 16 * BLOCK:
-        return regroup(_in_blocks(x, combine), shape=x.shape[:-1] + (1,) * keepdims)
+    if x.shape[axis] >= 16 * BLOCK and x.size:
+        shape = x.shape[:axis] + (1,) * keepdims + x.shape[axis + 1 :]
+        return regroup(_in_blocks(x, combine, axis), shape=shape)
     places = regroup(iota(length=x.shape[axis]), shape=(x.shape[axis], *[1] * (x.ndim - axis - 1)))
     wins = (x == reduced(x, combine, axis, True)) | (x != x)
     return reduced(where(wins, places, x.shape[axis]), "minimum", axis, keepdims)

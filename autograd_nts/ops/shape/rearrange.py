@@ -245,7 +245,8 @@ _PAD_OPTIONS = {
 def _margin(x: Tensor, axis: int, side: int, width: int, mode: str, option: Any) -> Tensor:
     """What `mode` puts before `x` along `axis`, or on `side` 1 after it."""
     if mode == "linear_ramp":
-        ramp = linspace(option, take(x, -side, axis), width, False, dtype=x.dtype, axis=axis)
+        edge = x[(slice(None),) * axis + (-side,)]
+        ramp = linspace(option, edge, width, False, dtype=x.dtype, axis=axis)
         return barrier(flip(ramp, axis) if side else ramp)  # it must not read while it is written
     if mode in _STATISTICS:
         count = x.shape[axis] if option is None else min(option, x.shape[axis])
@@ -260,7 +261,7 @@ def _pad_by_axes(
     x: Tensor, *values: Tensor, widths: tuple[Shape, ...], mode: str, lengths: Any = None
 ) -> Tensor:
     """Each axis's margins are made from `x` and the margins of the axes before it."""
-    result = _pad(x, 0, widths=widths)
+    result = _pad(x, 1, widths=widths)  # over zeros, the blocks would be joined a second time
     starts, shape = [before for before, _ in widths], [*x.shape]
 
     def block(start: int, length: int) -> dict[str, Any]:
