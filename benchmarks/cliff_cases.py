@@ -19,7 +19,12 @@ from tests.records import normal, record
 REPLACED = "|".join(
     (
         *(r"conv[23_].*", r"linalg\..*", "triangular_solve", ".*pool2d.*", "interpolate", "lu"),
-        *("grid_sample", "unfold and fold", "group_norm", "nan(max|min|std)", ),
+        *(
+            "grid_sample",
+            "unfold and fold",
+            "group_norm",
+            "nan(max|min|std)",
+        ),
         *("eye", "full", "broadcast_to", "banded_solve", "assign to repeated rows"),
     )
 )
