@@ -129,7 +129,9 @@ def _matrix(f: _Function, x: Tensor, staged: Staged, mode: str) -> SparseTensor:
     axes, found = (0, *[None] * len(given)), []
     for derivative, colours, dtype in zip((f.push, f.pull), recipe.colours, dtypes, strict=True):
         if count := colours.max(initial=-1) + 1:
-            seeds = asarray(np.arange(count)[:, None] == colours, dtype).to(x.device)
+            narrow = np.min_scalar_type(-count)  # comparing these costs less than reading floats
+            seeds = asarray(np.arange(count)[:, None], narrow) == asarray(colours, narrow)
+            seeds = astype(seeds.to(x.device), dtype)
             found.append(astype(vmap(derivative, axes)(seeds, *given), x.dtype))
     values = recipe.read(found[0], _joined(found)) if found else x[:0]
     values = checked(checked(values, staged, known[1:]), linear, known[1 + len(staged.captures) :])
