@@ -17,12 +17,12 @@ from ..core.derive import transposed
 from ..core.dispatch import apply
 from ..core.errors import located
 from ..core.levels import Level
-from ..core.mode import current, entering
+from ..core.mode import current, entering, new_level
 from ..core.program import Attrs, Program
 from ..core.staging import call_program
 from ..core.tensor import GradientLost, Tensor, as_value, wrap
 from ..core.trace import Mode, TracingError
-from ..core.value import Value
+from ..core.value import Value, watched
 from ..ir.spec import Spec
 from ..ops.arguments import ArrayLike
 from ..ops.complex.parts import paired, parts
@@ -72,12 +72,12 @@ def closure(purpose: str, function: Callable[..., Any], *like: Tensor | Spec) ->
     """Trace a function that gives tensors, for arguments with the specs of `like`."""
     specs = [x if isinstance(x, Spec) else x.spec for x in like]
     try:
-        # A solver differentiates the program, also under `no_grad`.
-        with entering(paused=0):
+        # A solver differentiates the program in its arguments, and solvers inside must know that.
+        with entering(paused=0), new_level() as level:
             staged = stage_body(
                 purpose,
                 lambda *args: function(*map(as_argument, args)),
-                [Value(None, spec) for spec in specs],
+                [watched(Value(None, spec), level.bit) for spec in specs],
             )
     except (TracingError, GradientLost, ValueError) as error:
         # NumPy wraps the error of `array[i] = tensor` in one of its own.

@@ -175,6 +175,12 @@ def test_a_switch_is_differentiated_or_refused():
     assert_allclose(nts.grad(dosed)(3.0, 0.7), 0.7, 1e-6)
     with pytest.raises(ValueError, match=r"jumps.*again from there"):
         nts.grad(dosed, 1)(3.0, 0.7)
+    stored = nts.make_graph(dosed, 3.0, 0.7)
+    assert_allclose(nts.grad(stored)(3.0, 0.7), 0.7, 1e-6)
+    with pytest.raises(ValueError, match="jumps"):
+        nts.grad(stored, 1)(3.0, 0.7)
+    with pytest.raises(ValueError, match="jumps"):
+        nts.scipy.optimize.root(lambda until: dosed(3.0, until[0]) - 1, 0.7)
 
     def ramp(start):
         f = lambda t, y: np.maximum(t - start, 0)  # noqa: E731

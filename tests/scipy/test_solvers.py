@@ -185,7 +185,8 @@ def test_a_jump_that_moves_is_refused():
         return quad(lambda x: np.maximum(x - strike, 0) * np.exp(-x), 0, np.inf)[0]
 
     assert_allclose([nts.grad(step)(2.0, 0.3), nts.grad(option)(0.7)], [0.3, -np.exp(-0.7)], 1e-6)
-    for f in (lambda x: step(2.0, x), nts.grad(option)):
+    stored = partial(nts.make_graph(step, 2.0, 0.3), 2.0)
+    for f in (partial(step, 2.0), nts.grad(option), stored):
         with pytest.raises(ValueError, match="jumps"):
             nts.grad(f)(0.7)
 

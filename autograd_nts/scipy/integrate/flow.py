@@ -134,6 +134,10 @@ def _rule(*args: Any, slope: Program, method: str, moving: Sequence[int], most: 
     problem, captured = _split(operands)
     (dy,) = _without_jumps([dy], operands, 0, **settings)
     dy0, *rest = plain_pass(partial(_pulled, **settings), [dy, *operands])
+    # A graph, or a loop's later pass, may be differentiated in more. Unused checks are dropped.
+    for n, dx in enumerate(rest):
+        if dx is not None and n not in moving and may_jump(slope, [n + 2], kinks=True):
+            (rest[n],) = _without_jumps([dx], operands, 0, **settings | {"moving": (*moving, n)})
     # In time, the equation itself gives a better slope than the steps' polynomials do.
     f, (_, ys, success, *_) = Closure(slope, captured), flow(*operands, **settings)
     dtimes = (dy * (vmap(f)(problem.times, ys) * ops.where(success, 1.0, nan))).sum(1)

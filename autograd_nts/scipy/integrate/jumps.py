@@ -17,34 +17,30 @@ from ...transforms.vmap import constant, vmap
 CELLS, HALVINGS = 256, 32
 NUDGE = 1e-6  # of each parameter
 LEAST = 1e-5  # the smallest jump that counts, as a part of the integrand's largest value
+# Parts of the names of operators that jump, and of those whose slopes do.
 _STEPS = (
-    "ceil",
-    "floor",
-    "heaviside",
-    "mod",
-    "remainder",
-    "rint",
-    "round",
-    "sign",
-    "trunc",
-    "tan2",
-)
+    "angle", "ceil", "floor", "heaviside", "interp", "mod", "remainder", "rint", "round", "shrink",
+    "sign", "tan2", "threshold", "trunc", "unwrap",
+)  # fmt: skip
+_KINKS = ("abs", "clip", "hard", "max", "min", "relu", "sort")
 
 
-def may_jump(program: Program, moving: Sequence[int]) -> bool:
+def may_jump(program: Program, moving: Sequence[int], kinks: bool = False) -> bool:
     """Whether any operator that could jump depends on the inputs at these places."""
     found = {program.inputs[n] for n in moving}
     for operator, attrs, inputs, outputs, *_ in program.instructions:
         if operator is None or found.isdisjoint(inputs):
             continue
         if operator.name == "call":
-            if may_jump(attrs["program"], [n for n, x in enumerate(inputs) if x in found]):
+            if may_jump(attrs["program"], [n for n, x in enumerate(inputs) if x in found], kinks):
                 return True
         elif (
             operator.control
             or operator.inline
+            or operator.batches
+            or any(isinstance(x, Program) for x in attrs.values())
             or operator.differentiates(attrs)
-            or any(word in operator.name for word in _STEPS)
+            or any(word in operator.name for word in _STEPS + _KINKS * kinks)
             or not all(x.floating for x in program.specs_of(outputs) if x)
         ):
             return True

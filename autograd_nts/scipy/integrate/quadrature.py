@@ -6,7 +6,7 @@ A derivative is the integral of the integrand's, with its own control of the err
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from math import inf, nan
@@ -67,26 +67,26 @@ def _rule(
     points: Tensor,
     *args: Any,
     integrand: Program,
-    **how: Any,
+    limit: int,
 ) -> Any:
     *captured, dy, _, _ = args
     if dy is None:
         return ()
-    f, moving = Closure(integrand, captured), how["moving"]
-    if may_jump(integrand, [n + 1 for n in moving]):
+    f = Closure(integrand, captured)
 
+    def checked(dx: Tensor, n: int) -> Tensor:
         def nudged(x: Tensor, by: Any) -> Tensor:
-            moved = [
-                (p + by * direction(p, n)).astype(p.dtype) if n in moving else p
-                for n, p in enumerate(map(constant, captured))
-            ]
+            moved = [*map(constant, captured)]
+            moved[n] = (moved[n] + by * direction(moved[n], n)).astype(moved[n].dtype)
             return Closure(integrand, moved)(x)
 
+        if not may_jump(integrand, [n + 1]):
+            return dx
         message = (
             "the integrand, or its derivative, jumps at a point that depends on what is "
             "differentiated: integrate up to that point, and again from there"
         )
-        dy = require(dy, ~has_jump(nudged, _path(constant(a), constant(b))), message=message)
+        return require(dx, ~has_jump(nudged, _path(constant(a), constant(b))), message=message)
 
     def at_limit(x: Tensor) -> Tensor:
         return ops.where(ops.isinf(x), 0, (dy * f(x)).sum())
@@ -102,8 +102,8 @@ def _rule(
 
         program = closure("quad", slope, a, *captured, dy).program
         operands = a, b, tolerances, points, *captured, dy / unit
-        value, _, converged = _quad(*operands, integrand=program, **how)
-        return value * (unit * ops.where(converged, 1.0, nan))
+        value, _, converged = _quad(*operands, integrand=program, limit=limit)
+        return checked(value * (unit * ops.where(converged, 1.0, nan)), n)
 
     inner = (inside(n) if x.spec.floating else None for n, x in enumerate(captured))
     return -at_limit(a), at_limit(b), None, None, *inner
@@ -117,10 +117,8 @@ def _rule(
     batch=one_by_one(lambda *args, **settings: _quad(*args, **settings)),
     results=3,
 )
-def _quad(
-    builder: Builder, *nodes: Node, integrand: Program, limit: int, moving: Sequence[int]
-) -> list[Node]:
-    """The integral, its error, and whether it converged. `moving` is as for the ODEs' operator."""
+def _quad(builder: Builder, *nodes: Node, integrand: Program, limit: int) -> list[Node]:
+    """The integral, its error, and whether it converged."""
     shape = Closure(integrand, ()).shape
     return builder.host(
         _OnHost(integrand, limit), nodes, (shape, float), (shape, float), (shape, bool)
@@ -148,8 +146,9 @@ def quad(
     a, b = one_number(a, "a limit"), one_number(b, "a limit")
     f = closure("quad", lambda x: one_number(func(x, *extra_arguments(args)), "the integrand"), a)
     operands = floats([epsabs, epsrel]), floats([] if points is None else points).reshape(-1)
-    settings = {"integrand": f.program, "limit": int(limit), "moving": f.moving}
-    value, error, converged = _quad(a, b, *operands, *f.captured, **settings)
+    value, error, converged = _quad(
+        a, b, *operands, *f.captured, integrand=f.program, limit=int(limit)
+    )
     if is_traced():
         return value * ops.where(converged, 1.0, nan), constant(error)
     if not converged:
