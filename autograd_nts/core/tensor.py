@@ -441,8 +441,8 @@ class View(Tensor):
         self._current, self._base = value, None  # type: ignore[assignment]
 
 
-_COMMON = frozenset({Tensor, Number, float})
-_ORDINARY = _COMMON | {View, int, bool, complex, np.ndarray, np.float32, np.float64, np.int64}
+_COMMON = frozenset({Tensor, Number, View, float})
+_ORDINARY = _COMMON | {int, bool, complex, np.ndarray, np.float32, np.float64, np.int64}
 
 
 def _class_of_copy(tensor: Tensor) -> type[Tensor]:

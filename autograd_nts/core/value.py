@@ -77,13 +77,6 @@ class Value:
             value.tangents = {key: each for key, each in self.tangents.items() if key.bit & mask}
         return value
 
-    def hollowed(self) -> Value:
-        """An intermediate value's place on the tape, without its memory."""
-        record = self.record
-        if record is None or record.operator is None or type(self.data) is Symbol:
-            return self
-        return Value(_NOTHING, self.spec.hollowed(), self.mask, record, self.index)
-
     def array(self) -> np.ndarray:
         """The elements on the host. They may be the value's own memory: do not write to them."""
         data, spec = self.data, self.spec
@@ -104,7 +97,14 @@ class Value:
 
 
 def hollowed(values: Iterable[Value | None]) -> tuple[Value | None, ...]:
-    return tuple([value and value.hollowed() for value in values])
+    """The same, with intermediate values' places on the tape but not their memory."""
+    found = []
+    for x in values:
+        made = x and x.data is not _NOTHING and x.record
+        if x and made and made.operator and type(x.data) is not Symbol:
+            x = Value(_NOTHING, x.spec.hollowed(), x.mask, made, x.index)
+        found.append(x)
+    return tuple(found)
 
 
 _serials = count()
@@ -164,7 +164,7 @@ def watched(value: Value, bit: int, owner: Callable[[], Any] | None = None) -> V
         message = f"cannot differentiate with respect to {value.spec.dtype}: use .astype(float)"
         raise located(TypeError(message))
     result = value.without(0)
-    result.record = Record(None, None, (value.hollowed(),) if result.mask else (), (value.spec,))
+    result.record = Record(None, None, hollowed([value] if result.mask else []), (value.spec,))
     result.record.owner, result.index = owner, 0
     if type(symbol := value.data) is Symbol:
         result.record.trace, result.record.position = symbol.trace.identity, symbol.number
