@@ -13,6 +13,7 @@ _SPELLINGS = {
     r"\.dot\(": "write X @ t in place of X.dot(t), and for a DataFrame X.to_numpy() @ t",
     r"\bnp\.full(_like)?\(": "write nts.full(shape, t)",
     r"\bnp\.(as)?array\(": "write nts.array([t, u]) in place of np.array([t, u])",
+    r"\bvectorize\(": "write nts.vectorize in place of np.vectorize",
     r"\bmath\.\w+\(": "call NumPy's functions in place of math's",
 }
 Readings = dict[int, Source]  # by the levels of the value that was read

@@ -138,7 +138,7 @@ class _Loop:
         outputs = (*carried.values(), *program.outputs[staged.changes + count :])
         body = Program(tuple(specs), inputs, tuple(instructions), outputs).pruned()
         loop = Loop(body, len(carried), len(self.sliced), **settings)
-        found = loops.run_loop(loop, [Tensor(given[x]) for x in inputs])
+        found = loops.run_loop(loop, [wrap(given[x]) for x in inputs])
         results = [
             as_value(in_layout(x, spec)) for x, spec in zip(found, loop.outputs, strict=True)
         ]

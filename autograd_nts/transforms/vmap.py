@@ -60,14 +60,18 @@ def _run(program: Program, inputs: Sequence[Batched], size: int) -> list[Batched
         wanted = tuple([x is not None for x in outputs]) if None in outputs else None
         args, specs = [values[x] for x in operands], program.specs_of(operands)
         values.update(
-            zip(outputs, _apply(operator, attrs, args, specs, wanted, size, source), strict=True)
+            zip(
+                outputs,
+                apply_batched(operator, attrs, args, specs, wanted, size, source),
+                strict=True,
+            )
         )
         for variable in expired:
             del values[variable]
     return [(None, False) if x is None else values[x] for x in program.outputs]
 
 
-def _apply(
+def apply_batched(
     operator: Any,
     attrs: Attrs,
     operands: Sequence[Batched],

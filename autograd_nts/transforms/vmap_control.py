@@ -77,7 +77,7 @@ def _spread(x: Any, batched: bool, size: int) -> Tensor:
     return Tensor(x) if batched else broadcast(Tensor(x), (size, *x.spec.shape))
 
 
-def _batched_body(
+def batched_body(
     loop: Loop, operands: Sequence[Batched], size: int, run: Run
 ) -> list[Batched] | None:
     """`None` if the elements disagree on whether to go on."""
@@ -123,7 +123,7 @@ def on_batch(
     if (
         is_loop
         and not _is_small(attrs["body"])
-        and (found := _batched_body(Loop(**attrs), operands, size, run))
+        and (found := batched_body(Loop(**attrs), operands, size, run))
     ):
         return found
     return _one_by_one(operator, attrs, operands, wanted)

@@ -24,22 +24,27 @@ ELEMENTS_PER_THREAD = 20_000
 
 
 @cache
-def _move_rows(name: str, dtype: np.dtype) -> int:
+def _move_rows(name: str, dtype: np.dtype, singles: bool) -> int:
     """A gather cuts the index among threads. A scatter cuts the table, so that none collide."""
     kernel = Kernel()
     rows, count, width, low, high = (kernel.number() for _ in range(5))
     first, second, out = (kernel.pointer() for _ in range(3))
     element, lanes = Type.of(dtype), host().vector_bytes // dtype.itemsize
 
+    def move_one(source: Value, place: Value, type: Type) -> None:
+        value = source.load(type)
+        if name == "scatter_add":
+            pair = (each.to(register_type(dtype)) for each in (value, place.load(type)))
+            value = INSTRUCTIONS["add"](*pair).to(element)
+        place.store(value)
+
     def move(source: Value, target: Value) -> None:
+        if singles:
+            return move_one(source, target, element)
         whole = width & -lanes
         for start, stop, type in ((0, whole, element.times(lanes)), (whole, width, element)):
             with kernel.loop(start, stop, type.lanes or 1) as column:
-                value, place = source.at(column, element).load(type), target.at(column, element)
-                if name == "scatter_add":
-                    pair = (each.to(register_type(dtype)) for each in (value, place.load(type)))
-                    value = INSTRUCTIONS["add"](*pair).to(element)
-                place.store(value)
+                move_one(source.at(column, element), target.at(column, element), type)
 
     if name == "gather":
         with kernel.loop(low, high) as i:
@@ -157,5 +162,5 @@ def calls(step: Routine | Check, workspace: Workspace) -> list[Call]:
         pointers = [n for access in (*step.operands, step.out) for n in workspace.pointer(access)]
         cuts = shares(step.sizes[step.name == "gather"], threads)
         tasks = [[*step.sizes, start, start + count, *pointers] for start, count in cuts]
-        return [Call(_move_rows(step.name, dtype), tasks)]
+        return [Call(_move_rows(step.name, dtype, length == 1), tasks)]
     return [_pass(each, threads, workspace) for each in passes]

@@ -6,42 +6,22 @@ never count. One that holds indices or a mask does count, and a trace then check
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ...core.levels import Level
 from ...core.mode import current
-from ...core.staging import Staged, stage
-from ...core.tensor import Tensor, as_value, wrap
-from ...core.value import Symbol, Value, value_of
+from ...core.staging import Staged
+from ...core.tensor import Tensor, wrap
+from ...core.value import Symbol, Value
 from ...ops.checks import require
 
 _CHANGED = (
     "a tensor of indices or a mask has changed since a sparse Jacobian's pattern was found from "
     "it: keep it in a NumPy array, or call the function outside the loop or jit"
 )
-
-
-def stage_with_probe(purpose: str, f: Callable[..., Any], arguments: Sequence[Value]) -> Staged:
-    """Its first capture is a tensor that nothing else holds.
-
-    Loops pass their constants in such tensors, which nothing can change either.
-    """
-
-    def probed(*tensors: Tensor) -> Any:
-        as_value(Tensor(value_of(0.0)))
-        return f(*tensors)
-
-    return stage(purpose, probed, arguments, once=True)
-
-
-def _is_held(staged: Staged) -> list[bool]:
-    counts = [sys.getrefcount(x[1]) if x[0] == "tensor" else 0 for x in staged.captures]
-    return [count > counts[0] for count in counts]
 
 
 def _elements(value: Value) -> np.ndarray | None:
@@ -60,10 +40,9 @@ def _is_constant(value: Value) -> bool:
 def constants_of(staged: Staged) -> list[np.ndarray | None]:
     """The elements of each capture that counts."""
     written, found = {*map(id, staged.written)}, []
-    for held, (kind, origin, value) in zip(_is_held(staged), staged.captures, strict=True):
+    for kind, origin, value in staged.captures:
         indexes = value.spec.dtype.kind in "biu" and value.spec.shape and id(origin) not in written
-        own = kind == "tensor" and not held and _is_constant(origin._value)
-        fixed = own or (kind == "value" and _is_constant(value)) or (kind == "tensor" and indexes)
+        fixed = (kind == "value" and _is_constant(value)) or (kind == "tensor" and indexes)
         found.append(_elements(value) if fixed and not value.mask & Level.live else None)
     return found
 
@@ -77,9 +56,9 @@ def checked(x: Tensor, staged: Staged, known: Sequence[np.ndarray | None]) -> Te
 
     `jit` traces again if one is written to. No other change can be followed, so any other raises.
     """
-    trace, captures = current().trace, zip(_is_held(staged), staged.captures, known, strict=False)
-    for held, (_, origin, value), elements in captures:
-        if trace and held and elements is not None and not _is_constant(value):
+    trace = current().trace
+    for (kind, origin, value), elements in zip(staged.captures, known, strict=False):
+        if trace and kind == "tensor" and elements is not None and not _is_constant(value):
             if type(origin._value.data) is not Symbol:
                 trace.guard(("a tensor of indices", id(origin)), partial(_contents, origin))
             x = require(x, wrap(value) == elements, message=_CHANGED)

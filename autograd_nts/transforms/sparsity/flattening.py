@@ -21,8 +21,8 @@ from ...ops.control.loops import run_loop
 from ...ops.elementwise.comparisons import greater_equal
 from ...ops.primitives import broadcast, cast, select, zeros_for
 from ...ops.sparse.kernels import as_program
-from ..vmap import Batched, _apply
-from ..vmap_control import _batched_body
+from ..vmap import Batched, apply_batched
+from ..vmap_control import batched_body
 
 ANY_NUMBER = 2**40  # of passes, as the length of what was a `while_loop`
 Values = Sequence[Any]
@@ -151,9 +151,9 @@ def _on_batch(program: Program, inputs: Sequence[Batched], size: int) -> list[Ba
     def step(each: Any, operands: Sequence[Batched]) -> Any:
         operator, attrs = each[:2]
         if operator.control:
-            return _batched_body(Loop(**attrs), operands, size, _on_batch)
+            return batched_body(Loop(**attrs), operands, size, _on_batch)
         specs = program.specs_of(each.inputs)
-        return _apply(operator, attrs, operands, specs, _wanted(each.outputs), size, None)
+        return apply_batched(operator, attrs, operands, specs, _wanted(each.outputs), size, None)
 
     return interpret(program, inputs, step, lambda x: (x, False))
 

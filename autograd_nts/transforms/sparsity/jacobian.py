@@ -16,7 +16,7 @@ from ...core.mode import entering, new_level
 from ...core.numbers import standing_for
 from ...core.opdef import OpDef
 from ...core.program import Program, programs_among
-from ...core.staging import Staged
+from ...core.staging import Staged, stage
 from ...core.tensor import Tensor, as_tensor, as_value, wrap
 from ...core.trace import Mode
 from ...core.trees import Tree, flatten
@@ -34,7 +34,7 @@ from ..forward import jvp
 from ..reverse import primal, split_aux, vjp
 from ..vmap import vmap
 from .colouring import coloured
-from .constants import checked, constants_of, stage_with_probe
+from .constants import checked, constants_of
 from .dependence import TooDense
 from .flattening import flattened
 from .following import Array, constant, unknown
@@ -120,7 +120,7 @@ def _matrix(f: _Function, x: Tensor, staged: Staged, mode: str) -> SparseTensor:
     size = x.size if forward else sum(y.size for y in f.ys)
     seed = Value(None, Spec((size,), dtypes[not forward], device=x.device))
     stand_ins = [Value(None, each.spec) for each in given]
-    linear = stage_with_probe("jacobian", f.push if forward else f.pull, [seed, *stand_ins])
+    linear = stage("jacobian", f.push if forward else f.pull, [seed, *stand_ins], once=True)
     known, program = [None, *constants_of(staged), *constants_of(linear)], linear.program.pruned()
     key = (program, mode, *(each if each is None else each.tobytes() for each in known))
     if (recipe := _recipes.get(key)) is None:
@@ -153,8 +153,8 @@ def sparse_jacobian(
         return [*map(as_tensor, outputs)], aux
 
     with new_level() as level:
-        staged = stage_with_probe(
-            "jacobian(sparse=True)", call, [watched(x, level.bit) for x in xs]
+        staged = stage(
+            "jacobian(sparse=True)", call, [watched(x, level.bit) for x in xs], once=True
         )
     ((structure, count),) = structures
     results = range(staged.changes, staged.changes + count)
