@@ -158,7 +158,7 @@ ROWS = {
     "erfinv": (inverse(mp.erf, scipy.special.erfinv, erf_slope), [signed(shares)]),
     "erfcinv": (
         inverse(mp.erfc, scipy.special.erfcinv, lambda x: -erf_slope(x)),
-        [shares],
+        [either(sizes(1e-307, 1), between(0, 2))],  # SciPy rounds half of a subnormal number
         {"digits": 12},
     ),
     "ndtri": (inverse(mp.ncdf, scipy.special.ndtri, mp.npdf), [shares], {"digits": 12}),
