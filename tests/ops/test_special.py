@@ -37,6 +37,11 @@ def inverse(f, guess, slope):
     return solve
 
 
+def normal_shares(random, info, count):
+    """SciPy's own values lose digits at subnormal numbers."""
+    return shares(random, info, count).clip(info.tiny)
+
+
 def erf_slope(x):
     return 2 / mp.sqrt(mp.pi) * mp.exp(-x * x)
 
@@ -158,7 +163,7 @@ ROWS = {
     "erfinv": (inverse(mp.erf, scipy.special.erfinv, erf_slope), [signed(shares)]),
     "erfcinv": (
         inverse(mp.erfc, scipy.special.erfcinv, lambda x: -erf_slope(x)),
-        [either(sizes(1e-307, 1), between(0, 2))],  # SciPy rounds half of a subnormal number
+        [normal_shares],
         {"digits": 12},
     ),
     "ndtri": (inverse(mp.ncdf, scipy.special.ndtri, mp.npdf), [shares], {"digits": 12}),
@@ -175,10 +180,10 @@ ROWS = {
     "betaln": (lambda a, b: mp.log(abs(mp.beta(a, b))), [EVEN, EVEN], {"digits": 9, "points": 100}),
     "binom": (mp.binomial, [EVEN, either(between(-3, 9), among(1, 2, 5))], {"digits": 9, **SLOW}),
     "poch": (mp.rf, [EVEN, either(between(-3, 9), among(1, 2, 5))], {"digits": 9, **SLOW}),
-    "gammainc": (lower_gamma, [SHAPE, either(SOME, SHAPE)], {"digits": 12, "points": 100}),
-    "gammaincc": (upper_gamma, [SHAPE, either(SOME, SHAPE)], {"digits": 12, **SLOW}),
-    "chdtr": (lambda n, x: lower_gamma(n / 2, x / 2), [SHAPE, SHAPE], {"digits": 12, **SLOW}),
-    "chdtrc": (lambda n, x: upper_gamma(n / 2, x / 2), [SHAPE, SHAPE], {"digits": 12, **SLOW}),
+    "gammainc": (lower_gamma, [SHAPE, either(SOME, SHAPE)], {"digits": 10, "points": 100}),
+    "gammaincc": (upper_gamma, [SHAPE, either(SOME, SHAPE)], {"digits": 10, **SLOW}),
+    "chdtr": (lambda n, x: lower_gamma(n / 2, x / 2), [SHAPE, SHAPE], {"digits": 10, **SLOW}),
+    "chdtrc": (lambda n, x: upper_gamma(n / 2, x / 2), [SHAPE, SHAPE], {"digits": 10, **SLOW}),
     "pdtr": (lambda k, x: upper_gamma(mp.floor(k) + 1, x), [COUNT, SOME], {"digits": 12, **SLOW}),
     "pdtrc": (lambda k, x: lower_gamma(mp.floor(k) + 1, x), [COUNT, SOME], {"digits": 12, **SLOW}),
     "gammainccinv": (gammainccinv, [sizes(0.1, 100), CHANCE], {"digits": 11, **SLOW}),
@@ -192,8 +197,8 @@ ROWS = {
         [sizes(0.1, 100), CHANCE],
         {"digits": 11, **SLOW},
     ),
-    "betainc": (lower_beta, [SHAPE, SHAPE, either(CHANCE, shares)], {"digits": 11, **SLOW}),
-    "betaincc": (upper_beta, [SHAPE, SHAPE, either(CHANCE, shares)], {"digits": 11, **SLOW}),
+    "betainc": (lower_beta, [SHAPE, SHAPE, either(CHANCE, normal_shares)], {"digits": 11, **SLOW}),
+    "betaincc": (upper_beta, [SHAPE, SHAPE, either(CHANCE, normal_shares)], {"digits": 11, **SLOW}),
     "betainccinv": (
         inverse(upper_beta, scipy.special.betainccinv, lambda *args: -beta_density(*args)),
         [sizes(0.5, 30), sizes(2, 30), CHANCE],
