@@ -25,7 +25,7 @@ REPLACED = "|".join(
             "group_norm",
             "nan(max|min|std)",
         ),
-        *("eye", "full", "broadcast_to", "banded_solve", "assign to repeated rows"),
+        *("eye", "full", "broadcast_to", "banded_solve", "nll_loss", "assign to repeated rows"),
     )
 )
 
@@ -319,6 +319,7 @@ CASES = [
     both(
         "F.cross_entropy", lambda F, x, y: F.cross_entropy(x, y), ROWS, lambda r: ROWS(r).argmax(1)
     ),
+    both("F.nll_loss", lambda F, x, y: F.nll_loss(x, y), ROWS, lambda r: ROWS(r).argmax(1)),
     both("F.layer_norm", lambda F, x, w: F.layer_norm(x, (256,), w, w), ROWS, fixed(256)),
     both(
         "F.batch_norm", lambda F, x, w: F.batch_norm(x, None, None, w, w, True), IMAGES, fixed(16)

@@ -3,6 +3,8 @@
 The cases are the test records with larger operands, and those of `cliff_cases.py`. Each runs at
 100,000 elements and at ten times that, once both sides have given the same numbers. A gradient's
 time includes its function's. Its peer is the same NumPy code on PyTorch's tensors.
+
+All run on one thread, and the time is the CPU's: in one process, pools of threads stall each other.
 """
 
 import argparse
@@ -154,15 +156,15 @@ def agree(calls):
             raise ValueError("the results differ")
 
 
-def seconds(calls, clock):
+def seconds(calls):
     """For each, the best of three turns, or fewer if slow. A turn has the calls that 3 ms hold."""
     best = [np.inf] * len(calls)
     for _ in range(3):
         for n, call in enumerate(calls):
-            end = clock() + 0.003
-            while (start := clock()) < end:
+            end = time.process_time() + 0.003
+            while (start := time.process_time()) < end:
                 call()
-                best[n] = min(best[n], clock() - start)
+                best[n] = min(best[n], time.process_time() - start)
         if min(best) > 0.02:
             break
     return best
@@ -188,16 +190,16 @@ class Row(NamedTuple):
         return f"{self.name:52}{times} {' '.join(ratios) or '   no peer'}{'  grows' * self.grows}"
 
 
-def measured(name, pairs, clock):
+def measured(name, pairs):
     times = []
     for ours, theirs in pairs:
         agree((ours, theirs)) if theirs else ours()
-        times.append(seconds([*filter(None, (ours, theirs))], clock))
+        times.append(seconds([*filter(None, (ours, theirs))]))
     ours, *theirs = zip(*times, strict=False)
     return Row(name, ours, theirs[0] if theirs else ())
 
 
-def sweep(cases, dtype, jit, clock, left_out):
+def sweep(cases, dtype, jit, left_out):
     for case in cases:
         if not (sized := operands(case, dtype)):
             left_out.append(f"{case.name}: its operands cannot grow")
@@ -206,7 +208,7 @@ def sweep(cases, dtype, jit, clock, left_out):
         kinds = {case.name: values, f"{case.name}, gradient": gradients}
         for name, calls in [*kinds.items()][: 1 + case.differentiable]:
             try:
-                yield measured(name, (calls(case, arrays, prepare) for arrays in sized), clock)
+                yield measured(name, (calls(case, arrays, prepare) for arrays in sized))
             except Exception as error:
                 left_out.append(f"{name}: {error!r:.200}")
 
@@ -216,20 +218,18 @@ def main():
     parser.add_argument("names", nargs="?", default="", help="a regular expression")
     parser.add_argument("--dtype", default="float64", choices=("float64", "float32"))
     parser.add_argument("--jit", action="store_true", help="compile ours; by default it is eager")
-    parser.add_argument("--one-thread", action="store_true", help="and take the CPU's time")
     parser.add_argument("--part", default="1/1", help="such as 2/5, for the second fifth")
     options = parser.parse_args()
-    if options.one_thread:
-        nts.set_num_threads(1), torch.set_num_threads(1), threadpoolctl.threadpool_limits(1)
+    nts.set_num_threads(1), torch.set_num_threads(1), threadpoolctl.threadpool_limits(1)
     warnings.simplefilter("ignore")
     records = [x for x in all_records() if not re.fullmatch(REPLACED, x.name)]
     part, parts = map(int, options.part.split("/"))
     cases = [x for x in records + CASES if re.search(options.names, x.name)]
     cases = cases[len(cases) * (part - 1) // parts : len(cases) * part // parts]
-    clock, rows, left_out = time.process_time if options.one_thread else time.perf_counter, [], []
+    rows, left_out = [], []
     print(f"{'':52}{'ms, at each size':>18} {'times the peer':>13}")
     usable = (x for x in cases if options.dtype in x.dtypes)
-    for row in sweep(usable, options.dtype, options.jit, clock, left_out):
+    for row in sweep(usable, options.dtype, options.jit, left_out):
         print(row, flush=True)
         rows.append(row)
     ratios = [row.ratio for row in rows if row.theirs]

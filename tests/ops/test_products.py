@@ -49,3 +49,16 @@ def test_rolling_many_axes_at_once(shifts):
     found, pullback = nts.vjp(lambda x: np.roll(x, shifts, axes), x)
     assert_array_equal(found.numpy(), np.roll(x, shifts, axes))
     assert_array_equal(pullback(found)[0].numpy(), x)
+
+
+@pytest.mark.parametrize("mode", ["constant", "linear_ramp", "maximum"])
+def test_margins_of_a_large_array(mode):
+    x, widths = np.random.default_rng(0).normal(size=(3, 150, 151)), [(0, 1), (2, 0), (1, 3)]
+    assert_allclose(nts.pad(x, widths, mode).numpy(), np.pad(x, widths, mode), atol=1e-12)
+
+
+def test_the_gradient_of_a_large_arrays_constant_margins():
+    x = np.ones((300, 300))
+    dx, value = nts.grad(lambda x, c: np.pad(x, 1, constant_values=c).sum(), (0, 1))(x, 2.0)
+    assert_array_equal(dx.numpy(), x)
+    assert value == 302**2 - 300**2

@@ -30,6 +30,7 @@ __all__ = [
 ]  # fmt: skip
 
 Run = tuple[int, int, int, int]  # along an axis: its place, its length, its first source, its step
+LEAST_UNFILLED = 2**16  # elements of an array whose margins are worth a step each
 
 permute_dims = public(transpose, "permute_dims")
 
@@ -200,10 +201,16 @@ def sliding_window_view(
 @declare("pad", OpCode.MOVEMENT_PAD, linear=True)
 def _pad(x: Tensor, value: Tensor, widths: tuple[Shape, ...]) -> Tensor:
     shape = tuple(length + sum(pair) for length, pair in zip(x.shape, widths, strict=True))
-    inside = Window.of(
-        x.shape, [before for before, _ in widths], [((n, 1),) for n in range(x.ndim)]
-    )
-    return update(full(shape, value, x.dtype), x, add=False, **inside._asdict())
+    starts, moves = [before for before, _ in widths], [((n, 1),) for n in range(x.ndim)]
+    result = full(shape, value, x.dtype)
+    if x.size >= LEAST_UNFILLED:  # blocks that cover an array of zeros save filling it
+        result = full(shape, 0, x.dtype)
+        for axis, side in np.argwhere(widths).tolist():
+            own = (*x.shape[:axis], widths[axis][side], *shape[axis + 1 :])
+            first = (*starts[:axis], side * (shape[axis] - own[axis]), *[0] * (x.ndim - axis - 1))
+            margin = Window.of(own, first, moves)._asdict()
+            result = update(result, full(own, value, x.dtype), add=False, **margin)
+    return update(result, x, add=False, **Window.of(x.shape, starts, moves)._asdict())
 
 
 def _runs(length: int, widths: Shape, mode: str) -> list[Run]:
