@@ -213,6 +213,10 @@ def test_what_has_not_converged_has_no_gradient(name):
     assert np.isnan(nts.grad(FAILURES[name])(2.0))
 
 
+def test_a_line_search_backs_off_from_where_the_function_fails():
+    assert_allclose(minimize(lambda x: (np.sqrt(1 - x[0]) ** -2 - 10) ** 2, [0.5]).x, 0.9, 1e-5)
+
+
 def test_results_report_as_scipy_s_do():
     found = minimize(lambda x: np.sum((x - 1) ** 4), [3, 4], options={"maxiter": 2})
     assert (found.success, found.status, found.nit) == (False, 1, 2)

@@ -52,8 +52,22 @@ def _minimize(
 ) -> Any:
     bounds = scipy.optimize.Bounds(low, high) if np.isfinite([low, high]).any() else None
     slopes = method not in ("NELDER-MEAD", "POWELL")
+    function = f(0, 1) if slopes else f(0)
+
+    def walled(x: Any) -> Any:
+        """Their line search runs on past a NaN, as of a failed solve, but backs off from ∞."""
+        value, slope = function(x)
+        return np.fmin(value, np.inf), slope
+
     found = scipy.optimize.minimize(
-        f(0, 1) if slopes else f(0), x, (), method, slopes, bounds=bounds, tol=tol, options=options
+        walled if method in ("BFGS", "CG") else function,
+        x,
+        (),
+        method,
+        slopes,
+        bounds=bounds,
+        tol=tol,
+        options=options,
     )
     active = _held(f, found.x, low, high, 1e-12 if slopes else 1e-4)
     return {**found, "active": active, "more": found.hess_inv if method == "BFGS" else 0}
