@@ -16,7 +16,7 @@ from ..core.program import Instruction, programs_among
 
 FREE = 2000  # operators; a trace counts as at least a tenth of that, and at most as a fifth
 MOST_WAITING = 8192
-NEW_OBJECTS = 200_000  # between two runs of the garbage collector, while a trace is made
+NEW_OBJECTS = 1_000_000  # between two runs of the garbage collector, while a trace is made
 
 
 def seldom_collecting() -> Block:

@@ -94,10 +94,12 @@ def _result_specs(
 ) -> Specs:
     """They do not depend on which element is indexed, so a Python loop expands its kernel once."""
     specs = tuple([value and value.spec for value in inputs])
-    lifted = (lift := operator.forward.lifts_indices) and lift(attrs)
-    key = operator, (Attrs(lifted[0]) if lifted else attrs).key, bool(lifted), specs
-    if (found := _results.get(key)) is not None:
+    if (found := _results.get(key := (operator, attrs.key, specs))) is not None:
         return found
+    lifted = (lift := operator.forward.lifts_indices) and lift(attrs)
+    general = (operator, "any index", Attrs(lifted[0]).key, specs) if lifted else key
+    if (found := _results.get(general)) is not None:
+        return _results.keep(key, found)
     if (mixes := mixes_devices(specs)) and not trace.kernel:
         refuse_mixing(operator, inputs)
     # In a kernel, errors will name the operator that the user called.
@@ -105,7 +107,7 @@ def _result_specs(
         expansion = expand(operator, attrs, specs, trace.for_eager)
     trace.customised |= expansion.customised
     if not (mixes or expansion.customised):
-        _results.keep(key, expansion.results)
+        _results.keep(general, expansion.results)
     return expansion.results
 
 
@@ -124,11 +126,11 @@ def _trace(
         source = source or user_line()
         source = InRule(source) if mode.in_rule else source
     outputs = _result_specs(trace, operator, attrs, inputs, source)
-    if wanted is not None:
+    if wanted is not None and not all(wanted):
         outputs = tuple([x if wanted[i] else None for i, x in enumerate(outputs)])
     position = cause.position if cause and cause.trace is trace.identity else None
     symbols = trace.emit(operator, attrs, inputs, outputs, mode, source, position)
-    results = [spec and Value(symbol, spec) for symbol, spec in zip(symbols, outputs, strict=True)]
+    results = [symbol and Value(symbol, trace.specs[symbol.number]) for symbol in symbols]
     mask = 0
     for value in filter(None, inputs):
         mask |= value.mask

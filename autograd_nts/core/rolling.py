@@ -10,6 +10,7 @@ from bisect import bisect
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,12 +36,14 @@ class _Item(NamedTuple):
     numbers: tuple[int, ...] = ()
 
 
-def _general(instruction: Instruction) -> _Item:
+def _general(instruction: Instruction, known: dict[Any, Any]) -> _Item:
     operator, attrs = instruction[:2]
-    lift = operator and operator.order < 2 and operator.forward.lifts_indices
-    if not lift or (found := lift(attrs)) is None:
+    if not (lift := operator and operator.order < 2 and operator.forward.lifts_indices):
         return _Item(instruction)
-    return _Item(instruction._replace(attrs=Attrs(found[0])), found[1])
+    if (key := (lift, attrs.key)) not in known:
+        known[key] = (found := lift(attrs)) and (Attrs(found[0]), found[1])
+    settings, numbers = known[key] or (attrs, ())
+    return _Item(Instruction(operator, settings, *instruction[2:]), numbers)
 
 
 @dataclass(eq=False)
@@ -63,7 +66,8 @@ class _Roller:
         self.program, self.specs = program, list(program.specs)
         self.literals = {x.outputs[0]: x for x in program.instructions if x.operator is None}
         self.originals = [x for x in program.instructions if x.operator]
-        self.items = [*map(_general, self.originals)]
+        known: dict[Any, Any] = {}
+        self.items = [_general(x, known) for x in self.originals]
         self.makers = {
             x: (n, k) for n, each in enumerate(self.originals) for k, x in enumerate(each.outputs)
         }
@@ -78,9 +82,9 @@ class _Roller:
 
     def find_runs(self) -> list[_Run]:
         kinds: dict[Any, int] = {}
-        specs_of = self.program.specs_of
+        spec = dict[Variable, Spec](enumerate(self.specs)).get
         forms = (
-            (x.operator, x.attrs.key, x.source, specs_of(x.inputs), specs_of(x.outputs))
+            (x.operator, x.attrs.key, x.source, len(x.inputs), *map(spec, x.inputs + x.outputs))
             for x, _ in self.items
         )
         signs = [kinds.setdefault(form, len(kinds)) for form in forms]
@@ -131,6 +135,16 @@ class _Roller:
     def operands(self, run: _Run, place: int, n: int) -> list[Variable]:
         return [x.inputs[n] for x in self.originals[run.start + place : run.stop : run.period]]
 
+    def _alike(self, operands: list[Variable], run: _Run, usual: tuple[Any, ...]) -> list[bool]:
+        """Which passes get their operand from the `usual` source."""
+        if usual[0] != "pass":
+            return [self.source(x, run, t) == usual for t, x in enumerate(operands)]
+        _, (place, result), lag = usual
+        made = [
+            x.outputs[result] for x in self.originals[run.start + place : run.stop : run.period]
+        ]
+        return [False] * lag + [*map(eq, operands[lag:], made)]
+
     def _regular_part(self, run: _Run) -> _Run | None:
         """The passes around the middle one that get their operands as it does."""
         middle, regular = run.passes // 2, [True] * run.passes
@@ -138,8 +152,7 @@ class _Roller:
             for n in range(len(self.originals[run.start + place].inputs)):
                 operands = self.operands(run, place, n)
                 if operands[middle] != operands[middle - 1]:
-                    usual = self.source(operands[middle], run, middle)
-                    fits = [self.source(x, run, t) == usual for t, x in enumerate(operands)]
+                    fits = self._alike(operands, run, self.source(operands[middle], run, middle))
                 elif operands[middle] in self.literals:
                     fits = [x in self.literals for x in operands]
                 else:

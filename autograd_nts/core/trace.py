@@ -152,7 +152,7 @@ class Trace:
 
     def lift(self, value: Value) -> Value:
         """The trace's own value for any value. A plain scalar becomes a constant instruction."""
-        if self.owns(value):
+        if type(value.data) is Symbol and value.data.trace is self:
             return value
         known = type(value.data) is not Symbol and not value.mask & Level.live
         scalar = known and not value.spec.shape and not value.spec.hollow
@@ -275,10 +275,12 @@ class Trace:
         source: Source | None,
         cause: Variable,
     ) -> list[Symbol | None]:
-        """Append an instruction, and give the symbols of its results."""
+        """Append an instruction on the trace's own values, and give the symbols of its results."""
         # If no transform is outside, only `requires_grad` could differentiate the program.
         frozen = mode.stopped or bool(mode.paused & REQUIRES_GRAD and not self.outer.nested)
-        numbers = tuple([self.number(value, frozen) for value in inputs])
+        numbers = tuple(
+            [x and (self.number(x, frozen) if x.data.frozen else x.data.number) for x in inputs]
+        )
         symbols = [spec and self.variable(spec, frozen and spec.floating) for spec in specs]
         outputs = tuple([symbol and symbol.number for symbol in symbols])
         if any(symbols):

@@ -40,7 +40,6 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import autograd_nts as nts
-from autograd_nts.compiler.budget import NEW_OBJECTS
 from autograd_nts.core.trees import map_leaves
 
 X = np.array([1.0, 2.0])
@@ -700,9 +699,10 @@ def test_an_ordinary_program_stays_compiled(kind):
     assert len(traces) <= 1 + (kind in ("cache", "asdict"))
 
 
-def test_the_garbage_collector_is_no_part_of_the_function():
+def test_the_garbage_collector_is_no_part_of_the_function(monkeypatch):
     gc.callbacks.append(timing := lambda *_: time.time())
-    count = 2 * NEW_OBJECTS
+    monkeypatch.setattr("autograd_nts.compiler.budget.NEW_OBJECTS", 0)
+    count = 20_000
     try:
         assert nts.jit(lambda x: x * len([[] for _ in range(count)]), strict=True)(1.0) == count
     finally:
