@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backends.sorting import stable_order
+from ...core.mode import current
 from ...core.tensor import Tensor, as_tensor, as_value
 from ...names.opcodes import OpCode
 from ..arguments import ArrayLike, axis_of, integers
@@ -15,10 +16,10 @@ from ..checks import require
 from ..creation import asarray, beside, known, zeros
 from ..declaration import declare
 from ..elementwise.arithmetic import minimum, where
-from ..primitives import Shape, argsort_rows, gather, scatter, sort_rows, surrogate
+from ..primitives import Shape, argsort_rows, gather, scatter, sort_rows, stop_gradient, surrogate
 from ..publishing import public
 from ..shape.reshape import flatten
-from ..shape.select import flat_places, picked, take
+from ..shape.select import flat_places, picked, take, take_along_axis
 from .basic import along, argsort
 
 __all__ = [
@@ -73,7 +74,11 @@ def _topk(x: Tensor, k: int, axis: int) -> tuple[Tensor, Tensor]:
 @public
 def topk(x: ArrayLike, k: int, axis: int = -1) -> TopK:
     """The `k` largest elements along `axis`, largest first, and their indices."""
-    return TopK(*_topk(x, k=integers(k)[0], axis=axis))
+    x, k = as_tensor(x), integers(k)[0]
+    if as_value(x).mask and current().trace is None:  # an eager gradient would search again
+        indices = _topk(stop_gradient(x), k=k, axis=axis)[1]
+        return TopK(take_along_axis(x, indices, axis), indices)
+    return TopK(*_topk(x, k=k, axis=axis))
 
 
 def _ranks(x: ArrayLike, kth: Any, axis: int | None) -> Shape:
