@@ -8,6 +8,8 @@ from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...core.boundaries import Bounded
 from ...core.expansion import Specs, Wanted
 from ...core.lower import Lowered, Lowering, Nodes, Outgrown, Roles
@@ -19,6 +21,7 @@ from ...ir.windows import Window
 from ...ir.zeros import Care, Role
 
 SMALL = 16  # elements; beyond that, a transcendental function costs less than the memory for it
+MANY_PASSES = 1000
 TAPE_BYTES = 2**20  # that are set aside at first for the passes of a `while_loop`
 _CHEAP = frozenset(
     ("add", "sub", "mul", "div", "neg", "sqrt", "fabs", "cast", "select", "copysign")
@@ -197,6 +200,12 @@ def _outer_products(builder: Builder, x: Node) -> tuple[list[list[Node]], list[N
     return products, others
 
 
+def _total_dtype(loop: Loop, x: Node) -> np.dtype:
+    """A sum over many passes would lose their small terms in its own type."""
+    is_long = loop.length is None or loop.length > MANY_PASSES
+    return np.promote_types(x.dtype, "f8" if is_long and x.size <= SMALL else "f4")
+
+
 def lower_pullback(
     lowering: Lowering, loop: Loop, nodes: Nodes, roles: Roles, wanted: Wanted
 ) -> Lowered:
@@ -232,7 +241,10 @@ def lower_pullback(
     shared = [n for n in sorted(sought) if n >= loop.carries + loop.sliced]
     # Passes that carry nothing can run side by side, if they add to no common total.
     apart = not loop.carries and all(operands[n].size <= SMALL**2 for n in shared)
-    totals = {n: region.carry(zeros(operands[n])) for n in ([] if apart else shared)}
+    totals = {
+        n: region.carry(builder.cast(zeros(operands[n]), _total_dtype(loop, operands[n])))
+        for n in ([] if apart else shared)
+    }
     with lowering.inside(region, pinned=not loop.length, scope=forward.region.bit):
         found, _ = lowering.operator(
             call_program.gradient,
@@ -258,13 +270,17 @@ def lower_pullback(
             for n, x in totals.items()
         }
         add = partial(lowering.on_derivatives, "elementwise_add")
-        sums = [reduce(add, terms[n][1], x) for n, x in totals.items()]
+        sums = [
+            reduce(add, [builder.cast(term, x.dtype) for term in terms[n][1]], x)
+            for n, x in totals.items()
+        ]
     region.close([*(parts[n] for n in carried), *sums], [*filter(None, nodes), forward.region.node])
 
     results: list[Node | None] = [None] * count
     for n in sought:
         if n < loop.carries or n in totals:
             total = region.final(totals.get(n) or cotangents[n])  # type: ignore[arg-type]
+            total = builder.cast(total, operands[n].dtype)
             for factors in terms[n][0] if n in terms else ():
                 a, b = (region.stacked(x, region.index, rows) for x in factors)
                 total = add(total, builder.contract(a, b, ((0, 1), (0, 2), (1, 2))))
