@@ -1,4 +1,4 @@
-"""`scan`, `while_loop` and `fori_loop`. A body is traced once, and the whole loop is one operator.
+"""`scan`, `while_loop` and `fori_loop`. A body is traced, and the whole loop is one operator.
 
 What a body closes over becomes operands, and outer tensors that it changes become carries.
 """
@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,8 @@ from ..core.expansion import traced
 from ..core.program import Attrs, Instruction, Program, Variable
 from ..core.staging import Staged, call_program
 from ..core.tensor import Tensor, as_tensor, as_value, wrap
-from ..core.trees import flatten, leaves_like, map_leaves
+from ..core.trace import TracingError
+from ..core.trees import Tree, flatten, leaves_like, map_leaves
 from ..core.value import Value
 from ..names.layouts import Layout
 from ..ops.control import loops
@@ -34,17 +37,40 @@ from .bodies import (
     stand_in,
     state_of,
 )
+from .repeating import check_repeats, needs_check
 
 
 class _Retrace(Exception):
     """The first pass has shown what the others need."""
 
 
-class _Loop:
-    """`step(carry, slices)` gives the next carry, and what is to be stacked."""
+def _leaves(purpose: str, structure: Tree, carry: Any) -> list[Any]:
+    found, names = flatten(carry), [*leaf_names(structure, "")]
+    with suppress(ValueError):
+        if len(leaves := leaves_like(structure, carry)) == len(found[0]) == len(names):
+            return leaves
+    message = f"the carry goes in as {structure} and comes out as {found[1]}"
+    raise located(TypeError(message), purpose)
 
-    def __init__(self, purpose: str, step: Callable[[Any, Any], Any], init: Any, xs: Any) -> None:
-        self.purpose, self.step = purpose, step
+
+def _holds(dtype: np.dtype, number: Value) -> bool:
+    """Whether a Python number stays what it is in a dtype, but for the rounding of floats."""
+    if np.can_cast(number.spec.dtype, dtype, "same_kind" if dtype.kind in "fc" else "safe"):
+        return True
+    try:
+        with np.errstate(invalid="ignore"):
+            return bool((x := number.array()).real.astype(dtype) == x)
+    except TracingError:
+        return number.spec.dtype.kind == "i" and dtype.kind in "iu"
+
+
+class _Loop:
+    """`step(carry, slices)` gives the next carry, and what is to be stacked. It calls `body`."""
+
+    def __init__(
+        self, purpose: str, body: Any, step: Callable[[Any, Any], Any], init: Any, xs: Any = None
+    ) -> None:
+        self.purpose, self.body, self.step = purpose, body, step
         (carries, self.carry), (sliced, self.xs) = flatten(init), flatten(xs)
         self.carries, self.sliced = [*map(as_value, carries)], [*map(as_value, sliced)]
         self.accumulating: list[Tensor] = []  # whose `.grad` starts as `None`, and is added to
@@ -56,13 +82,7 @@ class _Loop:
         for owner in self.accumulating:
             owner.grad = next(given)
         carry, ys = self.step(carry, self.xs.build(map(as_argument, given)))
-        try:
-            leaves = leaves_like(self.carry, carry)
-        except ValueError:
-            leaves = []
-        if len(leaves) != len(flatten(carry)[0]) or len(leaves) != len(self.carries):
-            message = f"the carry goes in as {self.carry} and comes out as {flatten(carry)[1]}"
-            raise located(TypeError(message), self.purpose)
+        leaves = _leaves(self.purpose, self.carry, carry)
         return self._fitted([*map(as_tensor, leaves)]), map_leaves(as_tensor, ys)
 
     def _fitted(self, leaves: list[Tensor]) -> list[Tensor]:
@@ -70,12 +90,12 @@ class _Loop:
         widened = {}
         for n, (old, new) in enumerate(zip(self.carries, leaves, strict=True)):
             old_spec, dtype = old.spec, promoted([old.spec, new], [old.spec.weak, new.spec.weak])[0]
-            if old_spec.weak and not new.shape and (dtype != old_spec.dtype or not new.spec.weak):
-                widened[n] = dtype if new.spec.weak else new.dtype
-            elif (
-                new.shape != old_spec.shape
-                or (dtype if new.spec.weak else new.dtype) != old_spec.dtype
-            ):
+            dtype = dtype if new.spec.weak else new.dtype
+            differs = dtype != old_spec.dtype
+            adapts = old_spec.weak and not new.shape and (differs or not new.spec.weak)
+            if adapts and _holds(dtype, old):
+                widened[n] = dtype
+            elif differs or new.shape != old_spec.shape:
                 place = [*leaf_names(self.carry, "carry")][n].replace(self.path, "carry", 1)
                 message = (
                     f"{place} goes in as {old_spec} and comes out as {new.spec}: a carry keeps its "
@@ -91,13 +111,16 @@ class _Loop:
         while True:
             first = [*self.carries, *(as_value(zeros_like(x)) for x in self.accumulating)]
             slices = [stand_in(x, shape=x.spec.shape[1:], layout=Layout.ANY) for x in self.sliced]
+            trace = partial(stage_body, self.purpose, self._pass, [*map(stand_in, first), *slices])
             try:
-                staged = stage_body(self.purpose, self._pass, [*map(stand_in, first), *slices])
+                staged = trace()
             except _Retrace as retrace:
                 for n, dtype in retrace.args[0].items():
                     self.carries[n] = as_value(astype(wrap(self.carries[n]), dtype))
                 continue
             if not (new := [x for x in staged.graded if any(x is y for y in staged.found_clear)]):
+                if needs_check(self.body):
+                    check_repeats(self.purpose, staged, trace)
                 return staged, first
             self.accumulating += new
 
@@ -177,7 +200,7 @@ def scan(
             )
         return pair
 
-    loop = _Loop("scan", step, init, xs)
+    loop = _Loop("scan", f, step, init, xs)
     shapes = [x.spec.shape for x in loop.sliced]
     lengths = {
         *(shape[:1] for shape in shapes),
@@ -185,6 +208,7 @@ def scan(
     }
     if len(lengths) != 1 or () in lengths:
         found = f"xs has the shapes {shapes}" + f" and length is {length}" * (length is not None)
+        found += ". To scan a list, make it an array" * (() in lengths and isinstance(xs, list))
         raise located(
             ValueError(f"give a length, or xs with first axes of one length: {found}"), "scan"
         )
@@ -199,16 +223,17 @@ def _while(
     init: Any,
     path: str,
     max_steps: int | None,
+    users: Any = None,
 ) -> Any:
     def truth(carry: Any) -> Tensor:
         return astype(one_number(cond(carry), "the condition must be one bool", purpose, "b"), bool)
 
     def step(state: Any, _: None) -> Any:
-        carry = body(state[1])
+        _leaves(purpose, flatten(init)[1], carry := body(state[1]))
         return (truth(map_leaves(as_tensor, carry)), carry), None
 
     init = map_leaves(as_tensor, init)
-    loop = _Loop(purpose, step, (truth(init), init), None)
+    loop = _Loop(purpose, users or body, step, (truth(init), init))
     loop.path = path
     return loop.run(max_steps=max_steps)[0][1]
 
@@ -229,15 +254,18 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Tensor, Any], Any], init: 
     """`carry = body(i, carry)` for each `i` in `range(lower, upper)`. The bounds may be traced."""
 
     def step(state: Any) -> Any:
-        return state[0] + 1, body(*state)
+        _leaves("fori_loop", flatten(init)[1], carry := body(*state))
+        return state[0] + 1, carry
 
     if isinstance(lower, (int, np.integer)) and isinstance(upper, (int, np.integer)):
-        loop = _Loop("fori_loop", lambda state, _: (step(state), None), (int(lower), init), None)
+        loop = _Loop("fori_loop", body, lambda state, _: (step(state), None), (int(lower), init))
         loop.path = "carry[1]"
         return loop.run(length=max(int(upper) - int(lower), 0))[0][1]
     lower, upper = (
         one_number(x, "a bound must be one integer", "fori_loop", "iu") for x in (lower, upper)
     )
+    if lower.dtype.itemsize < 4 and lower.dtype != upper.dtype:  # it might wrap before the end
+        lower = astype(lower, np.int64)
     return _while(
-        "fori_loop", lambda state: state[0] < upper, step, (lower, init), "carry[1][1]", None
+        "fori_loop", lambda state: state[0] < upper, step, (lower, init), "carry[1][1]", None, body
     )[1]

@@ -220,6 +220,65 @@ def test_a_loop_of_no_passes_gives_its_start(run):
     assert_same(run(nts.value_and_grad(f))(np.array([1.0, 2])), (3, np.ones(2)))
 
 
+def test_a_python_number_is_not_cut_to_fit_the_body(run):
+    def first(start, xs):
+        return run(lambda xs: nts.scan(lambda c, x: (x, c), start, xs)[1][0])(xs).item()
+
+    assert (first(2.0, np.arange(2)), first(0, np.ones(2, bool))) == (2, False)
+    for start, dtype in ((0.5, int), (np.inf, int), (5, bool), (300, "i1"), (1j, float)):
+        with pytest.raises(TypeError, match="carry goes in as"):
+            first(start, np.ones(2, dtype))
+
+
+@pytest.mark.parametrize(("dtype", "passes"), [("f2", 5000), ("f4", 10**6)])
+def test_a_gradient_adds_up_over_many_passes_in_a_wider_type(dtype, passes):
+    xs = np.full(passes + 1, 0.1, dtype)
+    slope = nts.grad(lambda a: nts.scan(lambda c, x: (a * x, c), a * 0, xs)[1].sum())(xs[0])
+    assert slope.dtype == dtype
+    assert_allclose(slope.item(), passes * float(xs[0]), rtol=np.finfo(dtype).eps)
+
+
+def test_a_change_of_structure_is_shown_as_the_user_wrote_it():
+    with pytest.raises(TypeError, match=r"goes in as \* and comes out as None"):
+        nts.while_loop(lambda c: c < 3, lambda c: None, 0)
+    with pytest.raises(TypeError, match=r"goes in as \(\*, \*\) and comes out as \*"):
+        nts.fori_loop(0, 3, lambda i, c: c[0], (0, 1))
+
+
+def test_a_narrow_lower_bound_reaches_a_wider_upper_one():
+    assert nts.fori_loop(nts.tensor(np.uint8(250)), 300, lambda _, n: n + 1, 0).item() == 50
+
+
+def test_a_body_whose_python_has_state_is_refused(run):
+    state = {"h": nts.tensor(1.0), "n": 0}
+    generator, rows = np.random.default_rng(0), iter(np.eye(9))
+
+    def rebinding(x):
+        state["h"] = state["h"] * 2
+        return x + state["h"]
+
+    def counting(x):
+        state["n"] += 1
+        return nts.cond(x > 0, lambda: x * state["n"], lambda: x)
+
+    def looped(f):
+        return run(lambda x: nts.fori_loop(0, 3, lambda _, x: f(x), x))(np.float64(1))
+
+    for f in (counting, lambda x: x + generator.normal(), lambda x: (x * next(rows))[0], rebinding):
+        with pytest.raises(RuntimeError, match="something else each time"):
+            looped(f)
+
+
+def test_python_state_that_has_no_bearing_on_a_loop_is_allowed():
+    seen = []
+
+    def body(_, x):
+        seen.append(x * len(seen))
+        return x + nts.pure_callback(lambda y: y, x, x) + np.random.default_rng(0).integers(1)
+
+    assert nts.fori_loop(0, 3, body, np.float64(1)).item() == 8
+
+
 def test_a_carry_that_changes_is_named():
     with pytest.raises(TypeError, match=r"carry\['x'\]\[1\] goes in as float64\[2\] .*\[4\]"):
         nts.scan(
