@@ -241,7 +241,7 @@ ROWS = {
     **{
         f"{kind}{v}{e}": (of_order(f, v), [domain], {"digits": 9 if e else 13, "points": 32})
         for kind, e, f, domain in (
-            ("j", "", mp.besselj, signed(sizes(0, 1e6))),
+            ("j", "", mp.besselj, signed(sizes(1e-300, 1e6))),  # below, SciPy's `jv` is 0
             ("y", "", mp.bessely, sizes(0, 1e6)),
             ("i", "", mp.besseli, signed(sizes(1e-150, 600))),
             ("k", "", mp.besselk, sizes(0, 1e3)),
