@@ -21,7 +21,7 @@ from ...ir.windows import Window
 from ...ir.zeros import Care, Role
 
 SMALL = 16  # elements; beyond that, a transcendental function costs less than the memory for it
-MANY_PASSES = 1000
+MANY_PASSES = 50_000  # for fewer, a float64 total is not worth halving a batch's vector lanes
 TAPE_BYTES = 2**20  # that are set aside at first for the passes of a `while_loop`
 _CHEAP = frozenset(
     ("add", "sub", "mul", "div", "neg", "sqrt", "fabs", "cast", "select", "copysign")
@@ -202,7 +202,7 @@ def _outer_products(builder: Builder, x: Node) -> tuple[list[list[Node]], list[N
 
 def _total_dtype(loop: Loop, x: Node) -> np.dtype:
     """A sum over many passes would lose their small terms in its own type."""
-    is_long = loop.length is None or loop.length > MANY_PASSES
+    is_long = (loop.length or 0) > MANY_PASSES
     return np.promote_types(x.dtype, "f8" if is_long and x.size <= SMALL else "f4")
 
 
