@@ -203,6 +203,8 @@ def in_strips(
             for buffer, run in periods.items()
             if run and buffer.is_temporary and all(user in chain.inside for user in users[buffer])
         }
-        division = _division(chain, private, units, threads)
+        # Copies alone, such as a concatenation's, work in place only while they are whole.
+        computes = not all(isinstance(step, Loop) and step.is_copy for step in chain.inside)
+        division = _division(chain, private, units, threads) if computes else None
         result += _Cutter(chain, private, units, *division).steps() if division else chain.steps
     return result
