@@ -56,7 +56,7 @@ def test_draws_have_their_moments_and_the_slopes_of_those(name):
         assert_allclose(found.numpy(), exact.numpy(), 0.1, 0.03)
 
 
-@pytest.mark.parametrize("name", sampled(LAWS, 9, 3))
+@pytest.mark.parametrize("name", sampled(LAWS, 13, 3))
 def test_float32_stays(name):
     law = LAWS[name](nts.tensor(P, "float32"))
     drawn = law.sample((3,))
@@ -80,7 +80,7 @@ LARGE = [
 ]
 
 
-@pytest.mark.parametrize("f", sampled(LARGE, 2))
+@pytest.mark.parametrize("f", sampled(LARGE, 5))
 def test_float32_keeps_its_digits_with_large_parameters(f):
     x = np.array([49152.0, 81920])
     found = nts.jit(f)(x.astype("f4")).numpy()

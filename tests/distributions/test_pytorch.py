@@ -108,7 +108,7 @@ def result(distribution, name, point):
     return member(*[point] * (name != "entropy")) if callable(member) else member
 
 
-@pytest.mark.parametrize("name", sampled(BUILDERS, 9))
+@pytest.mark.parametrize("name", sampled(BUILDERS, 13))
 def test_distribution(name):
     build = BUILDERS[name]
     ours = build(distributions, *map(nts.tensor, OPERANDS))

@@ -70,7 +70,7 @@ def test_a_weight_of_zero_has_its_slope():
             (special.ellipk, (0.0,), (np.pi / 8,)),
             (special.boxcox, (np.e, 0.0), (1 / np.e, 0.5)),
         ],
-        3,
+        5,
     ),
 )
 def test_slopes_at_the_ends(f, at, slopes):

@@ -76,7 +76,7 @@ def test_values(name, method):
     assert_allclose(ours, expected, 1e-10, 1e-15 if "log" in method else 1e-300)
 
 
-@pytest.mark.parametrize("name", sampled(SHAPES, 10))
+@pytest.mark.parametrize("name", sampled(SHAPES, 20))
 def test_summaries(name):
     for method in ("mean", "var", "std", "entropy")[
         : 1 if name == "vonmises" else 4 - counts(name)
@@ -174,7 +174,7 @@ def test_derivatives_and_transforms(f, arrays):
             (lambda s: stats.truncnorm.logpdf(0, 0, INF / s, scale=s), 2.0, -0.5),
             (lambda x: stats.norm.logsf(x), 1e5, -1e5 - 1e-5),
         ],
-        3,
+        5,
     ),
 )
 def test_slopes_on_the_edges(f, at, slope):
@@ -187,7 +187,7 @@ def test_a_censored_gamma_likelihood_has_its_curvature_in_the_shape():
     assert_allclose(curvature.item(), float(exact), 1e-10)
 
 
-@pytest.mark.parametrize("name", sampled([x for x in SHAPES if x != "vonmises"], 7))
+@pytest.mark.parametrize("name", sampled([x for x in SHAPES if x != "vonmises"], 14))
 def test_draws_follow_their_law(name):
     ours, law = (getattr(S, name)(*SHAPES[name][0], loc=2) for S in (stats, theirs))
     drawn, quantiles = ours.rvs(20_000).numpy(), law.ppf([0.1, 0.4, 0.8])
