@@ -293,3 +293,10 @@ def test_complex_values():
     matrix, z = A + 1j * B, X[:, 0] + 1j * X[:, 1]
     assert_allclose(f(csr(matrix), z).numpy(), f(matrix, z))
     assert nts.gradcheck(f, csr(matrix), z, order=1)
+
+
+def test_scipys_conversions_keep_the_gradient():
+    def f(x):
+        return (nts.scipy.sparse.diags(x, 1).tocsc().tocsr().toarray() ** 2).sum()
+
+    assert nts.grad(f)(np.array([1.0, -2.0])).tolist() == [2, -4]

@@ -147,6 +147,12 @@ class SparseTensor:
         pattern = Pattern(self._pattern.coordinates, self.shape, layout)
         return SparseTensor(pattern, self.values.copy())
 
+    def tocsr(self) -> Any:
+        """As in SciPy, and so are `toarray` and `tocsc`. There is no layout by columns."""
+        return self.to_layout(Layout.SPARSE_CSR)
+
+    toarray, tocsc = to_dense, tocsr
+
     def to(self, device: str) -> SparseTensor:
         return self.with_values(self.values.to(device))
 
