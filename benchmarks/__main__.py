@@ -13,6 +13,7 @@ from .measure import first_step, in_turns, peak_flops, side_by_side
 from .workloads import VARIANTS, WORKLOADS, step_flops
 
 OURS, PEERS = "nts.jit", ("jax.jit", "torch.compile", "torch eager")
+EXTRA = ("unet", "vae")  # models that the headline figure leaves out
 
 
 def table(title, header, rows):
@@ -48,7 +49,8 @@ def steps(args):
             for name, each in results.items()
         ],
     )
-    print(f"\nGeometric mean: {geometric_mean(map(lead, results.values())):.2f} times faster.")
+    if leads := [lead(each) for name, each in results.items() if name not in EXTRA]:
+        print(f"\nGeometric mean without {' and '.join(EXTRA)}: {geometric_mean(leads):.2f}")
     table(
         "Eager train step, µs",
         ["", "nts eager", "torch eager", "ratio"],
@@ -68,6 +70,16 @@ def steps(args):
     )
     if args.chart:
         draw(results, OURS, PEERS, args.chart)
+
+
+def own_adam(args):
+    def row(name):
+        each = side_by_side(("nts.jit, own Adam", "jax.jit"), f"aged {name}", rounds=args.rounds)
+        ours, theirs = each.values()
+        return [name, micro(ours), micro(theirs), f"**{theirs.seconds / ours.seconds:.2f}**"]
+
+    title = "Train step with a user's Adam, after 2,000 steps, µs"
+    table(title, ["", OURS, "jax.jit", "times faster"], map(row, ("toy", "mlp", "pinn", "rnn")))
 
 
 def sizes(args):
@@ -119,7 +131,7 @@ def operators(args):
     table("Eager forward and backward, µs per operator", ["", *each, "ratio"], [row])
 
 
-PARTS = {part.__name__: part for part in (steps, sizes, start, transforms, operators)}
+PARTS = {part.__name__: part for part in (steps, own_adam, sizes, start, transforms, operators)}
 
 
 def main():

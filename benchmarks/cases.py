@@ -30,6 +30,14 @@ def train(name, e, variant):
     return step, [step() for _ in range(5)]
 
 
+def aged(name, e, variant):
+    """By now, the moments of weights that get no gradient have decayed into subnormal numbers."""
+    step, losses = train(name, e, variant)
+    for _ in range(2000):
+        step()
+    return step, losses
+
+
 def function(name, e, variant):
     loss, p, batch = _model(e, name, variant)
     return _timed(e, loss, p, *batch)
@@ -80,7 +88,9 @@ def chain(e, variant):
 CASES = {
     **{name: partial(train, name) for name in WORKLOADS},
     **{
-        f"{f.__name__} {name}": partial(f, name) for f in (function, gradient) for name in WORKLOADS
+        f"{f.__name__} {name}": partial(f, name)
+        for f in (function, gradient, aged)
+        for name in WORKLOADS
     },
     "per-sample gradients": per_sample,
     "Rosenbrock Hessian": rosenbrock_hessian,
