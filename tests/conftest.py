@@ -1,3 +1,6 @@
+import gc
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +16,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores Ctrl-C
+
+
+@pytest.fixture(autouse=True, scope="module")
+def with_little_to_collect():
+    """What earlier tests left in the engine's caches would make each collection take seconds."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

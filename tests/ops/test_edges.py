@@ -9,7 +9,8 @@ from .test_records import RECORDS, assert_same, gradient_of, listed, on_tensors
 
 ELEMENTS = {"tied": [0, -0.0, 1, 1, 2], "infinite": [np.inf, -np.inf, 0, -2], "NaN": [np.nan, 0, 1]}
 # LAPACK's answers at such matrices are arbitrary: `tests/linalg` has what is promised there.
-PLAIN = [x for x in RECORDS if x.reference is None and not x.name.startswith("linalg")]
+# So is which of an FFT's results an infinity spares.
+PLAIN = [x for x in RECORDS if not (x.reference or x.name.startswith(("linalg", "fft", "rfft")))]
 
 
 def variants(arrays):

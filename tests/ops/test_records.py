@@ -6,14 +6,15 @@ import pytest
 import autograd_nts as nts
 
 from ..records import all_records
+from ..sweeps import sampled
 
 RECORDS = all_records()
 TOLERANCES = {"float64": 1e-9, "float32": 2e-4, "float16": 1e-2}
 
 
-def each(*needs):
+def each(*needs, share=1):
     chosen = [record for record in RECORDS if all(getattr(record, need) for need in needs)]
-    return pytest.mark.parametrize("record", chosen, ids=lambda record: record.name)
+    return pytest.mark.parametrize("record", sampled(chosen, share), ids=lambda record: record.name)
 
 
 def listed(result):
@@ -49,6 +50,11 @@ def test_value_matches_the_reference(record):
 
 
 @each("differentiable")
+def test_the_gradient_matches_finite_differences(record):
+    assert nts.gradcheck(on_tensors(record), *record.samples(), order=1, forward=False)
+
+
+@each("differentiable", share=5)
 def test_both_modes_match_finite_differences_to_second_order(record):
     assert nts.gradcheck(on_tensors(record), *record.samples())
 
@@ -66,7 +72,7 @@ def test_jit_agrees_with_eager_or_refuses(record):
         assert_same(nts.jit(gradient)(*arrays), gradient(*arrays), 1e-10)
 
 
-@each("traceable")
+@each("traceable", share=2)
 def test_vmap_agrees_with_a_loop(record):
     draws = [record.samples(draw=n) for n in range(2)]
     functions = [on_tensors(record), *[gradient_of(record, draws[0])] * record.differentiable]

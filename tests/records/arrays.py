@@ -41,7 +41,7 @@ RECORDS = [
     record("tril", lambda x: np.tril(x, 1), CUBE),
     record("sort", lambda x: np.sort(x, 0), M),
     record("partition", lambda x: np.partition(x, 2)[:, 2], M),
-    record("argpartition", lambda x: np.argpartition(x, 2)[:, 2], M, differentiable=False),
+    record("argpartition", lambda x: np.take_along_axis(x, np.argpartition(x, 2), 1)[:, 2], M),
     record("topk", lambda x: nts.topk(x, 2), M, reference=largest_two),
     record("searchsorted", lambda x: np.searchsorted(KNOTS, x), M, differentiable=False),
     record("unique", np.unique, M, traceable=False),

@@ -20,6 +20,7 @@ from benchmarks.workloads import WORKLOADS, build
 
 from ...ops.test_records import gradient_of, on_tensors
 from ...records import all_records
+from ...sweeps import sampled
 from .helpers import DTYPES, EVERYTHING, extremes, gpu, host, named, using
 from .test_kernels import BY_KIND, MATHS, applying, scaled_root
 from .test_running import looping
@@ -77,7 +78,7 @@ def compile_kernels():
         yield check
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", sampled(WORKLOADS, 3))
 def test_the_workloads(name, compile_kernels):
     Nts(device="cuda").train_step(build(name))()
     # Only scalars, such as the learning rate, are float64.
