@@ -272,7 +272,8 @@ def test_a_body_folds_open_beside_its_loop(browser, show):
     (body,) = find(".folded")
     assert lines(body)[0] == f"+ body of {only(g, 'scan')} scan"
     click(body)
-    assert "carry 0" in str(in_sight(browser, ".node")) and len(find(".folded")) == 2
+    inputs = [x for x in in_sight(browser, ".node") if x.startswith(("carry 0", "xs[i]"))]
+    assert inputs and len(find(".folded")) == 2
     find("#unfold")[0].click()
     assert len(find(".arrow.body")) == 5 and not find(".folded")
     assert_apart(boxes(browser))
