@@ -26,6 +26,7 @@ from ..names.opcodes import OpCode
 from ..ops.arguments import integers
 from ..ops.declaration import declare
 from ..ops.primitives import broadcast, mixed
+from .side_lists import lists_near
 from .vmap import constant, vmap
 
 Tensors = Sequence[Tensor]
@@ -97,6 +98,25 @@ def cut_off(results: Sequence[Any], sources: Sequence[Any], readings: Readings) 
     return [None if x is None else next(marked) for x in results]
 
 
+def _left_behind(item: Any, inputs: Tensors, known: dict[int, Tensor]) -> Any:
+    """What the function added to a list. Only its arguments and results have a `known` gradient."""
+
+    def refuse(*_: Any) -> Any:
+        message = (
+            "the function left a tensor in a list, and bwd gives no gradient for that: "
+            "return it as a further result, or detach() it where you take it from the list"
+        )
+        raise located(GradientLost(message))
+
+    def marked(x: Any) -> Any:
+        if not (isinstance(x, Tensor) and x.spec.floating):
+            return x
+        return known[id(x)] if id(x) in known else _with_rule([*inputs, x], 1, refuse)[0]
+
+    leaves, tree = flatten(item)
+    return tree.build(map(marked, leaves)) if any(isinstance(x, Tensor) for x in leaves) else item
+
+
 def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, (Tensor, np.ndarray, np.generic, float, complex))
 
@@ -126,7 +146,10 @@ class _Call:
         return pair
 
     def run(self, inputs: Tensors, watching: int) -> Any:
-        result, residuals = self.forward([*map(constant, inputs)], plainly=True)
+        constants, lists = [*map(constant, inputs)], []
+        if any(as_value(x).mask & watching for x in inputs):
+            lists = lists_near([self.function.f, self.function.fwd, *self.fixed.values()])
+        result, residuals = self.forward(constants, plainly=True)
         (outputs, self.results), (leaves, self.residuals) = flatten(result), flatten(residuals)
         if any(as_value(y).mask & watching for y in outputs):
             message = "the function closes over a differentiable tensor: make that an argument"
@@ -135,6 +158,10 @@ class _Call:
         self.kept = [Tensor if _is_array(leaf) else leaf for leaf in leaves]
         self.inputs, self.saved = len(inputs), len(saved)
         results = _with_rule([*inputs, *saved, *outputs], len(outputs), self.rule)
+        known = dict(zip(map(id, (*constants, *outputs)), (*inputs, *results), strict=True))
+        for items, length in lists:
+            for n in range(length, len(items)):
+                items[n] = _left_behind(items[n], inputs, known)
         return self.results.build(map(standing_for, outputs, map(as_value, results)))
 
     def split(self, args: Sequence[Any]) -> tuple[Any, Any, Any]:

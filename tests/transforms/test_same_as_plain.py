@@ -10,6 +10,7 @@ import pickle
 import statistics
 import types
 import warnings
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -329,3 +330,24 @@ def test_no_grad_may_be_entered_in_every_way():
     assert not (w * 2).requires_grad
     block.__exit__(None, None, None)
     assert (w * 2).requires_grad
+
+
+def test_what_a_custom_vjp_leaves_in_a_list_has_its_gradient_or_raises(run):
+    def total(x, use):
+        log = SimpleNamespace(seen=[])
+
+        @nts.custom_vjp
+        def sine(x):
+            log.seen.append({"argument": x, "result": (y := np.sin(x)), "other": x * x})
+            return y
+
+        sine.defvjp(lambda x: (sine(x), x), lambda x, dy: (dy * np.cos(x),))
+        return sine(x) + use(log.seen[0])
+
+    def slope(use):
+        return run(nts.grad(lambda x: total(x, use)))(0.0).item()
+
+    assert slope(lambda seen: 2 * seen["argument"] + 4 * seen["result"]) == 7
+    assert slope(lambda seen: seen["other"].detach()) == 1
+    with pytest.raises(TypeError, match="left a tensor in a list"):
+        slope(lambda seen: seen["other"])
