@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from math import prod
 from typing import Any
 
@@ -70,14 +71,17 @@ def batch_axes(steps: Sequence[Step], state: Container[Buffer]) -> dict[Step, in
                 many.update(few)
                 followed.update(dict.fromkeys(few.items(), many))
 
-    def work(axes: dict[Any, int]) -> float:
-        """A short axis counts for less, as its strips would be few. So does that of the vectors."""
-        return sum(
-            prod(x.shape) * x.shape[n] / (x.shape[n] + SHORT) * (1 - cuts_rows(x, n) / 10)
-            for x, n in axes.items()
-        )
+    classes = {id(x): x for x in followed.values()}.values()
+    return max(classes, key=lambda axes: sum(starmap(_worth, axes.items())), default={})
 
-    return max({id(x): x for x in followed.values()}.values(), key=work, default={})
+
+def _worth(step: Any, axis: int) -> float:
+    """A step's work. It counts for less if its strips would be thin, or would cut its vectors."""
+    if isinstance(step, Contract):
+        length = prod(step.along(step.out, step.roles[axis])[0])
+    else:
+        length = step.shape[axis] if cuts_rows(step, axis) else prod(step.shape[:-1])
+    return prod(step.shape) * length / (length + SHORT) * (1 - cuts_rows(step, axis) / 10)
 
 
 def cuts_rows(step: Step, axis: int) -> bool:

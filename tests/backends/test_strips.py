@@ -101,3 +101,20 @@ def test_a_train_step_writes_its_state_in_place(monkeypatch):
     for _ in range(3):
         step(np.ones((8, 500), "f4"))
     assert seen[-1].arena < layer.weight.nbytes
+
+
+def test_a_short_batch_of_sequences_is_cut_and_not_the_residual_stream(monkeypatch):
+    seen, calls = [], walker.calls
+    monkeypatch.setattr(
+        walker, "calls", lambda step, *rest: seen.append(step) or calls(step, *rest)
+    )
+
+    def f(x, w):
+        for _ in range(4):
+            x = x + np.sign(x @ w) @ w.T
+            x = np.sign(x - x.max(1, keepdims=True) + 9)
+        return x
+
+    arrays = whole_numbers(12, 64, 128), whole_numbers(128, 96)
+    np.testing.assert_array_equal(nts.jit(f)(*arrays).numpy(), f(*arrays))
+    assert [len(each.schedules[0].steps) >= 16 for each in seen] == [True]
